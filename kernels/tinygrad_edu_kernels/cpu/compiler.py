@@ -1,0 +1,87 @@
+"""Compiles generated kernel source, and keeps the machine code on disk.
+
+Numba caches only functions that stand in files, and does not notice a change in a helper from another file. So each
+source is written to a file that is named by a hash of everything that its machine code depends on.
+"""
+
+import contextlib
+import hashlib
+import importlib.util
+import os
+import shutil
+import sys
+import tempfile
+import threading
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+
+from .machine import cpu_features
+
+_PRELUDE = """\
+import math
+from math import inf, nan
+
+import numpy as np
+from numba import cfunc, njit
+
+from tinygrad_edu_kernels.cpu.intrinsics import KERNEL_SIGNATURE, advance, on_stack, pointer, recast
+
+kernel_options = dict(cache=True, error_model="numpy")
+"""
+_compiling = threading.Lock()
+
+
+@cache
+def _fingerprint() -> bytes:
+    here = Path(__file__).parent
+    helpers = b"".join(path.read_bytes() for path in sorted([*here.glob("*.py"), *here.parent.glob("*.py")]))
+    return helpers + f"{numba.__version__} {sys.version} {sorted(cpu_features())}".encode()
+
+
+@cache
+def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="tinygrad-edu-", ignore_cleanup_errors=True)
+
+
+def cache_folder() -> Path:
+    """Private to the user, because Numba's cache files are pickles. A read-only home gets a temporary one."""
+    root = os.environ.get("TINYGRAD_EDU_CACHE") or platformdirs.user_cache_dir("tinygrad-edu", appauthor=False)
+    folder = Path(root, "kernels")
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        private = sys.platform == "win32" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
+        if private and os.access(folder, os.W_OK):
+            return folder
+    return Path(_temporary_folder().name)
+
+
+def _load(folder: Path, source: str) -> Any:
+    folder.mkdir(exist_ok=True)
+    path = folder / "kernel.py"
+    if not path.exists() or path.read_bytes() != source.encode():
+        draft = folder / f"{os.getpid()}.draft"  # Another process may be writing the same kernel.
+        draft.write_bytes(source.encode())
+        draft.replace(path)
+    spec = importlib.util.spec_from_file_location(f"tinygrad_edu_generated_{folder.name}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.kernel
+
+
+@cache
+def compile_kernel(source: str) -> Any:
+    """The function called `kernel` in `source`."""
+    source = f"{_PRELUDE}\n\n{source}"
+    folder = cache_folder() / hashlib.sha256(_fingerprint() + source.encode()).hexdigest()[:32]
+    with _compiling:
+        try:
+            return _load(folder, source)
+        except Exception:  # A damaged cache file can raise anything. A fault in the source will raise again.
+            shutil.rmtree(folder, ignore_errors=True)
+            return _load(folder, source)

@@ -1,0 +1,67 @@
+"""The few things that kernels need and Python has no words for."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+KERNEL_SIGNATURE = types.void(types.CPointer(types.int64), types.int64, types.int64)
+
+
+@intrinsic
+def pointer(typing_context: Any, address: Any, element: Any) -> Any:
+    """`pointer(address, np.float32)`: indexing it has no bounds check and no wrap-around, so loops vectorise."""
+    result = types.CPointer(element.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(result))
+
+    return result(types.int64, element), generate
+
+
+@intrinsic
+def advance(typing_context: Any, start: Any, elements: Any) -> Any:
+    """C's `start + elements`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.gep(args[0], [args[1]])
+
+    return start(start, types.int64), generate
+
+
+@intrinsic
+def recast(typing_context: Any, start: Any, element: Any) -> Any:
+    """The same address, as a pointer to another type."""
+    result = types.CPointer(element.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(result))
+
+    return result(start, element), generate
+
+
+@intrinsic(prefer_literal=True)
+def on_stack(typing_context: Any, count: Any, element: Any) -> Any:
+    """A pointer to room for a constant `count` of elements, valid until the function returns."""
+    result = types.CPointer(element.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_data_type(element.dtype), size=count.literal_value)
+
+    return result(count, element), generate
+
+
+@intrinsic
+def call_kernel(typing_context: Any, kernel: Any, args: Any, start: Any, stop: Any) -> Any:
+    """Calls the kernel at one address with the words at another."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word = ir.IntType(64)
+        function = ir.FunctionType(ir.VoidType(), [word.as_pointer(), word, word])
+        words = builder.inttoptr(values[1], word.as_pointer())
+        builder.call(builder.inttoptr(values[0], function.as_pointer()), [words, *values[2:]])
+        return context.get_dummy_value()
+
+    return types.void(*[types.int64] * 4), generate

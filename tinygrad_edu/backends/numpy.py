@@ -1,0 +1,161 @@
+"""The reference backend: each primitive in a few lines of NumPy."""
+
+from __future__ import annotations
+
+import contextvars
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinygrad_edu_kernels.philox import philox
+
+from ..core import scalar
+from ..core.array import Array
+from ..core.device import CPU
+from ..core.dispatch import Backend
+from ..core.dtypes import Number
+from ..core.elementwise import Plan
+from ..core.expr import Program, ScalarOp
+from ..core.layout import Shape
+from ..core.storage import Storage
+from .render import Language
+
+# As in PyTorch, 1/0 is infinity without a warning. NumPy keeps that setting in a context variable, and running
+# in a ready-made context is twenty times cheaper than entering np.errstate for every op.
+with np.errstate(all="ignore"):
+    _quiet = contextvars.copy_context().copy
+
+_UFUNCS = {
+    **{"sub": "subtract", "mul": "multiply", "div": "divide", "neg": "negative", "pow": "power"},
+    **{"lt": "less", "le": "less_equal", "eq": "equal", "ne": "not_equal", "quotient": "floor_divide"},
+    **{"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "shl": "left_shift", "shr": "right_shift"},
+}
+NUMPY = Language(
+    statement="{name} = {value}",
+    call="np.{op}({args})",
+    spellings={
+        **{op: f"np.{name}({{args}})" for op, name in _UFUNCS.items()},
+        "cast": "np.asarray({0}).astype({type}, copy=False)",
+        "complex": "make_complex({args})",
+        "erf": "special().erf({0})",
+        "erfc": "special().erfc({0})",
+    },
+    type_name=lambda dtype: f"np.{dtype.name}",
+    literal=repr,
+)
+_COMBINE = {scalar.add: np.add, scalar.mul: np.multiply, scalar.maximum: np.maximum, scalar.minimum: np.minimum}
+_BYTE = np.dtype(np.uint8)
+
+
+def _special() -> Any:
+    import scipy.special
+
+    return scipy.special
+
+
+def _make_complex(real: Any, imag: Any) -> Any:
+    result = np.empty(np.broadcast(real, imag).shape, np.result_type(real, np.complex64))
+    result.real, result.imag = real, imag
+    return result
+
+
+@lru_cache(maxsize=4096)
+def _compiled(program: Program) -> Callable[..., None]:
+    """A Python function with one NumPy call for each instruction."""
+    *steps, last = NUMPY.statements(program)
+    ufunc = re.fullmatch(r"result = np\.(\w+)\((.*)\)", last)
+    if ufunc and isinstance(getattr(np, ufunc[1]), np.ufunc):
+        steps.append(f"np.{ufunc[1]}({ufunc[2]}, out=out)")  # Straight into the output.
+    else:
+        steps.append(last.replace("result", "out[...]", 1))
+    inputs = ", ".join(f"v{position}" for position in range(len(program.inputs)))
+    names: dict[str, Any] = {"np": np, "inf": np.inf, "nan": np.nan, "special": _special, "make_complex": _make_complex}
+    exec("\n    ".join([f"def kernel(out, {inputs}):", *steps]), names)
+    return names["kernel"]
+
+
+@lru_cache(maxsize=8192)
+def byte_strides(strides: Shape, itemsize: int) -> Shape:
+    return tuple([stride * itemsize for stride in strides])
+
+
+def view(x: Array) -> NDArray[Any]:
+    if x._native is None:
+        shape, strides, offset = x._layout
+        size = x.dtype.itemsize
+        start = 0 if 0 in shape else offset * size
+        x._native = np.ndarray(shape, x.dtype.numpy, x._storage.buffer, start, byte_strides(strides, size))
+    return x._native
+
+
+def _places(x: Array, dim: int, index: Array) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """The whole storage of `x` as a flat array, and the place in it that each entry of `index` names."""
+    shape, strides, offset = x._layout
+    others = sum(
+        (np.arange(size) * stride).reshape(-1, *[1] * (len(shape) - other - 1))
+        for other, (size, stride) in enumerate(zip(shape, strides))
+        if other != dim
+    )
+    flat = np.ndarray((x._storage.nbytes // x.dtype.itemsize,), x.dtype.numpy, x._storage.buffer)
+    return flat, view(index) * strides[dim] + (others + offset)
+
+
+class NumpyBackend(Backend):
+    name = "numpy"
+    device = CPU
+    library = np
+
+    def allocate(self, nbytes: int) -> Storage:
+        return Storage(np.empty(nbytes, _BYTE), nbytes, CPU)
+
+    def native(self, x: Array) -> NDArray[Any]:
+        return view(x).view()  # A new object, so that a user who reshapes it in place leaves ours alone.
+
+    download = native
+
+    def upload(self, out: Array, values: NDArray[Any]) -> None:
+        view(out)[...] = values
+
+    def map(self, out: Array, plan: Plan, operands: Sequence[Array | Number]) -> None:
+        arrays: list[Any] = []
+        for x in operands:
+            arrays.append(view(x) if isinstance(x, Array) else x)  # NumPy broadcasts and merges by itself.
+        _quiet().run(_compiled(plan.program), view(out), *arrays)
+
+    def reduce(self, out: Array, x: Array, op: ScalarOp, dims: Shape) -> None:
+        wide = scalar.accumulator(x.dtype) if op is scalar.add else x.dtype
+        keepdims = len(out._layout.shape) == len(x._layout.shape)
+        result = _quiet().run(_COMBINE[op].reduce, view(x), dims, wide.numpy, None, keepdims)
+        _quiet().run(view(out).__setitem__, ..., result)
+
+    def scan(self, out: Array, x: Array, op: ScalarOp, dim: int) -> None:
+        with np.errstate(all="ignore"):
+            view(out)[...] = _COMBINE[op].accumulate(view(x), dim, scalar.accumulator(x.dtype).numpy)
+
+    def matmul(self, out: Array, a: Array, b: Array) -> None:
+        _quiet().run(np.matmul, view(a), view(b), view(out))
+
+    def gather(self, out: Array, x: Array, dim: int, index: Array) -> None:
+        flat, places = _places(x, dim, index)
+        view(out)[...] = flat[places]
+
+    def scatter(self, out: Array, dim: int, index: Array, values: Array, op: ScalarOp | None) -> None:
+        flat, places = _places(out, dim, index)
+        if op is None:
+            flat[places.ravel()] = view(values).ravel()
+        else:
+            _quiet().run(_COMBINE[op].at, flat, places.ravel(), view(values).ravel())
+
+    def argsort(self, out: Array, x: Array) -> None:
+        view(out)[...] = np.argsort(view(x), kind="stable")
+
+    def random_bits(self, out: Array, seed: int, offset: int) -> None:
+        words = view(out).view(np.uint32)
+        for start in range(0, len(words), 8192):  # In pieces that stay in the cache through all ten rounds.
+            piece = words[start : start + 8192]
+            counters = np.arange(offset + start, offset + start + len(piece), dtype=np.uint64)
+            piece.T[...] = _quiet().run(philox, counters, np.uint64(seed))

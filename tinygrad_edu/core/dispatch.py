@@ -1,0 +1,130 @@
+"""Dispatch: one table from a device to the backend that runs its kernels."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from .device import CPU, Device
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from .array import Array
+    from .dtypes import Number
+    from .elementwise import Plan
+    from .expr import ScalarOp
+    from .layout import Shape
+    from .storage import Storage
+
+
+class Backend(ABC):
+    """The few primitives from which every op is composed.
+
+    The core has checked all arguments, and never asks for an empty result. Inputs may have any strides.
+    `out` is row-major, except in `map` and `scatter`, and shares no bytes with an input that it could spoil.
+    """
+
+    name: str
+    device: Device
+
+    #: The NumPy-like library for this device, which does exchange with other libraries, factorisations
+    #: and FFTs.
+    library: Any
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Storage: ...
+
+    @abstractmethod
+    def native(self, x: Array) -> Any:
+        """The same elements as an array of `library`, with no copy."""
+
+    @abstractmethod
+    def upload(self, out: Array, values: NDArray[Any]) -> None: ...
+
+    @abstractmethod
+    def download(self, x: Array) -> NDArray[Any]: ...
+
+    @abstractmethod
+    def map(self, out: Array, plan: Plan, operands: Sequence[Array | Number]) -> None:
+        """out[i] = plan.program(operands[0][i], operands[1][i], ...)"""
+
+    @abstractmethod
+    def reduce(self, out: Array, x: Array, op: ScalarOp, dims: Shape) -> None:
+        """Combines the elements along `dims` with add, mul, maximum or minimum, in `accumulator(x.dtype)`."""
+
+    @abstractmethod
+    def scan(self, out: Array, x: Array, op: ScalarOp, dim: int) -> None:
+        """Like `reduce`, but keeps every partial result."""
+
+    @abstractmethod
+    def matmul(self, out: Array, a: Array, b: Array) -> None:
+        """(..., m, k) times (..., k, n), with equal batch shapes and a real dtype."""
+
+    @abstractmethod
+    def gather(self, out: Array, x: Array, dim: int, index: Array) -> None:
+        """For dim 1: out[i, j] = x[i, index[i, j]]"""
+
+    @abstractmethod
+    def scatter(self, out: Array, dim: int, index: Array, values: Array, op: ScalarOp | None) -> None:
+        """For dim 1: out[i, index[i, j]] = op(what is there, values[i, j]), for each j in turn."""
+
+    @abstractmethod
+    def argsort(self, out: Array, x: Array) -> None:
+        """The stable ascending order of each row of a row-major matrix, with NaN last."""
+
+    @abstractmethod
+    def random_bits(self, out: Array, seed: int, offset: int) -> None:
+        """Row i of the (n, 4) int32 `out` is Philox4x32-10 of the counter `offset + i` under the key `seed`."""
+
+
+_makers: dict[str, tuple[Device, Callable[[], Backend]]] = {}
+_made: dict[str, Backend] = {}
+
+
+def register(name: str, device: str, make: Callable[[], Backend]) -> None:
+    """Adds a backend, to be made on first use. A device starts with the first that was registered for it."""
+    _makers[name] = (Device.declare(device), make)
+
+
+def names(device: Device | None = None) -> list[str]:
+    return [name for name, (its_device, _) in _makers.items() if device in (None, its_device)]
+
+
+def load(name: str) -> Backend:
+    if name not in _made:
+        _made[name] = _makers[name][1]()
+    return _made[name]
+
+
+class _Table(dict[Device, Backend]):
+    def __missing__(self, device: Device) -> Backend:
+        backend = self[device] = load(names(device)[0])
+        return backend
+
+
+backends = _Table()
+
+
+class use_backend:
+    """Picks the kernels for CPU tensors, "numpy" or "simd": from now on, or for a `with` block.
+
+    The choice holds for the whole process. Both keep tensors in the same memory, so it can change at any time.
+    """
+
+    def __init__(self, name: str) -> None:
+        if name not in names(CPU):
+            hint = f' For the GPU, move tensors with .to("{name}").' if name in _makers else ""
+            raise ValueError(f"use_backend takes {' or '.join(map(repr, names(CPU)))}, not {name!r}.{hint}")
+        self._name, self._previous = name, backends[CPU]
+        backends[CPU] = load(name)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        backends[CPU] = self._previous
+
+    def __repr__(self) -> str:
+        return f"CPU tensors use the {self._name} backend."

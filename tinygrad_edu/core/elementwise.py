@@ -1,0 +1,194 @@
+"""The pipeline that every elementwise op goes through.
+
+    check devices -> promote dtypes -> broadcast -> order and merge dimensions -> allocate or check the output -> run
+
+All stages but the last depend only on shapes, strides, dtypes and devices. So they run once for each such
+signature, and leave a `Plan`. `te.explain` prints it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cmp_to_key, lru_cache
+from math import prod
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from . import dtypes, scalar
+from .array import Array, allocate, wrap
+from .device import CPU, Device, same_device
+from .dispatch import backends
+from .dtypes import EXACT, DType
+from .expr import Program, ScalarOp, trace
+from .layout import Layout, Shape, broadcast, expanded, merged, packed
+from .site import user_site
+from .storage import tick
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+class Operand(NamedTuple):
+    """What the stages know of a tensor, or of a Python number, which has no device."""
+
+    shape: Shape
+    strides: Shape
+    dtype: DType
+    device: Device | None
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The result of each stage."""
+
+    operands: tuple[Operand, ...]
+    device: Device
+    common: DType
+    program: Program
+    strides: tuple[Shape, ...]  # Of each operand, once broadcast.
+    order: Shape  # The dimensions, from the outermost loop to the innermost.
+    loop_shape: Shape
+    loop_strides: tuple[Shape, ...]  # Of the output, then of each operand.
+    output: Layout
+    allocates: bool
+    dtype: DType
+    count: int
+
+
+def check_devices(op: ScalarOp, operands: Sequence[Operand]) -> Device:
+    return same_device(op.name, [x.device for x in operands if x.device] or [CPU])
+
+
+def promote_dtypes(op: ScalarOp, operands: Sequence[Operand]) -> DType:
+    values = operands[op.conditions :]
+    common = dtypes.common_dtype(
+        dimensioned=[x.dtype for x in values if x.shape],
+        zero_dim=[x.dtype for x in values if x.device and not x.shape],
+        numbers=[number for x in values if not x.device for number in EXACT if EXACT[number] is x.dtype],
+    )
+    if op.floating and not common.is_differentiable:
+        common = dtypes.float32
+    if common.kind not in op.kinds:
+        raise RuntimeError(f"{op.name} is not defined for {common}. Convert the tensor first, with .to(dtype).")
+    return common
+
+
+def broadcast_operands(op: ScalarOp, operands: Sequence[Operand], out: Operand | None) -> list[Layout]:
+    shape = broadcast(op.name, [x.shape for x in operands])
+    if out and op is scalar.copy:
+        shape = out.shape  # A copy stretches its source to fill the target.
+    return [expanded(Layout(x.shape, x.strides), shape) for x in operands]
+
+
+def order_dimensions(shape: Shape, strides: Sequence[Shape]) -> Shape:
+    """Puts small strides innermost, so that the loops walk memory in order. The first operand to care decides."""
+
+    def compare(first: int, second: int) -> int:
+        return next((s[second] - s[first] for s in strides if s[first] and s[second] and s[first] != s[second]), 0)
+
+    moving = iter(sorted((dim for dim, size in enumerate(shape) if size > 1), key=cmp_to_key(compare)))
+    return tuple(next(moving) if size > 1 else dim for dim, size in enumerate(shape))
+
+
+def merge_dimensions(shape: Shape, strides: Sequence[Shape], order: Shape) -> tuple[Shape, tuple[Shape, ...]]:
+    return merged(tuple(shape[dim] for dim in order), [tuple(each[dim] for dim in order) for each in strides])
+
+
+def check_output(op: ScalarOp, out: Operand, shape: Shape, dtype: DType) -> None:
+    if out.shape != shape:
+        raise RuntimeError(f"{op.name}: the result has shape {shape}, and does not fit into shape {out.shape}.")
+    if op is not scalar.copy and not dtypes.can_cast(dtype, out.dtype):
+        raise RuntimeError(
+            f"{op.name}: the result is {dtype}, and cannot be stored in a {out.dtype} tensor. "
+            f"Convert that with .to({dtype}), or do not work in place."
+        )
+
+
+@lru_cache(maxsize=8192)
+def make_plan(op: ScalarOp, out_signature: Any, *signatures: Any) -> Plan:
+    operands = tuple(Operand((), (), EXACT[s], None) if s in EXACT else Operand(*s) for s in signatures)
+    out = Operand(*out_signature) if out_signature else None
+
+    device = check_devices(op, (*operands, out) if out else operands)
+    common = out.dtype if out and op is scalar.copy else promote_dtypes(op, operands)
+    program = trace(op, tuple(x.dtype for x in operands), common, out.dtype if out else None)
+    layouts = broadcast_operands(op, operands, out)
+    shape, strides = layouts[0].shape, tuple(layout.strides for layout in layouts)
+    if out:
+        check_output(op, out, shape, program.natural_dtype)
+    order = order_dimensions(shape, (out.strides, *strides) if out else strides)
+    output = Layout(out.shape, out.strides) if out else packed(shape, order)
+    loops = merge_dimensions(shape, (output.strides, *strides), order)
+    return Plan(operands, device, common, program, strides, order, *loops, output, not out, program.dtype, prod(shape))
+
+
+def elementwise(op: ScalarOp, *operands: Any, out: Tensor | None = None) -> Tensor:
+    """Applies `op` to tensors and Python numbers, element by element."""
+    signatures: list[Any] = []
+    for x in operands:
+        if isinstance(x, Array):
+            signatures.append(x._signature)
+        elif type(x) in EXACT:
+            signatures.append(type(x))
+        else:
+            return elementwise(op, *[as_operand(op.name, x) for x in operands], out=out)
+
+    if out is None:
+        plan = make_plan(op, None, *signatures)
+        backend = backends[plan.device]
+        out = wrap(backend.allocate(plan.count * plan.dtype.itemsize), plan.output, plan.dtype)
+    else:
+        plan = make_plan(op, out._signature, *signatures)
+        backend = backends[plan.device]
+        if any(spoils(out, x) for x in operands):
+            return elementwise(op, *[elementwise(scalar.copy, x) if spoils(out, x) else x for x in operands], out=out)
+        announce_write(op.name, out)
+    if plan.count:
+        backend.map(out, plan, operands)
+    return out
+
+
+def as_operand(op: str, x: Any) -> Any:
+    if isinstance(x, Array) or type(x) in EXACT:
+        return x
+    if isinstance(x, np.ndarray):
+        copy = allocate(x.shape, dtypes.from_numpy(x.dtype), CPU)
+        backends[CPU].upload(copy, x)
+        return copy
+    if isinstance(x, np.generic) and type(x.item()) in EXACT:
+        return x.item()
+    if isinstance(x, (int, float)):  # A subclass, such as an IntEnum.
+        return int(x) if isinstance(x, int) else float(x)
+    raise TypeError(f"{op} takes tensors and numbers, not {type(x).__name__}. Convert it with te.tensor(...).")
+
+
+def shares_memory(a: Array, b: Array) -> bool:
+    first, second = a._storage, b._storage
+    if first is second:
+        return True
+    if not (first.borrowed or second.borrowed) or first.device is not second.device:
+        return False
+    return bool(backends[first.device].library.may_share_memory(first.buffer, second.buffer))
+
+
+def spoils(out: Array, x: object) -> bool:
+    """Whether writing `out` could change an element of `x` before it is read, as in `x += x.T`."""
+    if not isinstance(x, Array) or not shares_memory(out, x):
+        return False
+    return not (x._storage is out._storage and x._layout == out._layout and x.dtype is out.dtype)
+
+
+def announce_write(op: str, out: Array) -> None:
+    """Checks that `out` can be written, and stamps its storage, so that autograd notices."""
+    storage, (shape, strides, _) = out._storage, out._layout
+    if not storage.writable:
+        raise RuntimeError(f"{op}: the tensor shares a read-only array's memory. Write to a .clone() of it.")
+    if 0 in strides and any(size > 1 and not stride for size, stride in zip(shape, strides)):
+        raise RuntimeError(
+            f"{op}: cannot write to a broadcast tensor (shape {shape}, strides {strides}), "
+            "because several of its elements are one place in memory. Write to a .clone() of it."
+        )
+    storage.version = tick()
+    storage.last_write = (op, user_site(3))

@@ -1,0 +1,149 @@
+"""The primitives other than `elementwise`: each checks its arguments, allocates the result and dispatches."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+from . import dtypes, scalar
+from .array import Array, allocate, restrided
+from .device import Device, same_device
+from .dispatch import backends
+from .dtypes import DType, Number
+from .elementwise import announce_write, elementwise, shares_memory
+from .expr import ScalarOp
+from .layout import Layout, Shape, broadcast, expanded, is_contiguous, packed
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from .._tensor import Tensor
+
+
+def from_host(values: NDArray[Any], device: Device) -> Tensor:
+    """A copy of a NumPy array, on any device."""
+    out = allocate(values.shape, dtypes.from_numpy(values.dtype), device)
+    if values.size:
+        backends[device].upload(out, values)
+    return out
+
+
+def to_host(x: Array) -> NDArray[Any]:
+    """The elements as a NumPy array, for reading. On the CPU that is no copy."""
+    return backends[x.device].download(x)
+
+
+def full(shape: Shape, value: Number | Tensor, dtype: DType, device: Device) -> Tensor:
+    return elementwise(scalar.copy, value, out=allocate(shape, dtype, device))
+
+
+def pack(x: Array, dtype: DType | None = None) -> Tensor:
+    """A row-major copy."""
+    return elementwise(scalar.copy, x, out=allocate(x._layout.shape, dtype or x.dtype, x.device))
+
+
+def contiguous(x: Tensor) -> Tensor:
+    return x if is_contiguous(x._layout) else pack(x)
+
+
+@lru_cache(maxsize=4096)
+def reduced_shape(shape: Shape, dims: Shape, keepdim: bool) -> Shape:
+    return tuple([1 if dim in dims else size for dim, size in enumerate(shape) if keepdim or dim not in dims])
+
+
+def reduce(op: ScalarOp, x: Array, dims: Shape, keepdim: bool) -> Tensor:
+    shape = x._layout.shape
+    out = allocate(reduced_shape(shape, dims, keepdim), x.dtype, x.device)
+    if op in (scalar.maximum, scalar.minimum):
+        if x.dtype.is_complex:
+            raise RuntimeError(f"Complex numbers have no {op.name}. Compare their .abs() instead.")
+        if any(shape[dim] == 0 for dim in dims):
+            raise IndexError(f"Shape {shape} has no elements along {dims}, so there is no {op.name}.")
+    if 0 in shape:
+        return elementwise(scalar.copy, 0 if op is scalar.add else 1, out=out)
+    backends[x.device].reduce(out, x, op, dims)
+    return out
+
+
+def scan(op: ScalarOp, x: Array, dim: int) -> Tensor:
+    shape = x._layout.shape
+    if prod(shape) <= 1:
+        return pack(x)
+    out = allocate(shape, x.dtype, x.device)
+    backends[x.device].scan(out, x, op, dim)
+    return out
+
+
+def matmul(a: Array, b: Array) -> Tensor:
+    """(..., m, k) times (..., k, n), which the caller has checked. The batch dimensions broadcast."""
+    if a.device is not b.device:
+        same_device("matmul", (a.device, b.device))
+    left, right = a._layout.shape, b._layout.shape
+    batch = left[:-2]
+    if batch != right[:-2]:
+        batch = broadcast("matmul", (batch, right[:-2]))
+        a = restrided(a, expanded(a._layout, batch + left[-2:]))
+        b = restrided(b, expanded(b._layout, batch + right[-2:]))
+    shape = (*batch, left[-2], right[-1])
+    if 0 in shape or left[-1] == 0:
+        return full(shape, 0, a.dtype, a.device)
+    out = allocate(shape, a.dtype, a.device)
+    backends[a.device].matmul(out, a, b)
+    return out
+
+
+def index_range(index: Array) -> tuple[int, int]:
+    """The lowest and highest entry, reading those that a broadcast repeats only once."""
+    shape, strides, offset = index._layout
+    distinct = restrided(index, Layout(tuple(n if s else 1 for n, s in zip(shape, strides)), strides, offset))
+    dims = tuple(range(len(shape)))
+    low, high = (to_host(reduce(op, distinct, dims, False)) for op in (scalar.minimum, scalar.maximum))
+    return int(low), int(high)
+
+
+def _check_index(op: str, x: Array, dim: int, index: Array) -> None:
+    """Kernels trust their indices, and a stray one would crash the process or corrupt the GPU's memory."""
+    size = x._layout.shape[dim]
+    low, high = index_range(index)
+    if low < 0 or high >= size:
+        raise IndexError(f"{op}: index {low if low < 0 else high} is out of range for size {size} (dimension {dim}).")
+
+
+def gather(x: Array, dim: int, index: Array) -> Tensor:
+    """`index` is int64, and has the shape of `x` except along `dim`."""
+    out = allocate(index._layout.shape, x.dtype, same_device("gather", (x.device, index.device)))
+    if 0 not in index._layout.shape:
+        _check_index("gather", x, dim, index)
+        backends[x.device].gather(out, x, dim, index)
+    return out
+
+
+def scatter(out: Tensor, dim: int, index: Array, values: Array, op: ScalarOp | None) -> Tensor:
+    """Writes into `out`. `index` and `values` have one shape, which is that of `out` except along `dim`."""
+    same_device("scatter", (out.device, index.device, values.device))
+    if 0 not in index._layout.shape:
+        _check_index("scatter", out, dim, index)
+        index, values = (pack(x) if shares_memory(out, x) else x for x in (index, values))
+        announce_write("scatter", out)
+        backends[out.device].scatter(out, dim, index, values, op)
+    return out
+
+
+def argsort(x: Tensor) -> Tensor:
+    """Along the last dimension."""
+    shape = x._layout.shape
+    out = allocate(shape, dtypes.int64, x.device)
+    if 0 not in shape:
+        rows = packed((prod(shape[:-1]), prod(shape[-1:])))
+        x = contiguous(x)
+        backends[x.device].argsort(restrided(out, rows), restrided(x, rows._replace(offset=x._layout.offset)))
+    return out
+
+
+def random_bits(blocks: int, seed: int, offset: int, device: Device) -> Tensor:
+    """`blocks` rows of four random int32 words."""
+    out = allocate((blocks, 4), dtypes.int32, device)
+    if blocks:
+        backends[device].random_bits(out, seed, offset)
+    return out

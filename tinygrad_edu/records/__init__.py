@@ -1,0 +1,6 @@
+"""Plain, immutable records of what ran, and their drawings. Nothing here knows the engine."""
+
+from .graph import Edge, Graph, GraphNode
+from .strides import Strides
+
+__all__ = ["Edge", "Graph", "GraphNode", "Strides"]
