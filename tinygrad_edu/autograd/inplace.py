@@ -1,0 +1,170 @@
+"""Gradients through views that are written to.
+
+A view and its base share bytes, so a write to one changes both. The base gets one node for the write. Each view of it
+notices that the base's node has changed, and rebuilds its own on next use.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..core import primitives, scalar
+from ..core.array import restrided
+from ..core.elementwise import elementwise
+from ..core.layout import Layout, selected, span, tangled_dims
+from ..core.site import describe, user_site
+from ..core.storage import Storage
+from .function import Context, Op
+from .modes import current_call, grad_enabled, setting
+from .node import Call, Leaf, Node
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+class Relay(Op):
+    """Lays x out in zeroed memory by one layout, adding where it overlaps, and reads that by another.
+
+    It is the gradient of every view that picks elements, and its own gradient is the same with the layouts swapped.
+    """
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, write: Layout, read: Layout) -> Tensor:
+        ctx.layouts = (read, write)
+        first = min(write.offset, read.offset)
+        write, read = write._replace(offset=write.offset - first), read._replace(offset=read.offset - first)
+        memory = primitives.full((max(each.offset + span(each) for each in (write, read)),), 0, x.dtype, x.device)
+        if x.numel():
+            _add_into(restrided(memory, write), x)
+        return restrided(memory, read)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        return Relay.apply(dy, *ctx.layouts)
+
+
+def _add_into(target: Tensor, x: Tensor) -> None:
+    """target += x. A kernel must not write one place twice, so an overlapping target is taken a slice at a time."""
+    tangled = tangled_dims(target._layout)
+    if not tangled:
+        elementwise(scalar.add, target, x, out=target)
+        return
+    dim = min(tangled, key=lambda dim: target._layout.shape[dim])
+    for index in range(target._layout.shape[dim]):
+        _add_into(*(restrided(each, selected(each._layout, dim, index)) for each in (target, x)))
+
+
+class AsStrided(Op):
+    """Any layout over the storage of x. Each element's gradient goes back to the place it was read from."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, layout: Layout) -> Tensor:
+        ctx.layouts = (layout, x._layout)
+        return restrided(x, layout)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        layout, source = ctx.layouts
+        dx = Relay.apply(dy, layout, source)
+        if tangled_dims(source):  # Elements of x that are one place share its gradient.
+            dx = dx / Relay.apply(dy.new_ones(source.shape), source, source)
+        return dx
+
+
+class Overwrite(Op):
+    """base[region] = value. The region's gradient goes to the value, and the rest to what the base was before."""
+
+    @staticmethod
+    def forward(ctx: Context, base: Tensor, value: Any, region: Layout) -> Tensor:
+        ctx.layouts = (base._layout, region)
+        return restrided(base, base._layout)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        whole, region = ctx.layouts
+        if region == whole:
+            return dy.new_zeros(()).expand(whole.shape), dy
+        needs_base, needs_value = ctx.needs_input_grad[:2]
+        written = Relay.apply(dy.new_ones((), dtype=bool).expand(region.shape), region, whole)
+        return (
+            dy.masked_fill(written, 0) if needs_base else None,
+            Relay.apply(dy, whole, region).clone() if needs_value else None,
+        )
+
+
+def become_view_of(view: Tensor, parent: Tensor, tracked: bool = True) -> Tensor:
+    """An untracked view was made where autograd was not looking, so it cannot be rebuilt or written through."""
+    view._base = base = parent if parent._base is None else parent._base
+    view._base_node = base._node
+    if parent._untracked or not (tracked and grad_enabled.get()):
+        view._untracked = True
+    return view
+
+
+def current_node(x: Tensor) -> Node | None:
+    """The node of `x`, rebuilt first if `x` is a view whose base has been written to."""
+    base = x._base
+    if base is None or base._node is x._base_node or base._storage is not x._storage:
+        return x._node
+    if not x._untracked:
+        call = current_call.get() or Call(x._node.call.name if x._node else "view")
+        with setting(grad_enabled, True), setting(current_call, call):
+            _replace_node(x, AsStrided.apply(base, x._layout)._node)
+        x._base_node = base._node
+    elif x._node is not None:
+        raise RuntimeError(
+            f"The result of {x._node.call} shares memory with its input, which was then changed in place, "
+            "so its gradient is unknown. Return a .clone() from forward."
+        )
+    return x._node
+
+
+def _replace_node(x: Tensor, node: Node | None) -> None:
+    if x._node and node:
+        node.owner, x._node.owner = x._node.owner, None  # `retain_grad` follows the tensor.
+    x._node = node
+
+
+def check_writable(op: str, target: Tensor) -> None:
+    """Refuses a recorded write whose gradient would be wrong."""
+    base = target if target._base is None else target._base
+    if isinstance(base._node, Leaf):
+        what = "a leaf" if base is target else "a view of a leaf"
+        problem = f"{what} that needs a gradient. To update it, do so under `with te.no_grad():`"
+    elif target._untracked:
+        problem = "a view that was made under no_grad or by a Function. Take the view again here, or .clone() it"
+    elif tangled_dims(base._layout):
+        problem = "a tensor whose elements overlap in memory. Work on a .clone()"
+    else:
+        return
+    raise RuntimeError(f"{op} ({describe(user_site())}) would change, in place, {problem}.")
+
+
+def rebase(target: Tensor, value: Any) -> None:
+    """Records that `target` now holds `value`."""
+    check_writable("An op", target)
+    base = target if target._base is None else target._base
+    _replace_node(base, Overwrite.apply(base, value, target._layout)._node)
+    current_node(target)
+
+
+def is_recorded(*values: Any) -> bool:
+    return grad_enabled.get() and any(getattr(x, "requires_grad", False) for x in values)
+
+
+def write(op: str, target: Tensor, value: Any) -> Tensor:
+    """target[...] = value: the one way in which a tensor changes where autograd has to know."""
+    recorded = target.dtype.is_differentiable and is_recorded(target, value)
+    if recorded:
+        check_writable(op, target)
+        node = (target if target._base is None else target._base)._node
+        if node and isinstance(node.storage, Storage) and (old := node.value()) is not None:
+            kept = primitives.pack(old)  # The picture still shows what a tiny value was before.
+            node.storage, node.layout = kept._storage, kept._layout
+        if is_recorded(value):
+            current_node(value)
+    elementwise(scalar.copy, value, out=target)
+    target._storage.last_write = (op, user_site())
+    if recorded:
+        rebase(target, value)
+    return target

@@ -1,0 +1,102 @@
+"""The user's own names for the nodes of a graph, found without any labelling by hand."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+import sys
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from ..core.array import Array
+from ..core.site import Site, is_ours
+from .node import Constant, Leaf, Node, Scope
+
+_STORES = ("STORE_NAME", "STORE_FAST", "STORE_GLOBAL", "STORE_DEREF")
+
+
+@lru_cache(maxsize=1024)
+def assigned_name(site: Site) -> str | None:
+    """`hidden`, for the last call in `hidden = (x @ w).relu()`: the next instruction stores its result."""
+    code, offset = site
+    following: list[dis.Instruction] = []
+    for instruction in dis.get_instructions(code):
+        if instruction.offset <= offset:
+            running = instruction
+        elif instruction.opname != "EXTENDED_ARG" and len(following) < 12:
+            following.append(instruction)
+    if running.opname == "PRECALL":  # Python 3.11 may call from the instruction before CALL.
+        following.pop(0)
+    count = following.pop(0).argval if following and following[0].opname == "UNPACK_SEQUENCE" else 1
+    names: list[str] = []
+    for instruction in following:
+        if len(names) >= count or not instruction.opname.startswith(_STORES):
+            break
+        names += instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval]
+    return ", ".join(names[:count]) or None
+
+
+def user_variables() -> dict[str, Any]:
+    """The variables of the code that called into the engine."""
+    frame = sys._getframe()
+    while is_ours(frame.f_code) and frame.f_back:
+        frame = frame.f_back
+    local = frame.f_locals
+    variables = {name: value for name, value in {**frame.f_globals, **local}.items() if not name.startswith("_")}
+    if sys.version_info < (3, 13) and frame.f_code.co_flags & inspect.CO_OPTIMIZED and not sys.gettrace():
+        local.clear()  # Asking left a snapshot in the frame, which would keep its tensors alive.
+    return variables
+
+
+def identity(node: Node) -> object:
+    """Each use of a constant leaves a node of its own. Those over the same elements are one thing to the user."""
+    return (id(node.storage), node.layout) if isinstance(node, Constant) else node
+
+
+class Names:
+    """Names for tensors, from variables and parameters, and paths for modules."""
+
+    def __init__(self, scopes: Iterable[Scope | None], variables: dict[str, Any]) -> None:
+        self._tensors: dict[object, str] = {}
+        self._modules: dict[int, str] = {}
+        self._probes: list[Node] = []  # They keep alive what `identity` took the id of.
+        modules = {name: value for name, value in variables.items() if hasattr(type(value), "named_parameters")}
+        variable_of = {id(module): name for name, module in modules.items()}
+
+        ran = {id(scope.module): scope.module for innermost in scopes for scope in _outermost_first(innermost)}
+        inner = {id(child) for module in ran.values() for path, child in module.named_modules() if path}
+        roots = [module for key, module in ran.items() if key not in inner]
+        for root in roots:
+            # One model's parameters go by their keys in its state_dict. Several models have to be told apart.
+            self._add_module(root, variable_of.get(id(root), type(root).__name__) if len(roots) > 1 else "")
+        for name, value in variables.items():
+            if isinstance(value, Array.result_class):
+                self._add_tensor(value, name)
+        for name, module in modules.items():
+            self._add_module(module, name)
+
+    def _add_module(self, module: Any, prefix: str) -> None:
+        for path, child in module.named_modules(prefix=prefix):
+            self._modules.setdefault(id(child), path)
+        for path, tensor in (*module.named_parameters(prefix=prefix), *module.named_buffers(prefix=prefix)):
+            self._add_tensor(tensor, path)
+
+    def _add_tensor(self, tensor: Any, name: str) -> None:
+        self._probes.append(tensor._node or Constant(tensor, None))  # type: ignore[arg-type]
+        self._tensors.setdefault(identity(self._probes[-1]), name)
+
+    def of_module(self, scope: Scope | None) -> str | None:
+        return scope and (self._modules.get(id(scope.module)) or type(scope.module).__name__)
+
+    def of_node(self, node: Node, ends_its_line: bool) -> str | None:
+        """A layer leaves several nodes on the user's one line, and only the last is what the line assigns."""
+        if identity(node) in self._tensors or isinstance(node, Constant) or not ends_its_line:
+            return self._tensors.get(identity(node))
+        if isinstance(node, Leaf) and type(node.owner and node.owner()) is not Array.result_class:
+            return None  # A layer's parameter was made by the line that assigns the whole layer.
+        return assigned_name(node.call.site)
+
+
+def _outermost_first(scope: Scope | None) -> list[Scope]:
+    return [*_outermost_first(scope.parent), scope] if scope else []

@@ -1,0 +1,228 @@
+"""The graph: one node for each value that a gradient can flow through.
+
+A tensor points to its node, and a node to the nodes of its inputs. Nothing points back, so dropping a loss frees its
+whole graph at once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import ref
+
+from ..core.array import Array, restrided, wrap
+from ..core.dtypes import EXACT
+from ..core.primitives import full
+from ..core.site import describe, user_site
+from ..core.storage import Storage, tick
+from .modes import current_scope, grad_enabled
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+    from .function import Context, Function
+
+TINY_BYTES = 128  # Values and gradients up to this size are always kept, for the picture.
+
+
+class Scope(NamedTuple):
+    """One call of a module, inside the calls of those around it."""
+
+    module: Any
+    parent: Scope | None
+
+
+class Call:
+    """One call that the user made. An op composed of others leaves several nodes, which share it."""
+
+    #: For the picture: in each position a number, a Constant, `...` for a tensor with a node, or else None.
+    arguments: Sequence[Any] = ()
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.site = user_site(3)
+        self.scope = current_scope.get()
+
+    def note(self, arguments: Sequence[Any]) -> None:
+        noted: list[Any] = []
+        for x in arguments:
+            if isinstance(x, Array.result_class):
+                noted.append(Constant(x, self) if x._node is None else ...)
+            else:
+                noted.append(x if type(x) in EXACT else None)
+        self.arguments = noted
+
+    def __str__(self) -> str:
+        return f"{self.name} ({describe(self.site)})"
+
+
+class Node:
+    """What `tensor.grad_fn` returns."""
+
+    sources: Sequence[Node | None] = ()  # For each argument of the op, its node, if it needs a gradient.
+    hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None
+    owner: ref[Tensor] | None = None  # The tensor whose `.grad` collects this node's gradient.
+
+    # What the last backward left, for the picture.
+    visited_at = 0
+    gradient: Tensor | None = None
+    released = False
+
+    def __init__(self, value: Array, call: Call) -> None:
+        self.call = call
+        self.time = tick()
+        self.layout, self.signature = value._layout, value._signature
+        storage = value._storage
+        self.storage: Storage | ref[Storage] = storage if storage.nbytes <= TINY_BYTES else ref(storage)
+
+    def value(self) -> Tensor | None:
+        """What the node's storage holds now, if it is still alive."""
+        storage = self.storage if isinstance(self.storage, Storage) else self.storage()
+        return None if storage is None else wrap(storage, self.layout, self.signature[2])
+
+    def backward(self, grad: Any) -> Sequence[Any]:
+        """A gradient, or None, for each of `sources`."""
+        return ()
+
+    def release(self) -> None:
+        """Frees what was saved for `backward`."""
+
+    def name(self) -> str:
+        return self.call.name
+
+    def __repr__(self) -> str:
+        return f"<{self.name()}>"
+
+
+class Leaf(Node):
+    """A tensor that the user asked a gradient for."""
+
+    def __init__(self, value: Tensor) -> None:
+        super().__init__(value, Call("leaf"))
+        self.owner = ref(value)
+
+
+class Constant(Node):
+    """A tensor that needs no gradient. Backward never sees it; the picture does."""
+
+    def __init__(self, value: Array, call: Call) -> None:
+        super().__init__(value, call)
+        del self.call  # The call holds its constants, and nothing may point back.
+
+
+class Operation(Node):
+    """The result of a `Function`."""
+
+    function: type[Function]
+    ctx: Context
+    rule: Callable[..., Any] | None = None  # The `backward` that last ran.
+    saved_outputs: dict[int, int] | None = None  # Which of the saved values are which results.
+    reload: Callable[[], tuple[Any, ...]] | None = None  # Recomputes saved values that were not kept.
+    outputs: Sequence[Any] | None = None  # The signature of each result, if they have nodes of their own.
+    lost_saved = False
+
+    def name(self) -> str:
+        return self.function.name
+
+    def backward(self, grad: Any) -> Sequence[Any]:
+        ctx, function = self._context(), self.function
+        grads = [grad] if self.outputs is None else grad.spread(self.outputs, ctx.materialize_grads)
+        # For complex numbers the gradient is dy * conj(f'(x)). That is conj(conj(dy) * f'(x)), so a rule written for
+        # real numbers serves unchanged.
+        conjugate = function.holomorphic and self.signature[2].is_complex
+        if conjugate:
+            grads = [dy.conj() for dy in grads]
+        self.rule = rule = function.backward
+        try:
+            results = rule(ctx, *grads)
+        except Exception as error:
+            error.add_note(f"This happened in the gradient of {self.call}.")
+            raise
+        if not isinstance(results, (tuple, list)):
+            results = (results,)
+        count = len(self.sources)
+        if not function.builtin and (len(results) < count or any(dx is not None for dx in results[count:])):
+            raise RuntimeError(
+                f"{function.__name__}.backward returned {len(results)} gradients for the {count} arguments of "
+                f"{self.call}. Return one for each, with None for those that need none."
+            )
+        return [
+            None if source is None or dx is None else self._fit(dx.conj() if conjugate else dx, source)
+            for source, dx in zip(self.sources, results)
+        ]
+
+    def _fit(self, dx: Tensor, source: Node) -> Tensor:
+        """Undoes broadcasting and promotion, so that no rule has to."""
+        shape, _, dtype, device = source.signature
+        if not isinstance(dx, Array) or dx.device is not device:
+            found = f"a tensor on {dx.device}" if isinstance(dx, Array) else f"a {type(dx).__name__}"
+            raise TypeError(f"The gradient of {self.call} must be a tensor on {device}, and is {found}.")
+        got = dx._layout.shape
+        if got != shape:
+            if len(got) < len(shape) or any(n not in (1, m) for n, m in zip(shape[::-1], got[::-1])):
+                raise RuntimeError(
+                    f"{self.function.__name__}.backward returned a gradient of shape {got} for an input of "
+                    f"shape {shape}, in {self.call}. The two must match."
+                )
+            dx = dx.sum_to_size(shape)  # An element that was used many times collects from every use.
+        return dx if dx.dtype is dtype else (dx if dtype.is_complex else dx.real).to(dtype)
+
+    def _context(self) -> Context:
+        """The context for the rule, once its saved values have been found as forward left them."""
+        if self.lost_saved:
+            raise RuntimeError(
+                f"Backward has already been through {self.call}, and freed what it had saved. "
+                "Run the forward code again, or pass retain_graph=True to the first backward."
+            )
+        saved = self.reload() if self.reload else self.ctx.saved_tensors
+        for x in saved:
+            if isinstance(x, Array) and x._storage.version > self.time and not self.reload:
+                op, site = x._storage.last_write or ("a write", self.call.site)
+                raise RuntimeError(
+                    f"The gradient of {self.call} needs a tensor of shape {x._layout.shape}, which was changed in "
+                    f"place afterwards by {op} ({describe(site)}). Use the form that makes a new tensor, such as "
+                    "`x = x + y` for `x += y`, or change a .clone()."
+                )
+        if self.saved_outputs and grad_enabled.get():
+            # Results are saved without their node, since it would hold itself. A second derivative needs it back.
+            saved = tuple(
+                self.attach(x, self.saved_outputs[at]) if at in self.saved_outputs else x for at, x in enumerate(saved)
+            )
+        return self.ctx if saved is self.ctx.saved_tensors else self.ctx.with_saved(saved)
+
+    def attach(self, result: Tensor, index: int) -> Tensor:
+        """A new tensor over one of the results, connected to this node."""
+        tensor = restrided(result, result._layout)
+        tensor._node = self if self.outputs is None else Output(tensor, self, index)
+        return tensor
+
+    def release(self) -> None:
+        self.released = True
+        if self.reload or any(isinstance(x, Array) for x in self.ctx.saved_tensors):
+            self.ctx.saved_tensors, self.reload, self.lost_saved = (), None, True
+
+
+class Gradients(dict[int, "Tensor"]):
+    """The gradient of an op with several results: that of each result, by its position."""
+
+    def __add__(self, other: Gradients) -> Gradients:
+        return Gradients({**self, **{at: self[at] + dy if at in self else dy for at, dy in other.items()}})
+
+    def spread(self, outputs: Sequence[Any], zeros: bool) -> list[Tensor | None]:
+        return [
+            self[at] if at in self else full(output[0], 0, *output[2:]) if zeros and output else None
+            for at, output in enumerate(outputs)
+        ]
+
+
+class Output(Node):
+    """One of the results of an op that may have several."""
+
+    def __init__(self, value: Tensor, operation: Operation, index: int) -> None:
+        super().__init__(value, operation.call)
+        self.sources, self.index, self._name = (operation,), index, operation.name()
+
+    def name(self) -> str:
+        return self._name
+
+    def backward(self, grad: Tensor) -> Sequence[Any]:
+        return (Gradients({self.index: grad}),)
