@@ -1,11 +1,13 @@
 """Automatic differentiation: the graph that ops leave behind, and the walk back through it."""
 
+from ..core.missing import missing_from
 from .checking import GradcheckError, gradcheck, gradgradcheck
 from .engine import backward, grad
 from .function import Function
 from .modes import enable_grad, no_grad, set_grad_enabled
 
 __all__ = [
-    *("Function", "GradcheckError", "backward", "grad", "gradcheck", "gradgradcheck"),
-    *("enable_grad", "no_grad", "set_grad_enabled"),
-]
+    "Function", "GradcheckError", "backward", "enable_grad", "grad", "gradcheck", "gradgradcheck", "no_grad",
+    "set_grad_enabled",
+]  # fmt: skip
+__getattr__ = missing_from(__name__)

@@ -35,10 +35,14 @@ def _like(reals: NDArray[np.float64], x: Tensor) -> Tensor:
 
 def _outputs(function: Callable[..., Any], args: Sequence[Any]) -> list[Tensor]:
     result = function(*args)
-    return [y for y in (result if isinstance(result, (tuple, list)) else [result]) if y.dtype.is_differentiable]
+    return [
+        y for y in (result if isinstance(result, (tuple, list)) else [result]) if y.dtype.is_differentiable
+    ]
 
 
-def _by_differences(function: Callable[..., Any], args: Sequence[Any], position: int, eps: float) -> NDArray[Any]:
+def _by_differences(
+    function: Callable[..., Any], args: Sequence[Any], position: int, eps: float
+) -> NDArray[Any]:
     x = args[position]
 
     def at(reals: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -48,7 +52,9 @@ def _by_differences(function: Callable[..., Any], args: Sequence[Any], position:
 
     centre = _as_reals([x])
     try:
-        return np.array([(at(centre + step) - at(centre - step)) / (2 * eps) for step in eps * np.eye(centre.size)]).T
+        return np.array(
+            [(at(centre + step) - at(centre - step)) / (2 * eps) for step in eps * np.eye(centre.size)]
+        ).T
     finally:
         x.detach().copy_(_like(centre, x))
 
@@ -57,7 +63,11 @@ def _by_rules(outputs: Sequence[Tensor], x: Tensor) -> NDArray[Any]:
     rows = []
     for y in outputs:
         for unit in np.eye(_as_reals([y]).size):
-            found = grad(y, x, _like(unit, y), retain_graph=True, materialize_grads=True) if y.requires_grad else None
+            found = (
+                grad(y, x, _like(unit, y), retain_graph=True, materialize_grads=True)
+                if y.requires_grad
+                else None
+            )
             rows.append(_as_reals(found or [x.new_zeros(x.shape)]))
     return np.array(rows)
 
@@ -79,7 +89,9 @@ def gradcheck(
     for position in positions:
         x: Any = args[position]
         if x.dtype.to_real() is not dtypes.float64:
-            warnings.warn(f"Input {position} is {x.dtype}, too coarse for a step of {eps}. Use .double().", stacklevel=2)
+            warnings.warn(
+                f"Input {position} is {x.dtype}, too coarse for a step of {eps}. Use .double().", stacklevel=2
+            )
         with setting(grad_enabled, True):
             analytic = _by_rules(_outputs(func, args), x)
             numeric = _by_differences(func, args, position, eps).reshape(analytic.shape)

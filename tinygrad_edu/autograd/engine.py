@@ -134,7 +134,7 @@ def _several(values: Any) -> list[Any]:
     return [values] if isinstance(values, Array) else list(values)
 
 
-def _node_of(tensor: Tensor, role: str) -> Node:
+def node_of(tensor: Tensor, role: str) -> Node:
     node = tensor._current_node()
     if node is None:
         raise RuntimeError(
@@ -152,7 +152,7 @@ def seeds(tensors: Tensor | Iterable[Tensor], gradients: Any) -> dict[Node, Any]
         raise RuntimeError(f"There are {len(outputs)} outputs and {len(given)} gradients. Give one for each.")
     pending: dict[Node, Any] = {}
     for y, dy in zip(outputs, given):
-        node = _node_of(y, "The output")
+        node = node_of(y, "The output")
         if dy is None:
             if y.numel() != 1 or y.dtype.is_complex:
                 raise RuntimeError(
@@ -191,7 +191,7 @@ def backward(
     order, targets = topological_order(pending), None
     if inputs is not None:
         chosen = _several(inputs)
-        targets = {_node_of(x, "One of the inputs") for x in chosen}
+        targets = {node_of(x, "One of the inputs") for x in chosen}
         for x in chosen:
             x.retain_grad()
         order = _leading_to(order, targets)
@@ -215,7 +215,7 @@ def grad(
     if not only_inputs:
         raise NotImplementedError("only_inputs=False is not supported. Use backward() to fill in .grad.")
     pending, tensors = seeds(outputs, grad_outputs), _several(inputs)
-    targets = [_node_of(x, f"Input {position}") for position, x in enumerate(tensors)]
+    targets = [node_of(x, f"Input {position}") for position, x in enumerate(tensors)]
     found: dict[Node, Any] = dict.fromkeys(targets)
     order = _leading_to(topological_order(pending), found)
     if not (allow_unused or materialize_grads) and (unused := found.keys() - set(order)):

@@ -78,7 +78,9 @@ class Function:
 
     def __init_subclass__(cls) -> None:
         if not isinstance(vars(cls).get("name"), str):
-            cls.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower() if cls.builtin else cls.__name__
+            cls.name = (
+                re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower() if cls.builtin else cls.__name__
+            )
 
     @staticmethod
     def forward(*args: Any, **kwargs: Any) -> Any:
@@ -120,11 +122,7 @@ class Function:
         if True not in needs:
             return result
 
-        call = current_call.get()
-        if call is None:
-            call = Call(cls.name)
-            if False in needs:
-                call.note(args)
+        call = current_call.get() or Call(cls.name, args if False in needs else ())
         if cls.builtin and type(result) is not tuple:
             if not result.dtype.is_differentiable:
                 return result
@@ -155,9 +153,16 @@ class Op(Function):
 
 
 def _record_any(
-    function: type[Function], ctx: Context, call: Call, args: Sequence[Any], sources: list[Node | None], result: Any
+    function: type[Function],
+    ctx: Context,
+    call: Call,
+    args: Sequence[Any],
+    sources: list[Node | None],
+    result: Any,
 ) -> tuple[Any, Any]:
     """The general case: several results, some without a gradient, and some that are inputs or views of them."""
+    from . import inplace  # It is built on Function.
+
     results = list(result) if isinstance(result, tuple) else [result]
     tracked = {
         index: y
@@ -182,12 +187,14 @@ def _record_any(
         for index, y in tracked.items()
         if saved is y and not any(y is x for x in unchanged)
     }
-    ctx.saved_tensors = tuple(x.detach() if at in node.saved_outputs else x for at, x in enumerate(ctx.saved_tensors))
+    ctx.saved_tensors = tuple(
+        x.detach() if at in node.saved_outputs else x for at, x in enumerate(ctx.saved_tensors)
+    )
     for index, y in tracked.items():
         results[index] = attached = node.attach(y, index)
         if any(y is x for x in ctx._dirty):
-            y._rebase(attached)
+            inplace.rebase(y, attached)
             results[index] = y
         elif aliased := [x for x in inputs if x._storage is y._storage]:
-            attached._become_view_of(aliased[0], function.builtin)
+            inplace.become_view_of(attached, aliased[0], function.builtin)
     return node, tuple(results) if isinstance(result, tuple) else results[0]

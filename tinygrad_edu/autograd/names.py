@@ -11,6 +11,7 @@ from typing import Any
 
 from ..core.array import Array
 from ..core.site import Site, is_ours
+from .modes import current_scope
 from .node import Constant, Leaf, Node, Scope
 
 _STORES = ("STORE_NAME", "STORE_FAST", "STORE_GLOBAL", "STORE_DEREF")
@@ -43,7 +44,9 @@ def user_variables() -> dict[str, Any]:
     while is_ours(frame.f_code) and frame.f_back:
         frame = frame.f_back
     local = frame.f_locals
-    variables = {name: value for name, value in {**frame.f_globals, **local}.items() if not name.startswith("_")}
+    variables = {
+        name: value for name, value in {**frame.f_globals, **local}.items() if not name.startswith("_")
+    }
     if sys.version_info < (3, 13) and frame.f_code.co_flags & inspect.CO_OPTIMIZED and not sys.gettrace():
         local.clear()  # Asking left a snapshot in the frame, which would keep its tensors alive.
     return variables
@@ -61,10 +64,14 @@ class Names:
         self._tensors: dict[object, str] = {}
         self._modules: dict[int, str] = {}
         self._probes: list[Node] = []  # They keep alive what `identity` took the id of.
-        modules = {name: value for name, value in variables.items() if hasattr(type(value), "named_parameters")}
+        modules = {
+            name: value for name, value in variables.items() if hasattr(type(value), "named_parameters")
+        }
         variable_of = {id(module): name for name, module in modules.items()}
 
-        ran = {id(scope.module): scope.module for innermost in scopes for scope in _outermost_first(innermost)}
+        ran = {
+            id(scope.module): scope.module for innermost in scopes for scope in _outermost_first(innermost)
+        }
         inner = {id(child) for module in ran.values() for path, child in module.named_modules() if path}
         roots = [module for key, module in ran.items() if key not in inner]
         for root in roots:
@@ -96,6 +103,16 @@ class Names:
         if isinstance(node, Leaf) and type(node.owner and node.owner()) is not Array.result_class:
             return None  # A layer's parameter was made by the line that assigns the whole layer.
         return assigned_name(node.call.site)
+
+
+def name_of(tensor: Any) -> str | None:
+    """What the user calls a tensor, or the one that it is a view of, for an error message."""
+    base = tensor if tensor._base is None else tensor._base
+    name = Names([current_scope.get()], user_variables()).of_node(base._node or Constant(base, None), False)  # type: ignore[arg-type]
+    transposed = tensor._layout.strides == base._layout.strides[::-1]
+    return name and (
+        f"`{name}`" if base is tensor else f"`{name}`, transposed" if transposed else f"a view of `{name}`"
+    )
 
 
 def _outermost_first(scope: Scope | None) -> list[Scope]:

@@ -34,22 +34,26 @@ class Scope(NamedTuple):
 class Call:
     """One call that the user made. An op composed of others leaves several nodes, which share it."""
 
-    #: For the picture: in each position a number, a Constant, `...` for a tensor with a node, or else None.
+    #: For the picture: the numbers and tensors passed, the latter as a Constant or, if they have a node, as `...`.
     arguments: Sequence[Any] = ()
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, arguments: Sequence[Any] = ()) -> None:
         self.name = name
         self.site = user_site(3)
         self.scope = current_scope.get()
+        if arguments:
+            self.arguments = self._noted(arguments)
 
-    def note(self, arguments: Sequence[Any]) -> None:
+    def _noted(self, arguments: Sequence[Any]) -> list[Any]:
         noted: list[Any] = []
         for x in arguments:
-            if isinstance(x, Array.result_class):
-                noted.append(Constant(x, self) if x._node is None else ...)
-            else:
-                noted.append(x if type(x) in EXACT else None)
-        self.arguments = noted
+            if isinstance(x, Array):
+                noted.append(Constant(x, self) if x._node is None else ...)  # type: ignore[attr-defined]
+            elif type(x) in EXACT:
+                noted.append(x)
+            elif type(x) in (list, tuple) and x and isinstance(x[0], Array):
+                noted += self._noted(x)
+        return noted
 
     def __str__(self) -> str:
         return f"{self.name} ({describe(self.site)})"
@@ -166,26 +170,30 @@ class Operation(Node):
             dx = dx.sum_to_size(shape)  # An element that was used many times collects from every use.
         return dx if dx.dtype is dtype else (dx if dtype.is_complex else dx.real).to(dtype)
 
-    def _context(self) -> Context:
-        """The context for the rule, once its saved values have been found as forward left them."""
+    def checked_saved(self) -> tuple[Any, ...]:
+        """The saved values, once they have been found as forward left them."""
         if self.lost_saved:
             raise RuntimeError(
                 f"Backward has already been through {self.call}, and freed what it had saved. "
                 "Run the forward code again, or pass retain_graph=True to the first backward."
             )
-        saved = self.reload() if self.reload else self.ctx.saved_tensors
-        for x in saved:
-            if isinstance(x, Array) and x._storage.version > self.time and not self.reload:
+        for x in self.ctx.saved_tensors:
+            if isinstance(x, Array) and x._storage.version > self.time:
                 op, site = x._storage.last_write or ("a write", self.call.site)
                 raise RuntimeError(
                     f"The gradient of {self.call} needs a tensor of shape {x._layout.shape}, which was changed in "
                     f"place afterwards by {op} ({describe(site)}). Use the form that makes a new tensor, such as "
                     "`x = x + y` for `x += y`, or change a .clone()."
                 )
+        return self.reload() if self.reload else self.ctx.saved_tensors
+
+    def _context(self) -> Context:
+        saved = self.checked_saved()
         if self.saved_outputs and grad_enabled.get():
             # Results are saved without their node, since it would hold itself. A second derivative needs it back.
             saved = tuple(
-                self.attach(x, self.saved_outputs[at]) if at in self.saved_outputs else x for at, x in enumerate(saved)
+                self.attach(x, self.saved_outputs[at]) if at in self.saved_outputs else x
+                for at, x in enumerate(saved)
             )
         return self.ctx if saved is self.ctx.saved_tensors else self.ctx.with_saved(saved)
 

@@ -30,9 +30,21 @@ with np.errstate(all="ignore"):
     _quiet = contextvars.copy_context().copy
 
 _UFUNCS = {
-    **{"sub": "subtract", "mul": "multiply", "div": "divide", "neg": "negative", "pow": "power"},
-    **{"lt": "less", "le": "less_equal", "eq": "equal", "ne": "not_equal", "quotient": "floor_divide"},
-    **{"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "shl": "left_shift", "shr": "right_shift"},
+    "sub": "subtract",
+    "mul": "multiply",
+    "div": "divide",
+    "neg": "negative",
+    "pow": "power",
+    "lt": "less",
+    "le": "less_equal",
+    "eq": "equal",
+    "ne": "not_equal",
+    "quotient": "floor_divide",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "shl": "left_shift",
+    "shr": "right_shift",
 }
 NUMPY = Language(
     statement="{name} = {value}",
@@ -47,7 +59,12 @@ NUMPY = Language(
     type_name=lambda dtype: f"np.{dtype.name}",
     literal=repr,
 )
-_COMBINE = {scalar.add: np.add, scalar.mul: np.multiply, scalar.maximum: np.maximum, scalar.minimum: np.minimum}
+_COMBINE = {
+    scalar.add: np.add,
+    scalar.mul: np.multiply,
+    scalar.maximum: np.maximum,
+    scalar.minimum: np.minimum,
+}
 _BYTE = np.dtype(np.uint8)
 
 
@@ -73,7 +90,13 @@ def _compiled(program: Program) -> Callable[..., None]:
     else:
         steps.append(last.replace("result", "out[...]", 1))
     inputs = ", ".join(f"v{position}" for position in range(len(program.inputs)))
-    names: dict[str, Any] = {"np": np, "inf": np.inf, "nan": np.nan, "special": _special, "make_complex": _make_complex}
+    names: dict[str, Any] = {
+        "np": np,
+        "inf": np.inf,
+        "nan": np.nan,
+        "special": _special,
+        "make_complex": _make_complex,
+    }
     exec("\n    ".join([f"def kernel(out, {inputs}):", *steps]), names)
     return names["kernel"]
 

@@ -21,7 +21,10 @@ class Stages:
 
     def __repr__(self) -> str:
         width = max(map(len, self.stages))
-        rows = (f"  {name:{width}}  " + text.replace("\n", "\n" + " " * (width + 4)) for name, text in self.stages.items())
+        rows = (
+            f"  {name:{width}}  " + text.replace("\n", "\n" + " " * (width + 4))
+            for name, text in self.stages.items()
+        )
         return "\n".join([self.op, *rows])
 
 

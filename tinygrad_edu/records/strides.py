@@ -18,7 +18,9 @@ _WIDTH, _HEIGHT, _PER_LINE = 52, 36, 12
 
 def shown_indices(shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
     """The elements that the picture has room for."""
-    matrices = itertools.islice(itertools.product(*(range(min(n, MOST_MATRICES)) for n in shape[:-2])), MOST_MATRICES)
+    matrices = itertools.islice(
+        itertools.product(*(range(min(n, MOST_MATRICES)) for n in shape[:-2])), MOST_MATRICES
+    )
     limits = (MOST_ROWS, MOST_COLUMNS)[2 - len(shape[-2:]) :]
     for matrix in matrices:
         for cell in itertools.product(*(range(min(n, limit)) for n, limit in zip(shape[-2:], limits))):
@@ -41,7 +43,9 @@ class Strides(Record):
         return f"shape {self.shape}, strides {self.strides}, offset {self.offset}, in a storage of {self.storage_size}"
 
     def to_dot(self) -> str:
-        places = "|".join(f"<p{at}>{format_numbers(value)}" for at, value in enumerate(self.storage, self.storage_start))
+        places = "|".join(
+            f"<p{at}>{format_numbers(value)}" for at, value in enumerate(self.storage, self.storage_start)
+        )
         lines = ["digraph {", "node [shape=record]", f'storage [label="{places}"]']
         for number, (index, place, _) in enumerate(self.cells):
             lines.append(f'cell{number} [label="{list(index)}"]')
@@ -52,7 +56,9 @@ class Strides(Record):
     def to_svg(self) -> str:
         parts: list[str] = []
 
-        def text(x: float, y: float, words: str, colour: str = style.INK, size: int = 13, anchor: str = "start") -> None:
+        def text(
+            x: float, y: float, words: str, colour: str = style.INK, size: int = 13, anchor: str = "start"
+        ) -> None:
             attributes = f'x="{x}" y="{y}" fill="{colour}" font-size="{size}" text-anchor="{anchor}"'
             parts.append(f"<text {attributes}>{escape(words, 120)}</text>")
 
@@ -78,12 +84,22 @@ class Strides(Record):
 
         uses = Counter(place for _, place, _ in self.cells)
         whole = len(self.storage) == self.storage_size
-        text(12, y + 18, f"storage: {self.storage_size} elements" + ("" if whole else f", {len(self.storage)} shown"))
+        text(
+            12,
+            y + 18,
+            f"storage: {self.storage_size} elements" + ("" if whole else f", {len(self.storage)} shown"),
+        )
         y += 28
         for number, value in enumerate(self.storage):
             place = self.storage_start + number
             note = f"@{place}" + (f" ×{uses[place]}" if uses[place] > 1 else "")
-            cell(12 + number % _PER_LINE * _WIDTH, y + number // _PER_LINE * _HEIGHT, value, note, place in uses)
+            cell(
+                12 + number % _PER_LINE * _WIDTH,
+                y + number // _PER_LINE * _HEIGHT,
+                value,
+                note,
+                place in uses,
+            )
         height = y + -(-len(self.storage) // _PER_LINE) * _HEIGHT + 8
         width = 21 + _PER_LINE * _WIDTH
         return (

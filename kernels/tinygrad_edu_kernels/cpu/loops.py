@@ -78,12 +78,18 @@ def map_kernel(statements: tuple[str, ...], types: tuple[str, ...], steps: tuple
         if step == "number":
             before.append(f"x{array} = recast(advance(args, {2 * array}), {type_name})[0]")
         elif step != "output":
-            before.append(f"p{array} = advance(pointer(args[{2 * array}], {type_name}), locate(nest, {array}, position))")
+            before.append(
+                f"p{array} = advance(pointer(args[{2 * array}], {type_name}), locate(nest, {array}, position))"
+            )
         if step == "fixed" and array:
             before.append(f"x{array} = p{array}[0]")
         if step == "strided":
             before.append(f"s{array} = inner_stride(nest, {array})")
-        moving = {"unit": f"p{array}[i]", "strided": f"p{array}[i * s{array}]", "output": places[0] if array else ""}
+        moving = {
+            "unit": f"p{array}[i]",
+            "strided": f"p{array}[i * s{array}]",
+            "output": places[0] if array else "",
+        }
         places.append(moving.get(step, f"x{array}" if array else "p0[0]"))
     body = [*(f"v{position} = {place}" for position, place in enumerate(places[1:])), *statements]
     source = _MAP.format(
@@ -137,7 +143,9 @@ _ACROSS_COLUMNS = """
 
 
 @cache
-def reduce_kernel(statements: tuple[str, ...], type_name: str, wide: str, identity: str, kept: Step, reduced: Step) -> Kernel:
+def reduce_kernel(
+    statements: tuple[str, ...], type_name: str, wide: str, identity: str, kept: Step, reduced: Step
+) -> Kernel:
     """`statements` combine v0 and v1 of the type `wide`. `kept` and `reduced` are the two nests' inner steps."""
     loop = _ACROSS_COLUMNS if kept == "unit" else _ALONG_ROWS
     source = (_COMBINE + loop).format(

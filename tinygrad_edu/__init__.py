@@ -1,0 +1,76 @@
+"""A deep-learning engine that a learner can see through, with PyTorch's API: `import tinygrad_edu as te`."""
+
+from math import e, inf, nan, pi
+
+from . import backends as backends
+
+from . import autograd, cuda, fft, linalg, nn, ops, optim, sparse, utils  # isort: skip
+from ._printing import set_printoptions
+from ._tensor import BoolTensor, DoubleTensor, FloatTensor, LongTensor, Tensor, is_tensor
+from .autograd.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from .autograd.snapshot import graph
+from .autograd.stepper import BackwardStepper
+from .core.device import Device as device
+from .core.dispatch import use_backend
+from .core.dtypes import DType as dtype
+from .core.dtypes import bool_ as bool
+from .core.dtypes import (
+    can_cast,
+    complex64,
+    complex128,
+    finfo,
+    float32,
+    float64,
+    iinfo,
+    int8,
+    int16,
+    int32,
+    int64,
+    promote_types,
+    uint8,
+)
+from .core.exchange import from_dlpack, from_numpy
+from .core.explain import explain
+from .core.layout import Size
+from .core.missing import missing_from as _missing_from
+from .core.picture import strides
+from .linalg import det, matrix_exp, matrix_power, slogdet
+from .linalg import inv as inverse
+from .linalg.norms import cdist, dist
+from .linalg.norms import norm_of as norm
+from .linalg.solving import logdet
+from .ops import *
+from .ops.conversion import PRESERVE as preserve_format
+from .ops.conversion import ROW_MAJOR as contiguous_format
+from .ops.creation import strided
+from .sparse import sparse_coo, sparse_coo_tensor, sparse_csr, sparse_csr_tensor
+
+__version__ = "0.1.0"
+
+float, double, cfloat, cdouble, long, int, short = (
+    float32,
+    float64,
+    complex64,
+    complex128,
+    int64,
+    int32,
+    int16,
+)
+numel, is_floating_point, is_complex = Tensor.numel, Tensor.is_floating_point, Tensor.is_complex
+
+__all__ = [
+    # Ours.
+    "BackwardStepper", "explain", "graph", "strides", "use_backend",
+    # PyTorch's.
+    "autograd", "cuda", "fft", "linalg", "nn", "optim", "sparse", "utils",
+    "BoolTensor", "DoubleTensor", "FloatTensor", "LongTensor", "Size", "Tensor", "device", "dtype",
+    "bool", "cdouble", "cfloat", "complex64", "complex128", "double", "float", "float32", "float64", "int", "int8",
+    "int16", "int32", "int64", "long", "short", "uint8", "can_cast", "finfo", "iinfo", "promote_types",
+    "contiguous_format", "preserve_format", "sparse_coo", "sparse_csr", "strided", "e", "inf", "nan", "pi",
+    "enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled",
+    "from_dlpack", "from_numpy", "is_complex", "is_floating_point", "is_tensor", "numel", "set_printoptions",
+    "cdist", "det", "dist", "inverse", "logdet", "matrix_exp", "matrix_power", "norm", "slogdet",
+    "sparse_coo_tensor", "sparse_csr_tensor",
+]  # fmt: skip
+__all__ += [name for family in vars(ops).values() for name in getattr(family, "__all__", ())]
+__getattr__ = _missing_from(__name__)

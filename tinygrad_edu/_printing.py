@@ -1,0 +1,74 @@
+"""How a tensor prints."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .core import dtypes
+from .core.device import CPU
+from .core.primitives import to_host
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+_options: dict[str, Any] = {
+    "precision": 4,
+    "threshold": 1000,
+    "edgeitems": 3,
+    "linewidth": 80,
+    "sci_mode": None,
+}
+
+
+def set_printoptions(
+    precision: int | None = None,
+    threshold: float | None = None,
+    edgeitems: int | None = None,
+    linewidth: int | None = None,
+    *,
+    sci_mode: bool | None = None,
+) -> None:
+    """Tensors of more than `threshold` elements show only `edgeitems` at each end of a dimension."""
+    given = {"precision": precision, "threshold": threshold, "edgeitems": edgeitems, "linewidth": linewidth}
+    _options.update({name: value for name, value in given.items() if value is not None}, sci_mode=sci_mode)
+
+
+def _float_format(values: Any) -> Any:
+    """One format for all elements, so that the columns line up."""
+    finite = values[np.isfinite(values)]
+    sizes = np.abs(finite[finite != 0]).astype(float)
+    whole, scientific = bool((finite == np.round(finite)).all()), _options["sci_mode"]
+    if scientific is None:
+        scientific = sizes.size and (
+            sizes.max() > 1e8 or sizes.min() < 1e-4 or sizes.max() > 1000 * sizes.min()
+        )
+    style = f".{_options['precision']}e" if scientific else "#.0f" if whole else f".{_options['precision']}f"
+    width = max((len(format(value, style)) for value in finite.tolist()), default=1)
+    return lambda value: format(float(value), f"#{width}{style.lstrip('#')}")
+
+
+def as_text(x: Tensor) -> str:
+    values, edge = to_host(x), _options["edgeitems"]
+    shown = values
+    for dim, size in enumerate(values.shape if values.size > _options["threshold"] else ()):
+        shown = shown.take(np.r_[:edge, size - edge : size], dim) if size > 2 * edge else shown
+    parts = [
+        np.array2string(
+            values,
+            max_line_width=_options["linewidth"],
+            precision=_options["precision"],
+            threshold=_options["threshold"],
+            edgeitems=edge,
+            separator=", ",
+            prefix="tensor(",
+            formatter={"float_kind": _float_format(shown)} if x.dtype.is_floating_point else None,
+        )
+    ]
+    parts += [f"size={tuple(x.shape)}"] if not values.size and x.ndim != 1 else []
+    parts += [f"device='{x.device}'"] if x.device is not CPU else []
+    obvious = dtypes.DEFAULT.values() if values.size else [dtypes.float32]
+    parts += [f"dtype={x.dtype}"] if x.dtype not in obvious else []
+    parts += [f"grad_fn={x.grad_fn}"] if x.grad_fn else ["requires_grad=True"] if x.requires_grad else []
+    return f"tensor({', '.join(parts)})"

@@ -1,0 +1,422 @@
+"""`Tensor`: a storage, a layout and a dtype, its place in the graph, and every op as a method."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import linalg, ops, sparse
+from ._printing import as_text
+from .autograd.variable import Variable
+from .core import dtypes
+from .core.array import Array, wrap
+from .core.device import CPU
+from .core.dispatch import backends
+from .core.dtypes import DType
+from .core.layout import Size, as_ints, is_contiguous
+from .core.missing import no_such_name
+from .core.primitives import to_host
+from .ops import conversion, creation, indexing, random, rearranging, reductions, views
+from .ops.calling import in_place
+
+
+def _both(op: Callable[..., Tensor]) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
+    return op, in_place(op)
+
+
+def _reflected(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda self, other: op(other, self)
+
+
+def _comparing(op: Callable[..., Tensor]) -> Callable[..., Any]:
+    """So that `x == None` is False, and no error."""
+    comparable = (Array, int, float, complex, np.ndarray, np.number, np.bool_)
+    return lambda self, other: op(self, other) if isinstance(other, comparable) else NotImplemented
+
+
+def _converting(dtype: DType) -> Callable[..., Tensor]:
+    return lambda self: self.to(dtype)
+
+
+def legacy_tensor(dtype: DType, *args: Any) -> Tensor:
+    """PyTorch's old constructors take either data or sizes."""
+    if len(args) == 1 and not isinstance(args[0], (int, Size)):
+        return ops.tensor(args[0], dtype=dtype)
+    return ops.zeros(as_ints(args or [0]), dtype=dtype)
+
+
+class Tensor(Variable):
+    """An array of numbers that can record what is computed from it. Make one with `te.tensor`."""
+
+    layout = creation.strided
+    is_sparse = False
+    __array_priority__ = 1000  # So that `array * tensor` comes to us.
+
+    def __init__(self, *args: Any) -> None:
+        made = legacy_tensor(dtypes.float32, *args)
+        wrap(made._storage, made._layout, made.dtype, into=self)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            raise no_such_name("Tensor", name, dir(Tensor))
+
+    # The layout.
+
+    @property
+    def shape(self) -> Size:
+        return Size(self._layout.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self._layout.shape)
+
+    def size(self, dim: int | None = None) -> Any:
+        return self.shape if dim is None else views.size_along("size", self, dim)[1]
+
+    def stride(self, dim: int | None = None) -> Any:
+        """How many elements of the storage one step along each dimension skips."""
+        return (
+            self._layout.strides
+            if dim is None
+            else self._layout.strides[views.size_along("stride", self, dim)[0]]
+        )
+
+    def storage_offset(self) -> int:
+        return self._layout.offset
+
+    def dim(self) -> int:
+        return len(self._layout.shape)
+
+    def numel(self) -> int:
+        return math.prod(self._layout.shape)
+
+    ndimension, nelement = dim, numel
+
+    def is_contiguous(self) -> bool:
+        return is_contiguous(self._layout)
+
+    def element_size(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.numel() * self.dtype.itemsize
+
+    def is_floating_point(self) -> bool:
+        return self.dtype.is_floating_point
+
+    def is_complex(self) -> bool:
+        return self.dtype.is_complex
+
+    @property
+    def is_cuda(self) -> bool:
+        return self.device.type == "cuda"
+
+    def data_ptr(self) -> int:
+        """The address of the first element."""
+        native = backends[self.device].native(self)
+        return native.ctypes.data if self.device is CPU else native.data.ptr
+
+    # Leaving for Python and other libraries.
+
+    def item(self) -> Any:
+        if self.numel() != 1:
+            raise RuntimeError(
+                f"A tensor of shape {self._layout.shape} is not one number or truth value. "
+                "Reduce it first (.sum(), .any(), .all()), or use .tolist()."
+            )
+        return to_host(self).item()
+
+    def tolist(self) -> Any:
+        return to_host(self).tolist()
+
+    def _shared(self) -> Any:
+        if self.requires_grad:
+            raise RuntimeError(
+                "Another library would not record this tensor's gradient. Call .detach() first."
+            )
+        return backends[self.device].native(self)
+
+    def numpy(self, *, force: bool = False) -> NDArray[Any]:
+        """An array over the same memory. With `force`, it detaches and copies from the GPU as needed."""
+        if force:
+            return to_host(self)
+        if self.device is not CPU:
+            raise TypeError(f"NumPy cannot read a tensor on {self.device}. Call .cpu() first.")
+        return self._shared()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._shared().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return backends[self.device].native(self).__dlpack_device__()
+
+    @property
+    def __cuda_array_interface__(self) -> Any:
+        if not self.is_cuda:
+            raise AttributeError("Only a CUDA tensor has this interface.")
+        return self._shared().__cuda_array_interface__
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self.dtype.is_differentiable or self.numel() != 1:
+            raise TypeError(
+                f"Only a single integer can be an index, not {self.dtype} of shape {self._layout.shape}."
+            )
+        return int(self.item())
+
+    def __len__(self) -> int:
+        if not self._layout.shape:
+            raise TypeError("A 0-d tensor has no length and cannot be iterated. Use .item() for its value.")
+        return self._layout.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __reversed__(self) -> Tensor:
+        return self.flip(0)
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(ops.eq(self, value).any())
+
+    def __repr__(self) -> str:
+        return as_text(self)
+
+    def __format__(self, style: str) -> str:
+        return format(self.item(), style) if not self.ndim else object.__format__(self, style)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        if not self.is_leaf:
+            raise RuntimeError(
+                "An op's result cannot be deep-copied along with its graph. Use .detach().clone()."
+            )
+        twin = memo[id(self)] = _rebuild(type(self), self.detach().clone(), self.device, self.requires_grad)
+        twin._grad = copy.deepcopy(self._grad, memo)
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (type(self), to_host(self), self.device, self.requires_grad)
+
+    # Views, and other memory.
+
+    __getitem__, __setitem__ = indexing.index, indexing.assign
+    view, reshape, flatten, ravel, unflatten = views.view, ops.reshape, ops.flatten, ops.ravel, ops.unflatten
+    squeeze, unsqueeze, expand, broadcast_to = ops.squeeze, ops.unsqueeze, views.expand, ops.broadcast_to
+    permute, transpose, t, movedim, moveaxis = ops.permute, ops.transpose, ops.t, ops.movedim, ops.moveaxis
+    swapaxes, swapdims, select, narrow, diagonal = (
+        ops.swapaxes,
+        ops.swapdims,
+        ops.select,
+        ops.narrow,
+        ops.diagonal,
+    )
+    unfold, as_strided, split, chunk, unbind = views.unfold, ops.as_strided, ops.split, ops.chunk, ops.unbind
+    tensor_split, hsplit, vsplit, dsplit = ops.tensor_split, ops.hsplit, ops.vsplit, ops.dsplit
+    squeeze_, unsqueeze_ = views.in_place(ops.squeeze), views.in_place(ops.unsqueeze)
+    t_, transpose_ = views.in_place(ops.t), views.in_place(ops.transpose)
+    clone, detach, contiguous, to = ops.clone, ops.detach, conversion.contiguous, conversion.to
+    to_sparse, to_sparse_csr = sparse.to_sparse, sparse.to_sparse_csr
+    new_zeros, new_ones, new_empty = creation.new(ops.zeros), creation.new(ops.ones), creation.new(ops.empty)
+    new_full, new_tensor = creation.new(ops.full), creation.new(ops.tensor)
+    copy_, fill_, zero_ = conversion.copy_, conversion.fill_, conversion.zero_
+    uniform_, normal_, bernoulli_ = random.uniform_, random.normal_, random.bernoulli_
+    exponential_, random_, bernoulli, multinomial = (
+        random.exponential_,
+        random.random_,
+        ops.bernoulli,
+        ops.multinomial,
+    )
+
+    @property
+    def T(self) -> Tensor:
+        return self.transpose(0, 1) if self.ndim == 2 else self.permute(tuple(reversed(range(self.ndim))))
+
+    @property
+    def mT(self) -> Tensor:
+        return self.transpose(-2, -1) if self.ndim else self
+
+    @property
+    def mH(self) -> Tensor:
+        return self.mT.conj()
+
+    @property
+    def H(self) -> Tensor:
+        return self.t().conj()
+
+    @property
+    def real(self) -> Tensor:
+        return ops.real(self)
+
+    @property
+    def imag(self) -> Tensor:
+        return ops.imag(self)
+
+    def view_as(self, other: Tensor) -> Tensor:
+        return self.view(other.shape)
+
+    def reshape_as(self, other: Tensor) -> Tensor:
+        return self.reshape(other.shape)
+
+    def expand_as(self, other: Tensor) -> Tensor:
+        return self.expand(other.shape)
+
+    def type_as(self, other: Tensor) -> Tensor:
+        return self.to(other)
+
+    def cpu(self) -> Tensor:
+        return self.to(CPU)
+
+    def cuda(self, device: Any = None, non_blocking: bool = False) -> Tensor:
+        return self.to(f"cuda:{device}" if isinstance(device, int) else device or "cuda")
+
+    def where(self, condition: Tensor, other: Any) -> Tensor:
+        return ops.where(condition, self, other)
+
+    # Elementwise ops. Those that end in _ work in place.
+
+    (add, add_), (sub, sub_), (mul, mul_) = _both(ops.add), _both(ops.sub), _both(ops.mul)
+    (div, div_), (neg, neg_), (pow, pow_) = _both(ops.div), _both(ops.neg), _both(ops.pow)
+    (reciprocal, reciprocal_), (square, square_) = _both(ops.reciprocal), _both(ops.square)
+    (floor_divide, floor_divide_), (remainder, remainder_) = _both(ops.floor_divide), _both(ops.remainder)
+    (fmod, fmod_), (lerp, lerp_), (addcmul, addcmul_) = _both(ops.fmod), _both(ops.lerp), _both(ops.addcmul)
+    (addcdiv, addcdiv_), (exp, exp_), (expm1, expm1_) = _both(ops.addcdiv), _both(ops.exp), _both(ops.expm1)
+    (log, log_), (log1p, log1p_), (log2, log2_) = _both(ops.log), _both(ops.log1p), _both(ops.log2)
+    (log10, log10_), (sqrt, sqrt_), (rsqrt, rsqrt_) = _both(ops.log10), _both(ops.sqrt), _both(ops.rsqrt)
+    (sigmoid, sigmoid_), (erf, erf_), (sin, sin_) = _both(ops.sigmoid), _both(ops.erf), _both(ops.sin)
+    (cos, cos_), (tan, tan_), (tanh, tanh_) = _both(ops.cos), _both(ops.tan), _both(ops.tanh)
+    (abs, abs_), (relu, relu_), (clamp, clamp_) = _both(ops.abs), _both(ops.relu), _both(ops.clamp)
+    (clamp_min, clamp_min_), (clamp_max, clamp_max_) = _both(ops.clamp_min), _both(ops.clamp_max)
+    (sign, sign_), (floor, floor_), (ceil, ceil_) = _both(ops.sign), _both(ops.floor), _both(ops.ceil)
+    (trunc, trunc_), (round, round_) = _both(ops.trunc), _both(ops.round)
+    (nan_to_num, nan_to_num_), (masked_fill, masked_fill_) = _both(ops.nan_to_num), _both(ops.masked_fill)
+    logical_not, logical_not_ = _both(ops.logical_not)
+    (logical_and, logical_and_), (logical_or, logical_or_) = _both(ops.logical_and), _both(ops.logical_or)
+    (bitwise_and, bitwise_and_), (bitwise_or, bitwise_or_) = _both(ops.bitwise_and), _both(ops.bitwise_or)
+    bitwise_xor, bitwise_xor_ = _both(ops.bitwise_xor)
+    clip, clip_ = clamp, clamp_
+    subtract, multiply, divide, true_divide = ops.subtract, ops.multiply, ops.divide, ops.true_divide
+    negative, positive, exp2, erfc, logit = ops.negative, ops.positive, ops.exp2, ops.erfc, ops.logit
+    logaddexp, xlogy, asin, acos, atan = ops.logaddexp, ops.xlogy, ops.asin, ops.acos, ops.atan
+    atan2, sinh, cosh, asinh, acosh, atanh = ops.atan2, ops.sinh, ops.cosh, ops.asinh, ops.acosh, ops.atanh
+    hypot, sinc, deg2rad, rad2deg, absolute = ops.hypot, ops.sinc, ops.deg2rad, ops.rad2deg, ops.absolute
+    sgn, frac, copysign, heaviside, maximum = ops.sgn, ops.frac, ops.copysign, ops.heaviside, ops.maximum
+    minimum, fmax, fmin, conj, angle, eq = ops.minimum, ops.fmax, ops.fmin, ops.conj, ops.angle, ops.eq
+    ne, lt, le, gt, ge, greater, less = ops.ne, ops.lt, ops.le, ops.gt, ops.ge, ops.greater, ops.less
+    greater_equal, less_equal, not_equal = ops.greater_equal, ops.less_equal, ops.not_equal
+    equal, isclose, allclose, isnan, isinf = ops.equal, ops.isclose, ops.allclose, ops.isnan, ops.isinf
+    isfinite, isposinf, isneginf, isreal = ops.isfinite, ops.isposinf, ops.isneginf, ops.isreal
+    signbit, logical_xor, bitwise_not = ops.signbit, ops.logical_xor, ops.bitwise_not
+
+    __add__, __sub__, __mul__, __truediv__, __pow__ = add, sub, mul, true_divide, pow
+    __floordiv__, __mod__, __matmul__ = floor_divide, remainder, ops.matmul
+    __radd__, __rsub__, __rmul__ = _reflected(add), _reflected(sub), _reflected(mul)
+    __rtruediv__, __rpow__, __rmatmul__ = _reflected(div), _reflected(pow), _reflected(ops.matmul)
+    __rfloordiv__, __rmod__ = _reflected(floor_divide), _reflected(remainder)
+    __iadd__, __isub__, __imul__, __itruediv__, __ipow__ = add_, sub_, mul_, div_, pow_
+    __ifloordiv__, __imod__, __iand__ = floor_divide_, remainder_, bitwise_and_
+    __ior__, __ixor__ = bitwise_or_, bitwise_xor_
+    __neg__, __pos__, __abs__, __invert__ = neg, positive, abs, bitwise_not
+    __and__ = __rand__ = bitwise_and
+    __or__ = __ror__ = bitwise_or
+    __xor__ = __rxor__ = bitwise_xor
+    __lshift__, __rshift__ = ops.bitwise_left_shift, ops.bitwise_right_shift
+    __rlshift__, __rrshift__ = _reflected(__lshift__), _reflected(__rshift__)
+    __lt__, __le__, __gt__, __ge__ = lt, le, gt, ge
+    __eq__, __ne__, __hash__ = _comparing(eq), _comparing(ne), object.__hash__
+
+    # Along dimensions.
+
+    sum_to_size, norm, dist, repeat = (
+        reductions.sum_to_size,
+        linalg.norms.norm_of,
+        linalg.norms.dist,
+        rearranging.repeat,
+    )
+    sum, nansum, prod, mean, nanmean, var = ops.sum, ops.nansum, ops.prod, ops.mean, ops.nanmean, ops.var
+    std, amax, amin, aminmax, max, min = ops.std, ops.amax, ops.amin, ops.aminmax, ops.max, ops.min
+    argmax, argmin, all, any, count_nonzero = ops.argmax, ops.argmin, ops.all, ops.any, ops.count_nonzero
+    logsumexp, softmax, log_softmax, median = ops.logsumexp, ops.softmax, ops.log_softmax, ops.median
+    mode, quantile, cov, corrcoef, bincount = ops.mode, ops.quantile, ops.cov, ops.corrcoef, ops.bincount
+    histc, cumsum, cumprod, cummax, cummin = ops.histc, ops.cumsum, ops.cumprod, ops.cummax, ops.cummin
+    diff, sort, argsort, msort, topk = ops.diff, ops.sort, ops.argsort, ops.msort, ops.topk
+    kthvalue, nonzero, argwhere, unique = ops.kthvalue, ops.nonzero, ops.argwhere, ops.unique
+    unique_consecutive = ops.unique_consecutive
+    gather, index_select, take, take_along_dim = ops.gather, ops.index_select, ops.take, ops.take_along_dim
+    masked_select, flip, fliplr, flipud = ops.masked_select, ops.flip, ops.fliplr, ops.flipud
+    rot90, roll, tile, repeat_interleave = ops.rot90, ops.roll, ops.tile, ops.repeat_interleave
+    diag, diag_embed, diagflat, trace = ops.diag, ops.diag_embed, ops.diagflat, ops.trace
+    (scatter, scatter_), (scatter_add, scatter_add_) = _both(ops.scatter), _both(ops.scatter_add)
+    scatter_reduce, scatter_reduce_ = _both(ops.scatter_reduce)
+    (index_add, index_add_), (index_copy, index_copy_) = _both(ops.index_add), _both(ops.index_copy)
+    (index_fill, index_fill_), (index_put, index_put_) = _both(ops.index_fill), _both(ops.index_put)
+    (masked_scatter, masked_scatter_), (tril, tril_) = _both(ops.masked_scatter), _both(ops.tril)
+    triu, triu_ = _both(ops.triu)
+
+    # Matrices.
+
+    matmul, mm, bmm, mv, dot, vdot = ops.matmul, ops.mm, ops.bmm, ops.mv, ops.dot, ops.vdot
+    inner, outer, kron, addmm, addmv, addr = ops.inner, ops.outer, ops.kron, ops.addmm, ops.addmv, ops.addr
+    addbmm, baddbmm = ops.addbmm, ops.baddbmm
+    inverse, det, slogdet, matrix_power = linalg.inv, linalg.det, linalg.slogdet, linalg.matrix_power
+
+    # These come last, because from here on they hide Python's own names.
+
+    def type(self, dtype: Any) -> Tensor:
+        return self.to(getattr(dtype, "dtype", dtype))
+
+    float, double, long = _converting(dtypes.float32), _converting(dtypes.float64), _converting(dtypes.int64)
+    int, short, char = _converting(dtypes.int32), _converting(dtypes.int16), _converting(dtypes.int8)
+    byte, bool = _converting(dtypes.uint8), _converting(dtypes.bool_)
+    cfloat, cdouble = _converting(dtypes.complex64), _converting(dtypes.complex128)
+
+
+Array.result_class = Tensor
+
+
+def _rebuild(kind: type[Tensor], values: Any, device: Any, requires_grad: bool) -> Tensor:
+    source = ops.as_tensor(values, device=device)
+    return wrap(source._storage, source._layout, source.dtype, into=object.__new__(kind)).requires_grad_(
+        requires_grad
+    )
+
+
+class _TensorType(type):
+    """`te.FloatTensor` and its kind, which make a tensor and serve in `isinstance`."""
+
+    dtype: DType
+
+    def __call__(cls, *args: Any) -> Tensor:
+        return legacy_tensor(cls.dtype, *args)
+
+    def __instancecheck__(cls, x: object) -> bool:
+        return isinstance(x, Tensor) and x.dtype is cls.dtype and x.device is CPU
+
+
+FloatTensor = _TensorType("FloatTensor", (), {"dtype": dtypes.float32})
+DoubleTensor = _TensorType("DoubleTensor", (), {"dtype": dtypes.float64})
+LongTensor = _TensorType("LongTensor", (), {"dtype": dtypes.int64})
+BoolTensor = _TensorType("BoolTensor", (), {"dtype": dtypes.bool_})
+
+
+def is_tensor(obj: object) -> bool:
+    return isinstance(obj, Tensor)

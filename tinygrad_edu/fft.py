@@ -1,0 +1,151 @@
+"""Fourier transforms. NumPy or CuPy does one complex transform; the others, and the gradients, are built on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import ops
+from .autograd.function import Context, Op
+from .core import dtypes
+from .core.layout import axes
+from .core.missing import missing_from
+from .ops.calling import composite, renamed
+from .ops.library import call_library
+from .ops.views import size_along
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+__all__ = [
+    "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft", "irfft",
+    "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
+]  # fmt: skip
+__getattr__ = missing_from(__name__)
+
+#: Each name says which direction is divided by n.
+_OPPOSITE = {None: "forward", "backward": "forward", "forward": "backward", "ortho": "ortho"}
+
+
+class Fourier(Op):
+    """y = F @ x for the Fourier matrix F, so dx is the transform of dy in the other direction, scaled alike."""
+
+    holomorphic = False
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, dim: int, inverse: bool, norm: str | None) -> Tensor:
+        ctx.adjoint = (dim, not inverse, _OPPOSITE[norm])
+        return call_library("fft.ifft" if inverse else "fft.fft", x, axis=dim, norm=norm)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        return Fourier.apply(dy, *ctx.adjoint)
+
+
+def _resized(x: Tensor, size: int, dim: int) -> Tensor:
+    """Cut short, or padded with zeros."""
+    if size <= x.shape[dim]:
+        return x.narrow(dim, 0, size)
+    return ops.cat([x, x.new_zeros(*x.shape[:dim], size - x.shape[dim], *x.shape[dim + 1 :])], dim)
+
+
+def _transform(x: Tensor, n: int | None, dim: int, norm: str | None, *, inverse: bool) -> Tensor:
+    dim, size = size_along("fft", x, dim)
+    n = size if n is None else n
+    if n < 1 or norm not in _OPPOSITE:
+        raise RuntimeError(
+            f'fft needs at least one point and norm "backward", "forward" or "ortho", not {n} and {norm!r}.'
+        )
+    return Fourier.apply(_resized(x, n, dim).to(x.dtype.to_complex()), dim, inverse, norm)
+
+
+@composite
+def fft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
+    return _transform(input, n, dim, norm, inverse=False)
+
+
+@composite
+def ifft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
+    return _transform(input, n, dim, norm, inverse=True)
+
+
+@composite
+def rfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
+    """Of a real signal. The second half of its spectrum mirrors the first, and is left out."""
+    if input.dtype.is_complex:
+        raise RuntimeError("rfft takes a real tensor. For a complex one use fft.")
+    spectrum = fft(input, n, dim, norm)
+    return spectrum.narrow(dim, 0, spectrum.size(dim) // 2 + 1).contiguous()
+
+
+@composite
+def irfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
+    dim, size = size_along("irfft", input, dim)
+    n = 2 * (size - 1) if n is None else n
+    half = _resized(input, max(n, 0) // 2 + 1, dim)
+    mirrored = half.narrow(dim, 1, max(n - 1, 0) // 2).flip(dim).conj()
+    return ifft(ops.cat([half, mirrored], dim), n, dim, norm).real.clone()
+
+
+@composite
+def hfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
+    return irfft(input.conj(), n, dim, _OPPOSITE.get(norm, norm))
+
+
+@composite
+def ihfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
+    return ops.conj_physical(rfft(input, n, dim, _OPPOSITE.get(norm, norm)))
+
+
+def _over_dims(
+    name: str, default: Any, others: Callable[..., Tensor], last: Callable[..., Tensor]
+) -> Callable[..., Tensor]:
+    """A transform along several dimensions is one along each in turn."""
+
+    def function(
+        input: Tensor, s: Sequence[int] | None = None, dim: Any = default, norm: str | None = None
+    ) -> Tensor:
+        dims = axes(range(-len(s or input.shape), 0) if dim is None else dim, input.ndim)
+        if s is not None and len(s) != len(dims):
+            raise RuntimeError(f"{name} needs one size for each dimension, not {tuple(s)} for {dims}.")
+        sizes = [None if size == -1 else size for size in s or [-1] * len(dims)]
+        steps = list(zip([*[others] * (len(dims) - 1), last], sizes, dims))
+        for step, size, along in (
+            steps if last is irfft else reversed(steps)
+        ):  # The real side must be outermost.
+            input = step(input, size, along, norm)
+        return input
+
+    return composite(renamed(function, name))
+
+
+fft2, fftn = _over_dims("fft2", (-2, -1), fft, fft), _over_dims("fftn", None, fft, fft)
+ifft2, ifftn = _over_dims("ifft2", (-2, -1), ifft, ifft), _over_dims("ifftn", None, ifft, ifft)
+rfft2, rfftn = _over_dims("rfft2", (-2, -1), fft, rfft), _over_dims("rfftn", None, fft, rfft)
+irfft2, irfftn = _over_dims("irfft2", (-2, -1), ifft, irfft), _over_dims("irfftn", None, ifft, irfft)
+
+
+def _shifted(x: Tensor, dim: Any, direction: int) -> Tensor:
+    dims = axes(range(x.ndim) if dim is None else dim, x.ndim)
+    return x.roll([direction * (x.shape[each] // 2) for each in dims], dims)
+
+
+@composite
+def fftshift(input: Tensor, dim: Any = None) -> Tensor:
+    """Moves frequency 0 to the middle."""
+    return _shifted(input, dim, 1)
+
+
+@composite
+def ifftshift(input: Tensor, dim: Any = None) -> Tensor:
+    return _shifted(input, dim, -1)
+
+
+def fftfreq(n: int, d: float = 1.0, *, dtype: dtypes.DType | None = None, **options: Any) -> Tensor:
+    return ops.tensor(np.fft.fftfreq(n, d), dtype=dtype or dtypes.float32, **options)
+
+
+def rfftfreq(n: int, d: float = 1.0, *, dtype: dtypes.DType | None = None, **options: Any) -> Tensor:
+    return ops.tensor(np.fft.rfftfreq(n, d), dtype=dtype or dtypes.float32, **options)

@@ -1,0 +1,110 @@
+"""Lengths of vectors, sizes of matrices, and distances."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from ..autograd.function import Context, Op
+from ..core.dtypes import DType
+from ..core.layout import Shape, as_ints, axes
+from ..ops.calling import composite, renamed
+from ..ops.conversion import check_floating
+from ..ops.reductions import Dims, as_reduced, reduced_dims
+from .factorisations import svdvals
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+class Norm(Op):
+    """y = sum(|x|**p)**(1 / p), so dx = dy * sign(x) * (|x| / y)**(p - 1), and 0 where x is 0."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, p: float, dims: Shape) -> Tensor:
+        y = (x.abs() ** p).sum(dims, True) ** (1 / p)
+        ctx.save_for_backward(x, y)
+        ctx.p = p
+        return y
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        x, y = ctx.saved_tensors
+        safe = y.masked_fill(y == 0, math.inf)  # Composed from sqrt, the gradient at zero would be NaN.
+        if ctx.p == 2:
+            return x * (dy / safe)
+        return dy * x.sgn() * (x.abs() / safe).masked_fill((x == 0) | (y == 0), 1) ** (ctx.p - 1) * (y != 0)
+
+
+@composite
+def vector_norm(
+    x: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    x, dims = x.to(dtype), reduced_dims(x, dim)
+    check_floating("A norm", x)
+    if ord == 0:
+        return x.abs().sign().sum(dims, keepdim)
+    if math.isinf(ord):
+        return x.abs().amax(dims, keepdim) if ord > 0 else x.abs().amin(dims, keepdim)
+    return as_reduced(Norm.apply(x, ord, dims), x._layout.shape, dims, keepdim)
+
+
+@composite
+def matrix_norm(
+    A: Tensor, ord: Any = "fro", dim: Any = (-2, -1), keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    x, dims = A.to(dtype), axes(dim, A.ndim)
+    if len(dims) != 2:
+        raise RuntimeError(f"A matrix norm needs two dimensions, not {dim}.")
+    if ord == "fro":
+        return vector_norm(x, 2, dims, keepdim)
+    matrices = x.movedim(dims, (-2, -1))
+    if ord in ("nuc", 2, -2):
+        sizes = svdvals(matrices)
+    elif ord in (1, -1, math.inf, -math.inf):
+        sizes = vector_norm(matrices, 1, -1 if math.isinf(ord) else -2)
+    else:
+        raise RuntimeError(
+            f'A matrix norm\'s ord is "fro", "nuc", or plus or minus 1, 2 or inf, not {ord!r}.'
+        )
+    adds = ord == "nuc" or (ord > 0 and not sizes.shape[-1])
+    return as_reduced(
+        sizes.sum(-1) if adds else sizes.amax(-1) if ord > 0 else sizes.amin(-1),
+        x._layout.shape,
+        dims,
+        keepdim,
+    )
+
+
+@composite
+def norm(
+    A: Tensor, ord: Any = None, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """A matrix norm over two dimensions, and a vector norm over one. With no arguments, of all elements."""
+    dims = tuple(range(A.ndim)) if dim is None else as_ints([dim])
+    if ord is None or (len(dims) == 1 and not isinstance(ord, str)):
+        return vector_norm(A, 2 if ord is None else ord, dim, keepdim, dtype=dtype)
+    return matrix_norm(A, ord, dims, keepdim, dtype=dtype)
+
+
+def _norm_of(
+    input: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False, dtype: DType | None = None
+) -> Tensor:
+    """`te.norm`: a vector norm over any dimensions, unless `p` is "nuc"."""
+    if p == "nuc":
+        return matrix_norm(input, p, (-2, -1) if dim is None else dim, keepdim, dtype=dtype)
+    return vector_norm(input, 2 if p in ("fro", None) else p, dim, keepdim, dtype=dtype)
+
+
+norm_of = composite(renamed(_norm_of, "norm"))
+
+
+@composite
+def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
+    return vector_norm(input - other, p)
+
+
+@composite
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str | None = None) -> Tensor:
+    """The distance from each row of x1 to each row of x2, always from their differences."""
+    return vector_norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1)

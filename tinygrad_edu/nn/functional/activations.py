@@ -1,0 +1,202 @@
+"""Activation functions. The common ones have a rule of their own; the rest are composed."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ... import ops
+from ..._tensor import Tensor
+from ...autograd.function import Context
+from ...core import scalar
+from ...core.expr import ScalarOp
+from ...ops.calling import composite, in_place, renamed
+from ...ops.pointwise import SavesInputs
+
+__all__ = [
+    "celu", "elu", "gelu", "glu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "log_softmax",
+    "logsigmoid", "mish", "prelu", "relu", "relu6", "selu", "sigmoid", "silu", "softmax", "softmin", "softplus",
+    "softshrink", "softsign", "tanh", "tanhshrink", "threshold",
+]  # fmt: skip
+
+_STEEPNESS, _CUBIC = math.sqrt(2 / math.pi), 0.044715  # Of GELU's approximation by tanh.
+
+
+class Gelu(SavesInputs):
+    """y = x * cdf(x) for the normal distribution, so dx = dy * (cdf(x) + x * pdf(x))."""
+
+    kernel = ScalarOp("gelu", lambda x: x * 0.5 * (1 + scalar.erf(x * math.sqrt(0.5))), floating=True)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        (x,) = ctx.saved_tensors
+        cdf = 0.5 + 0.5 * (x * math.sqrt(0.5)).erf()
+        pdf = (-0.5 * x * x).exp() / math.sqrt(2 * math.pi)
+        return dy * (cdf + x * pdf)
+
+
+class TanhGelu(SavesInputs):
+    """y = x * (1 + t) / 2 with t = tanh(u(x)), so dx = dy * (1 + t + x * (1 - t**2) * u'(x)) / 2."""
+
+    kernel = ScalarOp(
+        "gelu", lambda x: x * 0.5 * (1 + scalar.tanh(_STEEPNESS * (x + _CUBIC * x * x * x))), floating=True
+    )
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        (x,) = ctx.saved_tensors
+        t = (_STEEPNESS * (x + _CUBIC * x**3)).tanh()
+        return dy * 0.5 * (1 + t + x * (1 - t * t) * _STEEPNESS * (1 + 3 * _CUBIC * x * x))
+
+
+class Silu(SavesInputs):
+    """y = x * s with s = sigmoid(x), so dx = dy * s * (1 + x * (1 - s))."""
+
+    kernel = ScalarOp("silu", lambda x: x / (1 + scalar.exp(-x)), floating=True)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        (x,) = ctx.saved_tensors
+        s = x.sigmoid()
+        return dy * s * (1 + x * (1 - s))
+
+
+def _or_in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Adds PyTorch's last argument, `inplace`."""
+    op, count = composite(function), function.__code__.co_argcount
+    op_in_place = in_place(op)
+
+    def activation(*args: Any, inplace: bool = False, **kwargs: Any) -> Tensor:
+        if len(args) == count + 1:
+            args, inplace = args[:-1], args[-1]
+        return (op_in_place if inplace else op)(*args, **kwargs)
+
+    signature = inspect.signature(function)
+    last = inspect.Parameter("inplace", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=False)
+    vars(activation)["__signature__"] = signature.replace(parameters=[*signature.parameters.values(), last])
+    return renamed(activation, function.__name__, function.__doc__)
+
+
+sigmoid, tanh, softmax, log_softmax = ops.sigmoid, ops.tanh, ops.softmax, ops.log_softmax
+
+
+@_or_in_place
+def relu(input: Tensor) -> Tensor:
+    return ops.relu(input)
+
+
+@_or_in_place
+def leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
+    return input.where(input > 0, input * negative_slope)
+
+
+@_or_in_place
+def elu(input: Tensor, alpha: float = 1.0) -> Tensor:
+    return input.where(input > 0, alpha * input.clamp(max=0).expm1())
+
+
+@_or_in_place
+def celu(input: Tensor, alpha: float = 1.0) -> Tensor:
+    return input.where(input > 0, alpha * (input.clamp(max=0) / alpha).expm1())
+
+
+@_or_in_place
+def selu(input: Tensor) -> Tensor:
+    return 1.0507009873554805 * elu(input, 1.6732632423543772)
+
+
+@_or_in_place
+def silu(input: Tensor) -> Tensor:
+    return Silu.apply(input)
+
+
+@_or_in_place
+def mish(input: Tensor) -> Tensor:
+    return input * softplus(input).tanh()
+
+
+@_or_in_place
+def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    if min_val > max_val:
+        raise ValueError(f"hardtanh: min_val {min_val} is above max_val {max_val}.")
+    return input.masked_fill(input <= min_val, min_val).masked_fill(input >= max_val, max_val)
+
+
+@_or_in_place
+def relu6(input: Tensor) -> Tensor:
+    return hardtanh(input, 0, 6)
+
+
+@_or_in_place
+def hardsigmoid(input: Tensor) -> Tensor:
+    return hardtanh(input, -3, 3) / 6 + 0.5
+
+
+@_or_in_place
+def hardswish(input: Tensor) -> Tensor:
+    return input * hardsigmoid(input)
+
+
+@_or_in_place
+def threshold(input: Tensor, threshold: float, value: float) -> Tensor:
+    return input.masked_fill(input <= threshold, value)
+
+
+@composite
+def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f'gelu: approximate must be "none" or "tanh", not {approximate!r}.')
+    return (Gelu if approximate == "none" else TanhGelu).apply(input)
+
+
+@composite
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """A leaky ReLU that learns its slope: one for all, or one for each channel."""
+    slope = weight.reshape(()) if weight.numel() == 1 else weight.reshape(-1, *[1] * (input.ndim - 2))
+    return input.where(input > 0, input * slope)
+
+
+@composite
+def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    scaled = input * beta
+    return input.where(scaled > threshold, scaled.clamp(max=threshold).exp().log1p() / beta)
+
+
+@composite
+def logsigmoid(input: Tensor) -> Tensor:
+    return -ops.logaddexp(-input, 0.0)
+
+
+@composite
+def softsign(input: Tensor) -> Tensor:
+    return input / (1 + input.abs())
+
+
+@composite
+def tanhshrink(input: Tensor) -> Tensor:
+    return input - input.tanh()
+
+
+@composite
+def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    return input.masked_fill(input.abs() <= lambd, 0)
+
+
+@composite
+def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    return (input - lambd * input.sign()).masked_fill(input.abs() <= lambd, 0)
+
+
+@composite
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    if input.size(dim) % 2:
+        raise RuntimeError(f"glu halves dimension {dim}, whose size {input.size(dim)} is odd.")
+    value, gate = input.chunk(2, dim)
+    return value * gate.sigmoid()
+
+
+@composite
+def softmin(input: Tensor, dim: int | None = None, dtype: Any = None) -> Tensor:
+    return softmax(-input.to(dtype), dim)

@@ -1,0 +1,124 @@
+"""Convolution as a matrix product: the filters are the rows of one matrix, and the windows the columns of another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any
+
+from ..._tensor import Tensor
+from ...autograd.function import Context, Op
+from ...ops.calling import composite, renamed
+from ...ops.conversion import check_same_dtype
+from .windows import Windows, check_channels, for_each_dim
+
+__all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
+
+
+def _filters(w: Tensor, groups: int) -> Tensor:
+    return w.reshape(groups, len(w) // groups, prod(w.shape[1:]))
+
+
+def _spread(dy: Tensor, w: Tensor, windows: Windows, groups: int, sizes: Sequence[int]) -> Tensor:
+    """Each element of dy, times the filter, is added onto the window that it came from."""
+    columns = _filters(w, groups).mT @ dy.reshape(len(dy), groups, len(w) // groups, prod(dy.shape[2:]))
+    return windows.add_up(columns.reshape(len(dy), groups * w.shape[1], *windows.size, *dy.shape[2:]), sizes)
+
+
+class Convolution(Op):
+    """y = w @ windows(x), so dw = dy @ windows(x).T, and dx is w.T @ dy added back onto each window."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, w: Tensor, windows: Windows, groups: int) -> Tensor:
+        ctx.save_for_backward(x, w)  # The columns are many times larger than x, so backward makes them again.
+        ctx.windows, ctx.groups = windows, groups
+        counts = windows.counts("convolution", x.shape)
+        columns = windows.over(x).reshape(len(x), groups, prod(w.shape[1:]), prod(counts))
+        return (_filters(w, groups) @ columns).view(len(x), len(w), *counts).detach()
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (x, w), windows, groups = ctx.saved_tensors, ctx.windows, ctx.groups
+        dx = dw = None
+        if ctx.needs_input_grad[0]:
+            dx = _spread(dy, w, windows, groups, x.shape[2:])
+        if ctx.needs_input_grad[1]:
+            uses = len(dy) * prod(dy.shape[2:])  # Each weight was used in every window of every sample.
+            columns = windows.over(x).movedim(0, x.ndim - 1).reshape(groups, prod(w.shape[1:]), uses)
+            dw = (dy.transpose(0, 1).reshape(groups, len(w) // groups, uses) @ columns.mT).view(w.shape)
+        return dx, dw
+
+
+def _batched(op: str, x: Tensor, w: Tensor, ndim: int, groups: int, transposed: bool) -> Tensor:
+    check_channels(op, x, ndim)
+    check_same_dtype(op, x, w)
+    if w.ndim != ndim + 2 or groups < 1 or len(w) % groups:
+        raise RuntimeError(
+            f"{op}: a weight of shape {tuple(w.shape)} is not {ndim}-d filters in {groups} groups."
+        )
+    wanted = len(w) if transposed else w.shape[1] * groups
+    if x.shape[-ndim - 1] != wanted:
+        raise RuntimeError(
+            f"{op}: the weight {tuple(w.shape)} expects {wanted} channels, and the input {tuple(x.shape)} has "
+            f"{x.shape[-ndim - 1]}. Channels come before height and width."
+        )
+    return x if x.ndim == ndim + 2 else x.unsqueeze(0)
+
+
+def _finished(y: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+    y = y.contiguous() if bias is None else y + bias.view(y.shape[1], *[1] * (y.ndim - 2))
+    return y if y.ndim == x.ndim else y.squeeze(0)
+
+
+def _convolution(ndim: int) -> Callable[..., Tensor]:
+    name = f"conv{ndim}d"
+
+    def function(
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        x = _batched(name, input, weight, ndim, groups, False)
+        windows = Windows.of(name, ndim, weight.shape[2:], stride, padding, dilation)
+        return _finished(Convolution.apply(x, weight, windows, groups), bias, input)
+
+    return composite(renamed(function, name, Convolution.__doc__))
+
+
+def _transposed(ndim: int) -> Callable[..., Tensor]:
+    name = f"conv_transpose{ndim}d"
+
+    def function(
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        output_padding: Any = 0,
+        groups: int = 1,
+        dilation: Any = 1,
+    ) -> Tensor:
+        """The gradient of a convolution with respect to its input, used as a layer."""
+        x = _batched(name, input, weight, ndim, groups, True)
+        windows = Windows.of(name, ndim, weight.shape[2:], stride, padding, dilation)
+        extra = for_each_dim(name, "output_padding", output_padding, ndim, 0)
+        if any(more >= max(pair) for more, *pair in zip(extra, windows.stride, windows.dilation)):
+            raise RuntimeError(
+                f"{name}: output_padding {extra} must be smaller than the stride or the dilation."
+            )
+        windows = windows._replace(
+            borders=tuple((width, width - more) for (width, _), more in zip(windows.borders, extra))
+        )
+        geometry = zip(x.shape[2:], windows.stride, windows.spans, windows.borders)
+        sizes = [(n - 1) * step + span - sum(border) for n, step, span, border in geometry]
+        return _finished(_spread(x, weight, windows, groups, sizes), bias, input)
+
+    return composite(renamed(function, name))
+
+
+conv1d, conv2d, conv3d = _convolution(1), _convolution(2), _convolution(3)
+conv_transpose1d, conv_transpose2d, conv_transpose3d = _transposed(1), _transposed(2), _transposed(3)

@@ -1,0 +1,290 @@
+"""Losses. Each takes `reduction`: "mean", "sum" or "none"."""
+
+from __future__ import annotations
+
+import math
+import warnings
+
+from ... import ops
+from ..._tensor import Tensor
+from ...autograd.function import Context
+from ...core import dtypes, primitives, scalar
+from ...core.expr import ScalarOp
+from ...ops.calling import composite
+from ...ops.pointwise import SavesInputs
+from .activations import logsigmoid
+from .normalization import pairwise_distance
+
+__all__ = [
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cosine_embedding_loss", "cross_entropy",
+    "hinge_embedding_loss", "huber_loss", "kl_div", "l1_loss", "margin_ranking_loss", "mse_loss", "nll_loss",
+    "poisson_nll_loss", "smooth_l1_loss", "soft_margin_loss", "triplet_margin_loss",
+]  # fmt: skip
+
+
+def _reduced(losses: Tensor, reduction: str, weight: Tensor | None = None) -> Tensor:
+    """A mean divides by the total weight."""
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}.')
+    if reduction == "mean":
+        return losses.mean() if weight is None else losses.sum() / weight.sum()
+    return losses.sum() if reduction == "sum" else losses
+
+
+def _error(op: str, input: Tensor, target: Tensor) -> Tensor:
+    if input.shape != target.shape:
+        warnings.warn(
+            f"{op}: the input has shape {tuple(input.shape)} and the target {tuple(target.shape)}. They are "
+            "broadcast against each other, which is rarely meant: use squeeze or unsqueeze to make them equal.",
+            stacklevel=4,
+        )
+    return input - target
+
+
+@composite
+def mse_loss(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
+) -> Tensor:
+    """y = mean((x - t)**2), so dx = dy * 2 * (x - t) / n."""
+    losses = _error("mse_loss", input, target) ** 2
+    return _reduced(losses if weight is None else losses * weight, reduction, weight)
+
+
+@composite
+def l1_loss(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
+) -> Tensor:
+    losses = _error("l1_loss", input, target).abs()
+    return _reduced(losses if weight is None else losses * weight, reduction, weight)
+
+
+@composite
+def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0) -> Tensor:
+    return (
+        huber_loss(input, target, reduction, beta) / beta
+        if beta
+        else l1_loss(input, target, reduction=reduction)
+    )
+
+
+@composite
+def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0) -> Tensor:
+    if delta <= 0:
+        raise ValueError(f"huber_loss: delta must be positive, not {delta}.")
+    distance = _error("huber_loss", input, target).abs()
+    return _reduced(
+        ops.where(distance < delta, 0.5 * distance**2, delta * (distance - 0.5 * delta)), reduction
+    )
+
+
+def _by_class(op: str, scores: Tensor, weight: Tensor | None) -> tuple[int, Tensor | None]:
+    """The dimension of the classes, and their weights shaped to lie along it."""
+    dim = int(scores.ndim > 1)
+    if weight is not None and weight.shape != (scores.size(dim),):
+        raise RuntimeError(
+            f"{op}: weight needs one entry for each of {scores.size(dim)} classes, not {tuple(weight.shape)}."
+        )
+    return dim, None if weight is None else weight.view(-1, *[1] * (scores.ndim - dim - 1))
+
+
+def _label_losses(
+    op: str, logs: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int
+) -> tuple[Tensor, Tensor]:
+    """-weight[label] * logs[label] for each label, and that weight. Both are 0 for an ignored one."""
+    dim, _ = _by_class(op, logs, weight)
+    wanted, classes = logs.shape[:dim] + logs.shape[dim + 1 :], logs.size(dim)
+    if target.dtype not in (dtypes.int64, dtypes.uint8):
+        raise RuntimeError(f"{op}: labels must be int64, not {target.dtype}. Convert them with .long().")
+    if target.shape != wanted and (wanted or target.numel() != 1):
+        raise RuntimeError(
+            f"{op}: scores of shape {tuple(logs.shape)} need labels of shape {tuple(wanted)}, not "
+            f"{tuple(target.shape)}. The classes lie along dimension {dim}."
+        )
+    target = target.long().reshape(wanted)
+    counts = target != ignore_index
+    labels = target.where(counts, 0)
+    low, high = primitives.index_range(labels) if labels.numel() else (0, -1)
+    if low < 0 or high >= classes:
+        raise IndexError(
+            f"{op}: label {low if low < 0 else high} is not among the {classes} classes, counted from 0."
+        )
+    weights = counts.to(logs.dtype) if weight is None else weight[labels].where(counts, 0)
+    return -logs.gather(dim, labels.unsqueeze(dim)).squeeze(dim).where(counts, 0) * weights, weights
+
+
+@composite
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Tensor:
+    """y = -mean(x[label]), so dx = -dy / n at each label, and 0 elsewhere."""
+    losses, weights = _label_losses("nll_loss", input, target, weight, ignore_index)
+    return _reduced(losses, reduction, weights)
+
+
+@composite
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """y = -mean(log(softmax(x))[label]), so dx = dy * (softmax(x) - one_hot(label)) / n.
+
+    `input` is raw scores. `target` is labels, or probabilities in the shape of `input`.
+    """
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"cross_entropy: label_smoothing must lie between 0 and 1, not {label_smoothing}.")
+    dim, class_weights = _by_class("cross_entropy", input, weight)
+    logs = input.log_softmax(dim)
+    if target.shape == input.shape and target.dtype.is_floating_point:
+        shares = target * (1 - label_smoothing) + label_smoothing / input.size(dim)
+        return _reduced(
+            -(logs * (shares if class_weights is None else shares * class_weights)).sum(dim), reduction
+        )
+    losses, weights = _label_losses("cross_entropy", logs, target, weight, ignore_index)
+    if label_smoothing:
+        uniform = -(logs if class_weights is None else logs * class_weights).mean(dim)
+        losses = losses.lerp(uniform.where(target.reshape(losses.shape) != ignore_index, 0), label_smoothing)
+    return _reduced(losses, reduction, weights)
+
+
+class BinaryCrossEntropy(SavesInputs):
+    """y = -t * log(p) - (1 - t) * log(1 - p), so dp = dy * (p - t) / (p * (1 - p))."""
+
+    kernel = ScalarOp(  # The logarithms stop at -100, so that a confident mistake is not infinite.
+        "binary_cross_entropy",
+        lambda p, t: (
+            (t - 1) * scalar.maximum(scalar.log1p(-p), -100) - t * scalar.maximum(scalar.log(p), -100)
+        ),
+    )
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor | None]:
+        p, t = ctx.saved_tensors
+        return dy * (p - t) / (p * (1 - p)).clamp(min=1e-12), -dy * p.logit() if ctx.needs_input_grad[
+            1
+        ] else None
+
+
+def _check_same_shape(op: str, input: Tensor, target: Tensor) -> None:
+    if input.shape != target.shape:
+        raise ValueError(
+            f"{op}: the input has shape {tuple(input.shape)} and the target {tuple(target.shape)}. "
+            "Use squeeze or unsqueeze to make them equal."
+        )
+
+
+@composite
+def binary_cross_entropy(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
+) -> Tensor:
+    _check_same_shape("binary_cross_entropy", input, target)
+    if not ((input >= 0) & (input <= 1)).all():
+        raise RuntimeError(
+            "binary_cross_entropy takes probabilities. For raw scores use binary_cross_entropy_with_logits."
+        )
+    losses = BinaryCrossEntropy.apply(input, target)
+    return _reduced(losses if weight is None else losses * weight, reduction)
+
+
+@composite
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    _check_same_shape("binary_cross_entropy_with_logits", input, target)
+    losses = (1 - target) * input - logsigmoid(input) * (
+        1 if pos_weight is None else (pos_weight - 1) * target + 1
+    )
+    return _reduced(losses if weight is None else losses * weight, reduction)
+
+
+@composite
+def kl_div(input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
+    """`input` is log-probabilities. The reduction "batchmean" gives the divergence as it is defined."""
+    losses = target.exp() * (target - input) if log_target else ops.xlogy(target, target) - target * input
+    return (
+        losses.sum() / (len(input) if input.ndim else 1)
+        if reduction == "batchmean"
+        else _reduced(losses, reduction)
+    )
+
+
+@composite
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    *,
+    eps: float = 1e-8,
+    reduction: str = "mean",
+) -> Tensor:
+    losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
+    if full:  # Stirling's approximation of log(target!).
+        losses = losses + (target * target.log() - target + 0.5 * (2 * math.pi * target).log()).where(
+            target > 1, 0
+        )
+    return _reduced(losses, reduction)
+
+
+@composite
+def soft_margin_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    return _reduced(-logsigmoid(target * input), reduction)
+
+
+@composite
+def margin_ranking_loss(
+    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, *, reduction: str = "mean"
+) -> Tensor:
+    return _reduced((margin - target * (input1 - input2)).clamp(min=0), reduction)
+
+
+@composite
+def hinge_embedding_loss(
+    input: Tensor, target: Tensor, margin: float = 1.0, *, reduction: str = "mean"
+) -> Tensor:
+    return _reduced(
+        input.where(target != -1, 0) + (margin - input).clamp(min=0).where(target != 1, 0), reduction
+    )
+
+
+@composite
+def cosine_embedding_loss(
+    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, *, reduction: str = "mean"
+) -> Tensor:
+    cosine = (input1 * input2).sum(-1) / (
+        ((input1**2).sum(-1) + 1e-12) * ((input2**2).sum(-1) + 1e-12)
+    ).sqrt()
+    return _reduced(
+        (1 - cosine).where(target == 1, 0) + (cosine - margin).clamp(min=0).where(target == -1, 0), reduction
+    )
+
+
+@composite
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    *,
+    reduction: str = "mean",
+) -> Tensor:
+    far = pairwise_distance(anchor, negative, p, eps)
+    far = far.minimum(pairwise_distance(positive, negative, p, eps)) if swap else far
+    return _reduced((margin + pairwise_distance(anchor, positive, p, eps) - far).clamp(min=0), reduction)

@@ -1,0 +1,78 @@
+"""Padding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ... import ops
+from ..._tensor import Tensor
+from ...autograd.function import Context, Op
+from ...core import primitives
+from ...ops.calling import composite
+
+__all__ = ["pad"]
+
+_NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+class Pad(Op):
+    """y is x inside a border, so dx is the inside of dy."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, borders: Sequence[tuple[int, int]], value: float) -> Tensor:
+        ctx.inside = tuple(slice(before, before + size) for size, (before, _) in zip(x.shape, borders))
+        y = primitives.full(
+            tuple(size + sum(border) for size, border in zip(x.shape, borders)), value, x.dtype, x.device
+        )
+        y[ctx.inside].copy_(x.detach())
+        return y
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        return dy[ctx.inside]
+
+
+def padded(x: Tensor, borders: Sequence[tuple[int, int]], value: float = 0) -> Tensor:
+    """`borders` are for the last dimensions, in their order. A negative one crops."""
+    borders = [(0, 0)] * (x.ndim - len(borders)) + list(borders)
+    if any(size + min(before, 0) + min(after, 0) < 0 for size, (before, after) in zip(x.shape, borders)):
+        raise RuntimeError(f"pad: cannot crop shape {tuple(x.shape)} by {borders}.")
+    if any(min(border) < 0 for border in borders):
+        x = x[
+            tuple(
+                slice(max(-before, 0), size + min(after, 0))
+                for size, (before, after) in zip(x.shape, borders)
+            )
+        ]
+    grown = [(max(before, 0), max(after, 0)) for before, after in borders]
+    return Pad.apply(x, grown, value) if any(map(any, grown)) else x
+
+
+@composite
+def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
+    """`pad` is (before, after) for the last dimension, then for the one before it, and so on."""
+    if len(pad) % 2 or len(pad) > 2 * input.ndim:
+        raise RuntimeError(
+            f"pad takes two numbers for each of up to {input.ndim} dimensions, not {tuple(pad)}."
+        )
+    borders = list(zip(pad[::2], pad[1::2]))[::-1]
+    if mode == "constant":
+        y = padded(input, borders, value or 0)
+        return y.clone() if y._storage is input._storage else y
+    if mode not in _NUMPY_MODES or value:
+        raise ValueError(
+            f'pad: mode must be "constant", or with no value {" or ".join(map(repr, _NUMPY_MODES))}.'
+        )
+    for dim, (before, after) in enumerate(borders, -len(borders)):
+        size = input.shape[dim]
+        if mode != "replicate" and max(before, after) > size - (mode == "reflect"):
+            raise RuntimeError(f"pad: size {size} is too small to {mode} by {max(before, after)}.")
+        kept = np.arange(size)
+        if mode == "circular":  # It wraps around what is left after cropping.
+            kept, before, after = kept[max(-before, 0) : size + min(after, 0)], max(before, 0), max(after, 0)
+        sources = np.pad(kept, (max(before, 0), max(after, 0)), _NUMPY_MODES[mode])  # type: ignore[call-overload]
+        sources = sources[max(-before, 0) : len(sources) + min(after, 0)]
+        input = input.index_select(dim, ops.tensor(sources, device=input.device))
+    return input

@@ -1,0 +1,25 @@
+"""A tensor that a module learns."""
+
+from __future__ import annotations
+
+from .. import ops
+from .._tensor import Tensor
+from ..core.array import wrap
+
+__all__ = ["Parameter"]
+
+
+class Parameter(Tensor):
+    """Assigned to a module's attribute, it appears in `parameters()` and `state_dict()`."""
+
+    def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
+        data = ops.zeros(0) if data is None else data
+        if not isinstance(data, Tensor):
+            raise TypeError(
+                f"Parameter takes a tensor, not {type(data).__name__}. Convert it with te.tensor(...)."
+            )
+        wrap(data._storage, data._layout, data.dtype, into=self)
+        self.requires_grad = requires_grad
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"

@@ -1,0 +1,210 @@
+"""Recurrent layers. A cell is one step in time, and a layer is a loop over a cell."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from .. import ops
+from .._tensor import Tensor
+from ..ops.calling import composite, refuse
+from . import functional as F
+from . import init
+from .linear import new_parameter
+from .module import Module
+
+__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
+
+State = tuple[Tensor, ...]  # The hidden state, and for an LSTM the memory cell too.
+_WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+
+
+# Each step gets the input already multiplied by its weights, since that can be done for all times at once.
+
+
+@composite
+def rnn_tanh_step(from_input: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
+    return ((from_input + F.linear(state[0], weight, bias)).tanh(),)
+
+
+@composite
+def rnn_relu_step(from_input: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
+    return ((from_input + F.linear(state[0], weight, bias)).relu(),)
+
+
+@composite
+def lstm_step(from_input: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
+    hidden, memory = state
+    write, keep, news, read = (from_input + F.linear(hidden, weight, bias)).chunk(4, -1)
+    memory = keep.sigmoid() * memory + write.sigmoid() * news.tanh()
+    return read.sigmoid() * memory.tanh(), memory
+
+
+@composite
+def gru_step(from_input: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
+    x_reset, x_keep, x_news = from_input.chunk(3, -1)
+    h_reset, h_keep, h_news = F.linear(state[0], weight, bias).chunk(3, -1)
+    news = (x_news + (x_reset + h_reset).sigmoid() * h_news).tanh()
+    return (news.lerp(state[0], (x_keep + h_keep).sigmoid()),)
+
+
+def _plain_step(nonlinearity: str) -> Callable[..., State]:
+    if nonlinearity not in ("tanh", "relu"):
+        raise ValueError(f'nonlinearity must be "tanh" or "relu", not {nonlinearity!r}.')
+    return rnn_tanh_step if nonlinearity == "tanh" else rnn_relu_step
+
+
+class _Recurrent(Module):
+    _gates: ClassVar[int] = 1
+    _states: ClassVar[int] = 1
+    _step: Callable[..., State]
+
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool, inputs: dict[str, int], device: Any, dtype: Any
+    ) -> None:
+        """`inputs` has, for the suffix of each cell's weights, the size of its input."""
+        super().__init__()
+        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
+        rows = self._gates * hidden_size
+        for suffix, size in inputs.items():
+            for name, shape in zip(_WEIGHTS, [(rows, size), (rows, hidden_size), (rows,), (rows,)]):
+                parameter = new_parameter(*shape, device=device, dtype=dtype, wanted=bias or len(shape) == 2)
+                self.register_parameter(name + suffix, parameter)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        for parameter in self.parameters():
+            init.uniform_(parameter, -(self.hidden_size**-0.5), self.hidden_size**-0.5)
+
+    def _start(self, x: Tensor, hx: Any, ndims: tuple[int, int], leading: Sequence[int]) -> State:
+        name, shape = type(self).__name__, (*leading, self.hidden_size)
+        if x.ndim not in ndims or x.shape[-1] != self.input_size:
+            raise RuntimeError(
+                f"{name} takes {ndims[0]} or {ndims[1]} dimensions, the last of size {self.input_size}, not shape {tuple(x.shape)}."
+            )
+        state = (
+            (x.new_zeros(shape),) * self._states
+            if hx is None
+            else (hx,)
+            if isinstance(hx, Tensor)
+            else tuple(hx)
+        )
+        if [each.shape for each in state] != [shape] * self._states:
+            wanted = "a pair (h, c), each" if self._states == 2 else "a tensor"
+            raise RuntimeError(
+                f"{name}: the state must be {wanted} of shape {shape}, not {[tuple(s.shape) for s in state]}."
+            )
+        return state
+
+
+class _Cell(_Recurrent):
+    _shown = ("input_size", "hidden_size", "bias")
+
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, device: Any = None, dtype: Any = None
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, {"": input_size}, device, dtype)
+
+    def forward(self, input: Tensor, hx: Any = None) -> Any:
+        state = self._start(input, hx, (1, 2), input.shape[:-1])
+        state = self._step(F.linear(input, self.weight_ih, self.bias_ih), state, self.weight_hh, self.bias_hh)
+        return state if self._states > 1 else state[0]
+
+
+class _Layers(_Recurrent):
+    _shown = ("input_size", "hidden_size", "num_layers", "bias", "batch_first", "dropout", "bidirectional")
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        refuse(type(self).__name__, proj_size=proj_size)
+        directions = ("", "_reverse") if bidirectional else ("",)
+        inputs = {
+            f"_l{layer}{direction}": hidden_size * len(directions) if layer else input_size
+            for layer in range(num_layers)
+            for direction in directions
+        }
+        super().__init__(input_size, hidden_size, bias, inputs, device, dtype)
+        self.num_layers, self.batch_first, self.dropout, self.bidirectional = (
+            num_layers,
+            batch_first,
+            dropout,
+            bidirectional,
+        )
+        self._directions = directions
+
+    def flatten_parameters(self) -> None:
+        """In PyTorch this lays the weights out for cuDNN. Here they are always ready."""
+
+    def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
+        time = int(self.batch_first and input.ndim == 3)
+        batch = input.shape[1 - time : 2 - time] if input.ndim == 3 else ()
+        start = self._start(input, hx, (2, 3), (self.num_layers * len(self._directions), *batch))
+        if not input.shape[time]:
+            raise RuntimeError(f"{type(self).__name__} needs a sequence of at least one step.")
+        x, ends = input, list[State]()
+        for layer in range(self.num_layers):
+            x = F.dropout(x, self.dropout if layer else 0, self.training)
+            outputs = []
+            for direction in self._directions:
+                weight_ih, weight_hh, bias_ih, bias_hh = (
+                    getattr(self, f"{name}_l{layer}{direction}") for name in _WEIGHTS
+                )
+                order = slice(None, None, -1 if direction else 1)
+                state, hidden = tuple(each[len(ends)] for each in start), []
+                for from_input in F.linear(x, weight_ih, bias_ih).unbind(time)[order]:
+                    state = self._step(from_input, state, weight_hh, bias_hh)
+                    hidden.append(state[0])
+                outputs.append(ops.stack(hidden[order], time))
+                ends.append(state)
+            x = ops.cat(outputs, -1) if self.bidirectional else outputs[0]
+        end = tuple(ops.stack(parts) for parts in zip(*ends))
+        return x, end if self._states > 1 else end[0]
+
+
+class RNNCell(_Cell):
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, nonlinearity: str = "tanh", **options: Any
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, **options)
+        self.nonlinearity, self._step = nonlinearity, _plain_step(nonlinearity)
+
+
+class LSTMCell(_Cell):
+    _gates, _states, _step = 4, 2, staticmethod(lstm_step)
+
+
+class GRUCell(_Cell):
+    _gates, _step = 3, staticmethod(gru_step)
+
+
+class RNN(_Layers):
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(input_size, hidden_size, num_layers, *args, **kwargs)
+        self.nonlinearity, self._step = nonlinearity, _plain_step(nonlinearity)
+
+
+class LSTM(_Layers):
+    _gates, _states, _step = 4, 2, staticmethod(lstm_step)
+
+
+class GRU(_Layers):
+    _gates, _step = 3, staticmethod(gru_step)

@@ -1,0 +1,156 @@
+"""Layers and losses that only remember the options of a function. Each is made from that function's signature."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Any, ClassVar
+
+from .._tensor import Tensor
+from . import functional as F
+from .module import Module
+
+__all__ = [
+    "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d", "AdaptiveMaxPool1d", "AdaptiveMaxPool2d",
+    "AvgPool1d", "AvgPool2d", "AvgPool3d", "BCELoss", "BCEWithLogitsLoss", "CELU", "CosineEmbeddingLoss",
+    "CosineSimilarity", "CrossEntropyLoss", "Dropout", "Dropout1d", "Dropout2d", "ELU", "Flatten", "Fold", "GELU",
+    "GLU", "Hardshrink", "Hardsigmoid", "Hardswish", "Hardtanh", "HingeEmbeddingLoss", "HuberLoss", "KLDivLoss",
+    "L1Loss", "LeakyReLU", "LogSigmoid", "LogSoftmax", "MSELoss", "MarginRankingLoss", "MaxPool1d", "MaxPool2d",
+    "MaxPool3d", "Mish", "NLLLoss", "PairwiseDistance", "PixelShuffle", "PixelUnshuffle", "PoissonNLLLoss",
+    "ReLU", "ReLU6", "ReflectionPad2d", "ReplicationPad2d", "SELU", "SiLU", "Sigmoid", "SmoothL1Loss",
+    "SoftMarginLoss", "Softmax", "Softmin", "Softplus", "Softshrink", "Softsign", "Tanh", "Tanhshrink", "Threshold",
+    "TripletMarginLoss", "Unflatten", "Unfold", "Upsample", "ZeroPad2d",
+]  # fmt: skip
+
+
+@cache
+def _options(function: Callable[..., Any], inputs: int) -> inspect.Signature:
+    parameters = list(inspect.signature(function).parameters.values())[inputs:]
+    return inspect.Signature([each for each in parameters if each.name not in ("training", "out")])
+
+
+class _Stateless(Module):
+    """The constructor takes the function's arguments after its tensors, and keeps them as attributes."""
+
+    _function: ClassVar[Callable[..., Any]]
+    _inputs: ClassVar[int]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        signature = _options(type(self)._function, self._inputs)
+        try:
+            options = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            known = ", ".join(signature.parameters) or "no arguments"
+            raise TypeError(f"{type(self).__name__}: {error}. Here it takes: {known}.") from None
+        options.apply_defaults()
+        self._shown = tuple(options.arguments)
+        for name, value in options.arguments.items():
+            (self.register_buffer if isinstance(value, Tensor) else self.__setattr__)(name, value)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return type(self)._function(*args, **kwargs, **{name: getattr(self, name) for name in self._shown})
+
+
+class _Dropout(_Stateless):
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input, training=self.training)
+
+
+def _layer(name: str, function: Callable[..., Any], inputs: int = 1, base: type = _Stateless) -> Any:
+    return type(name, (base,), {"_function": function, "_inputs": inputs, "__doc__": function.__doc__})
+
+
+def _max_pool(name: str, pool: Callable[..., Any]) -> Any:
+    def function(  # The layer has its last two arguments in the other order.
+        input: Tensor,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        dilation: Any = 1,
+        return_indices: bool = False,
+        ceil_mode: bool = False,
+    ) -> Any:
+        return pool(input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+
+    return _layer(name, function)
+
+
+def _pad2d(name: str, mode: str) -> Any:
+    return _layer(
+        name,
+        lambda input, padding: F.pad(input, [padding] * 4 if isinstance(padding, int) else padding, mode),
+    )
+
+
+ReLU = _layer("ReLU", F.relu)
+ReLU6 = _layer("ReLU6", F.relu6)
+LeakyReLU = _layer("LeakyReLU", F.leaky_relu)
+ELU = _layer("ELU", F.elu)
+CELU = _layer("CELU", F.celu)
+SELU = _layer("SELU", F.selu)
+GELU = _layer("GELU", F.gelu)
+SiLU = _layer("SiLU", F.silu)
+Mish = _layer("Mish", F.mish)
+GLU = _layer("GLU", F.glu)
+Sigmoid = _layer("Sigmoid", F.sigmoid)
+LogSigmoid = _layer("LogSigmoid", F.logsigmoid)
+Tanh = _layer("Tanh", F.tanh)
+Tanhshrink = _layer("Tanhshrink", F.tanhshrink)
+Hardtanh = _layer("Hardtanh", F.hardtanh)
+Hardsigmoid = _layer("Hardsigmoid", F.hardsigmoid)
+Hardswish = _layer("Hardswish", F.hardswish)
+Hardshrink = _layer("Hardshrink", F.hardshrink)
+Softshrink = _layer("Softshrink", F.softshrink)
+Softplus = _layer("Softplus", F.softplus)
+Softsign = _layer("Softsign", F.softsign)
+Threshold = _layer("Threshold", F.threshold)
+Softmax = _layer("Softmax", F.softmax)
+Softmin = _layer("Softmin", F.softmin)
+LogSoftmax = _layer("LogSoftmax", F.log_softmax)
+
+AvgPool1d = _layer("AvgPool1d", F.avg_pool1d)
+AvgPool2d = _layer("AvgPool2d", F.avg_pool2d)
+AvgPool3d = _layer("AvgPool3d", F.avg_pool3d)
+AdaptiveAvgPool1d = _layer("AdaptiveAvgPool1d", F.adaptive_avg_pool1d)
+AdaptiveAvgPool2d = _layer("AdaptiveAvgPool2d", F.adaptive_avg_pool2d)
+AdaptiveAvgPool3d = _layer("AdaptiveAvgPool3d", F.adaptive_avg_pool3d)
+AdaptiveMaxPool1d = _layer("AdaptiveMaxPool1d", F.adaptive_max_pool1d)
+AdaptiveMaxPool2d = _layer("AdaptiveMaxPool2d", F.adaptive_max_pool2d)
+MaxPool1d = _max_pool("MaxPool1d", F.max_pool1d)
+MaxPool2d = _max_pool("MaxPool2d", F.max_pool2d)
+MaxPool3d = _max_pool("MaxPool3d", F.max_pool3d)
+
+Unfold = _layer("Unfold", F.unfold)
+Fold = _layer("Fold", F.fold)
+Upsample = _layer("Upsample", F.interpolate)
+PixelShuffle = _layer("PixelShuffle", F.pixel_shuffle)
+PixelUnshuffle = _layer("PixelUnshuffle", F.pixel_unshuffle)
+ZeroPad2d = _pad2d("ZeroPad2d", "constant")
+ReflectionPad2d = _pad2d("ReflectionPad2d", "reflect")
+ReplicationPad2d = _pad2d("ReplicationPad2d", "replicate")
+Flatten = _layer("Flatten", lambda input, start_dim=1, end_dim=-1: input.flatten(start_dim, end_dim))
+Unflatten = _layer("Unflatten", lambda input, dim, unflattened_size: input.unflatten(dim, unflattened_size))
+
+Dropout = _layer("Dropout", F.dropout, base=_Dropout)
+Dropout1d = _layer("Dropout1d", F.dropout1d, base=_Dropout)
+Dropout2d = _layer("Dropout2d", F.dropout2d, base=_Dropout)
+
+CosineSimilarity = _layer("CosineSimilarity", F.cosine_similarity, inputs=2)
+PairwiseDistance = _layer("PairwiseDistance", F.pairwise_distance, inputs=2)
+MSELoss = _layer("MSELoss", F.mse_loss, inputs=2)
+L1Loss = _layer("L1Loss", F.l1_loss, inputs=2)
+SmoothL1Loss = _layer("SmoothL1Loss", F.smooth_l1_loss, inputs=2)
+HuberLoss = _layer("HuberLoss", F.huber_loss, inputs=2)
+CrossEntropyLoss = _layer("CrossEntropyLoss", F.cross_entropy, inputs=2)
+NLLLoss = _layer("NLLLoss", F.nll_loss, inputs=2)
+BCELoss = _layer("BCELoss", F.binary_cross_entropy, inputs=2)
+BCEWithLogitsLoss = _layer("BCEWithLogitsLoss", F.binary_cross_entropy_with_logits, inputs=2)
+KLDivLoss = _layer("KLDivLoss", F.kl_div, inputs=2)
+PoissonNLLLoss = _layer("PoissonNLLLoss", F.poisson_nll_loss, inputs=2)
+SoftMarginLoss = _layer("SoftMarginLoss", F.soft_margin_loss, inputs=2)
+HingeEmbeddingLoss = _layer("HingeEmbeddingLoss", F.hinge_embedding_loss, inputs=2)
+MarginRankingLoss = _layer("MarginRankingLoss", F.margin_ranking_loss, inputs=3)
+CosineEmbeddingLoss = _layer("CosineEmbeddingLoss", F.cosine_embedding_loss, inputs=3)
+TripletMarginLoss = _layer("TripletMarginLoss", F.triplet_margin_loss, inputs=3)

@@ -1,0 +1,286 @@
+"""Arithmetic. A rule may return its gradient in the result's shape: the engine sums over what was broadcast."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..autograd.function import Context
+from ..core import scalar
+from ..core.array import Array
+from ..core.dtypes import Kind, Number
+from ..core.elementwise import elementwise
+from ..core.expr import Expr, ScalarOp
+from .calling import composite
+from .conversion import result_type
+from .pointwise import Pointwise, SavesInputs, SavesOutput, binary, stepwise, unary
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = [
+    "add", "addcdiv", "addcmul", "div", "divide", "floor_divide", "fmod", "lerp", "mul", "multiply", "neg",
+    "negative", "positive", "pow", "reciprocal", "remainder", "rsub", "square", "sub", "subtract", "true_divide",
+]  # fmt: skip
+
+
+class Add(Pointwise):
+    """y = a + b, so da = dy and db = dy."""
+
+    kernel = scalar.add
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor]:
+        return dy, dy
+
+
+class Sub(Pointwise):
+    """y = a - b, so da = dy and db = -dy."""
+
+    kernel = scalar.sub
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor | None]:
+        return dy, -dy if ctx.needs_input_grad[1] else None
+
+
+class Neg(Pointwise):
+    """y = -x, so dx = -dy."""
+
+    kernel = scalar.neg
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        return -dy
+
+
+class Mul(Pointwise):
+    """y = a * b, so da = dy * b and db = dy * a."""
+
+    kernel = scalar.mul
+
+    @staticmethod
+    def forward(ctx: Context, a: Any, b: Any) -> Tensor:  # type: ignore[override]
+        needs_a, needs_b = ctx.needs_input_grad
+        ctx.saved_tensors = (
+            a if needs_b else None,
+            b if needs_a else None,
+        )  # Each serves the other's gradient.
+        return elementwise(scalar.mul, a, b)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        a, b = ctx.saved_tensors
+        da = None if b is None else dy * b
+        db = None if a is None else dy * a
+        return da, db
+
+
+class Div(Pointwise):
+    """y = a / b, so da = dy / b and db = -dy * a / b**2."""
+
+    kernel = scalar.div
+
+    @staticmethod
+    def forward(ctx: Context, a: Any, b: Any) -> Tensor:  # type: ignore[override]
+        ctx.save_for_backward(a if ctx.needs_input_grad[1] else None, b)
+        return elementwise(scalar.div, a, b)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        a, b = ctx.saved_tensors
+        da = dy / b if ctx.needs_input_grad[0] else None
+        db = None if a is None else -dy * (a / b / b)  # b**2 could overflow.
+        return da, db
+
+
+class Reciprocal(SavesOutput):
+    """y = 1 / x, so dx = -dy * y**2."""
+
+    kernel = ScalarOp("reciprocal", lambda x: 1 / x, floating=True)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        (y,) = ctx.saved_tensors
+        return -dy * (y * y)
+
+
+#: A general power goes by way of exp and log. The common ones are many times faster written out.
+_POWERS = {
+    2: ScalarOp("pow", lambda x, _: x * x, kinds=scalar.SIGNED),
+    3: ScalarOp("pow", lambda x, _: x * x * x, kinds=scalar.SIGNED),
+    1: ScalarOp("pow", lambda x, _: x, kinds=scalar.SIGNED),
+    0.5: ScalarOp("pow", lambda x, _: scalar.sqrt(x)),
+}
+
+
+class Pow(Pointwise):
+    """y = a ** b, so da = dy * b * a**(b - 1) and db = dy * y * log(a)."""
+
+    kernel = scalar.power
+
+    @staticmethod
+    def forward(ctx: Context, a: Any, b: Any) -> Tensor:  # type: ignore[override]
+        ctx.save_for_backward(a, b)
+        return elementwise(_POWERS.get(b, scalar.power) if type(b) in (int, float) else scalar.power, a, b)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        a, b = ctx.saved_tensors
+        da = db = None
+        if ctx.needs_input_grad[0]:  # a**0 is flat, even where a**-1 is infinite.
+            if isinstance(b, Array.result_class):
+                da = (dy * (b * a ** (b - 1))).masked_fill(b == 0, 0)
+            else:
+                da = dy * (b * a ** (b - 1)) if b else dy.new_zeros(dy.shape)
+        if ctx.needs_input_grad[1]:  # And so is 0**b.
+            a = a.to(dy.dtype) if isinstance(a, Array.result_class) else dy.new_tensor(a)
+            db = dy * (a**b * a.log()).masked_fill((a == 0) & (b.real >= 0), 0)
+        return da, db
+
+
+def _rounds_up(rest: Expr, b: Expr) -> Expr:
+    """Whether cutting a / b towards zero went above it, given what was left over."""
+    return (rest != 0) & ((rest < 0) != (b < 0))
+
+
+def _floor_divide(a: Expr, b: Expr) -> Expr:
+    rest = scalar.fmod(a, b)
+    if not a.dtype.is_floating_point:
+        return scalar.quotient(a - rest, b) - _rounds_up(rest, b)
+    return scalar.where(b == 0, a / b, scalar.rint((a - rest) / b) - _rounds_up(rest, b))
+
+
+def _trunc_divide(a: Expr, b: Expr) -> Expr:
+    return scalar.trunc(a / b) if a.dtype.is_floating_point else scalar.quotient(a - scalar.fmod(a, b), b)
+
+
+def _remainder(a: Expr, b: Expr) -> Expr:
+    rest = scalar.fmod(a, b)
+    return scalar.where(_rounds_up(rest, b), rest + b, rest)
+
+
+FloorDivide = stepwise("floor_divide", _floor_divide, kinds=scalar.NUMBERS)
+TruncDivide = stepwise("trunc_divide", _trunc_divide, kinds=scalar.NUMBERS)
+
+
+class Remainder(SavesInputs):
+    """y = a - b * floor(a / b), so da = dy and db = -dy * floor(a / b)."""
+
+    kernel = ScalarOp("remainder", _remainder, kinds=scalar.NUMBERS)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor]:
+        a, b = ctx.saved_tensors
+        return dy, -dy * FloorDivide.apply(a, b)
+
+
+class Fmod(SavesInputs):
+    """y = a - b * trunc(a / b), so da = dy and db = -dy * trunc(a / b)."""
+
+    kernel = scalar.fmod
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor]:
+        a, b = ctx.saved_tensors
+        return dy, -dy * TruncDivide.apply(a, b)
+
+
+class Lerp(SavesInputs):
+    """y = a + w * (b - a), so da = dy * (1 - w), db = dy * w and dw = dy * (b - a)."""
+
+    kernel = ScalarOp(  # Starting from the nearer end makes both ends exact.
+        "lerp", lambda a, b, w: scalar.where(scalar.absolute(w) < 0.5, a + w * (b - a), b - (b - a) * (1 - w))
+    )
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        a, b, w = ctx.saved_tensors
+        return dy * (1 - w), dy * w, dy * (b - a)
+
+
+mul = multiply = binary(Mul)
+neg = negative = unary(Neg)
+reciprocal, true_divide = unary(Reciprocal), binary(Div)
+
+
+def add(input: Any, other: Any, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+    """input + alpha * other"""
+    if alpha != 1:
+        return addcmul(input, other, alpha, out=out)
+    return Add.apply(input, other) if out is None else Add.into(out, input, other)
+
+
+def sub(input: Any, other: Any, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+    """input - alpha * other"""
+    return Sub.into(out, input, other) if alpha == 1 else addcmul(input, other, -alpha, out=out)
+
+
+def rsub(input: Any, other: Any, *, alpha: Number = 1) -> Tensor:
+    return sub(other, input, alpha=alpha)
+
+
+def positive(input: Tensor) -> Tensor:
+    return input
+
+
+def _dividing(op: type[Pointwise], a: Any, b: Any, out: Tensor | None) -> Tensor:
+    if result_type(a, b).kind <= Kind.INTEGER and ((b == 0).any() if isinstance(b, Array) else b == 0):
+        raise ZeroDivisionError(
+            f"{op.name}: an integer cannot be divided by zero. Use floats to get inf or nan."
+        )
+    return op.into(out, a, b)
+
+
+def div(input: Any, other: Any, *, rounding_mode: str | None = None, out: Tensor | None = None) -> Tensor:
+    if rounding_mode is None:
+        return Div.into(out, input, other)
+    if rounding_mode not in ("floor", "trunc"):
+        raise ValueError(f'div: rounding_mode must be None, "floor" or "trunc", not {rounding_mode!r}.')
+    return _dividing(FloorDivide if rounding_mode == "floor" else TruncDivide, input, other, out)
+
+
+def floor_divide(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    return _dividing(FloorDivide, input, other, out)
+
+
+def remainder(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Has the sign of `other`, like Python's %."""
+    return _dividing(Remainder, input, other, out)
+
+
+def fmod(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Has the sign of `input`, like C's %."""
+    return _dividing(Fmod, input, other, out)
+
+
+def pow(input: Any, exponent: Any, *, out: Tensor | None = None) -> Tensor:
+    if type(exponent) is int and exponent < 0 and not result_type(input).is_differentiable:
+        raise RuntimeError(f"pow: integers cannot be raised to the power {exponent}. Convert with .float().")
+    return Pow.into(out, input, exponent)
+
+
+def lerp(input: Tensor, end: Tensor, weight: Any, *, out: Tensor | None = None) -> Tensor:
+    return Lerp.into(out, input, end, weight)
+
+
+@composite
+def square(input: Tensor) -> Tensor:
+    return input**2
+
+
+@composite
+def addcmul(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1, out: Tensor | None = None) -> Tensor:
+    """input + value * tensor1 * tensor2"""
+    scaled = tensor1 if type(value) is int and value == 1 else value * tensor1
+    return Add.into(out, input, scaled * tensor2)
+
+
+@composite
+def addcdiv(
+    input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1, out: Tensor | None = None
+) -> Tensor:
+    """input + value * tensor1 / tensor2"""
+    return Add.into(out, input, value * tensor1 / tensor2)
+
+
+subtract, divide = sub, div

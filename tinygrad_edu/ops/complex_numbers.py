@@ -1,0 +1,130 @@
+"""Between real and complex numbers. The gradient of a complex z is d/d(real z) + i * d/d(imag z)."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from ..autograd.function import Context
+from ..core import scalar
+from .calling import composite
+from .conversion import floating
+from .joining import stack
+from .pointwise import Pointwise
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = [
+    "angle",
+    "complex",
+    "conj",
+    "conj_physical",
+    "imag",
+    "polar",
+    "real",
+    "view_as_complex",
+    "view_as_real",
+]
+
+
+class Complex(Pointwise):
+    """y = a + i * b, so da = real(dy) and db = imag(dy)."""
+
+    kernel, holomorphic = scalar.make_complex, False
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor]:
+        return real(dy), imag(dy)
+
+
+class Real(Pointwise):
+    """y = real(z), so dz = dy."""
+
+    kernel = scalar.real
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        return dy
+
+
+class Imag(Pointwise):
+    """y = imag(z), so dz = i * dy."""
+
+    kernel = scalar.imag
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        return dy * 1j
+
+
+class Conj(Pointwise):
+    """y = conj(z), so dz = conj(dy)."""
+
+    kernel, holomorphic = scalar.conj, False
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        return conj(dy)
+
+
+def _read_only(copy: Tensor) -> Tensor:
+    """In PyTorch these results are views. A write to our copy would be lost, so it is refused."""
+    copy._storage.writable = False
+    return copy
+
+
+def _check_complex(op: str, x: Tensor) -> None:
+    if not x.dtype.is_complex:
+        raise RuntimeError(f"{op} needs a complex tensor, not {x.dtype}.")
+
+
+@composite
+def complex(real: Tensor, imag: Tensor) -> Tensor:
+    return Complex.apply(real, imag)
+
+
+def real(input: Tensor) -> Tensor:
+    return _read_only(Real.apply(input)) if input.dtype.is_complex else input
+
+
+def imag(input: Tensor) -> Tensor:
+    _check_complex("imag", input)
+    return _read_only(Imag.apply(input))
+
+
+def conj(input: Tensor) -> Tensor:
+    return _read_only(Conj.apply(input)) if input.dtype.is_complex else input
+
+
+def conj_physical(input: Tensor) -> Tensor:
+    return Conj.apply(input) if input.dtype.is_complex else input
+
+
+@composite
+def polar(abs: Tensor, angle: Tensor) -> Tensor:
+    return complex(abs * angle.cos(), abs * angle.sin())
+
+
+@composite
+def angle(input: Tensor) -> Tensor:
+    if input.dtype.is_complex:
+        return imag(input).atan2(real(input))
+    x = floating(input)
+    return (x.sign() * 0).masked_fill(x < 0, math.pi).masked_fill(x.isnan(), math.nan)
+
+
+@composite
+def view_as_real(input: Tensor) -> Tensor:
+    """The real and the imaginary part along a new last dimension."""
+    _check_complex("view_as_real", input)
+    return _read_only(stack([real(input), imag(input)], -1))
+
+
+@composite
+def view_as_complex(input: Tensor) -> Tensor:
+    if input.shape[-1:] != (2,):
+        raise RuntimeError(
+            f"view_as_complex needs a last dimension of size 2, not shape {tuple(input.shape)}."
+        )
+    return _read_only(complex(*input.unbind(-1)))

@@ -1,0 +1,140 @@
+"""The same values in other memory, in another dtype or on another device."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..autograd.function import Context, Op
+from ..autograd.inplace import write
+from ..core import dtypes, primitives, scalar
+from ..core.array import Array, restrided
+from ..core.device import Device
+from ..core.dtypes import DType
+from ..core.elementwise import as_operand, elementwise
+from ..core.layout import is_contiguous
+from .calling import composite
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = ["clone", "detach", "result_type"]
+
+ROW_MAJOR, PRESERVE = "contiguous_format", "preserve_format"
+
+
+def check_memory_format(memory_format: str) -> None:
+    if memory_format not in (ROW_MAJOR, PRESERVE):
+        raise NotImplementedError(
+            f"memory_format must be te.{ROW_MAJOR} or te.{PRESERVE}, not {memory_format!r}."
+        )
+
+
+class Copy(Op):
+    """y is a copy of x, so dx = dy."""
+
+    holomorphic = False
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, dtype: DType, device: Device, row_major: bool) -> Tensor:
+        ctx.device = x.device
+        if device is not x.device:
+            x = primitives.from_host(primitives.to_host(x), device)
+            return x if dtype is x.dtype else primitives.pack(x, dtype)
+        return primitives.pack(x, dtype) if row_major or dtype is not x.dtype else elementwise(scalar.copy, x)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        return dy.to(ctx.device)
+
+
+@composite
+def clone(input: Tensor, *, memory_format: str = PRESERVE) -> Tensor:
+    check_memory_format(memory_format)
+    return Copy.apply(input, input.dtype, input.device, memory_format == ROW_MAJOR)
+
+
+@composite
+def contiguous(input: Tensor, memory_format: str = ROW_MAJOR) -> Tensor:
+    """The tensor itself if it is row-major with no gaps, and otherwise such a copy."""
+    check_memory_format(memory_format)
+    return input if is_contiguous(input._layout) else clone(input, memory_format=ROW_MAJOR)
+
+
+@composite
+def to(
+    input: Tensor,
+    *targets: Any,
+    device: str | Device | None = None,
+    dtype: DType | None = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+    memory_format: str = PRESERVE,
+) -> Tensor:
+    """`to(dtype)`, `to(device)`, `to(device, dtype)` or `to(other_tensor)`.
+
+    `non_blocking` allows a copy to finish later and does not demand it; ours have always finished.
+    """
+    check_memory_format(memory_format)
+    flags = [target for target in targets if isinstance(target, bool)]  # non_blocking and copy, by position.
+    for target in targets[: len(targets) - len(flags)]:
+        if isinstance(target, Array):
+            device, dtype = target.device, target.dtype
+        elif isinstance(target, (str, Device)):
+            device = target
+        elif target is not None:
+            dtype = target
+    dtype, device = input.dtype if dtype is None else dtypes.checked(dtype), Device(device or input.device)
+    if dtype is input.dtype and device is input.device and not (copy or any(flags[1:])):
+        return contiguous(input) if memory_format == ROW_MAJOR else input
+    return Copy.apply(input, dtype, device, memory_format == ROW_MAJOR)
+
+
+def floating(x: Tensor) -> Tensor:
+    """Integers as float32; anything else as it is."""
+    return x if x.dtype.is_differentiable else x.to(dtypes.float32)
+
+
+def check_floating(op: str, x: Tensor) -> None:
+    if not x.dtype.is_differentiable:
+        raise RuntimeError(f"{op} needs a floating-point tensor, not {x.dtype}. Convert it with .float().")
+
+
+def check_same_dtype(op: str, a: Tensor, b: Tensor) -> None:
+    if a.dtype is not b.dtype:
+        raise RuntimeError(
+            f"{op}: one tensor is {a.dtype} and another {b.dtype}. Convert one, for example with .to({b.dtype}). "
+            "NumPy's arrays are float64 by default, and layers float32."
+        )
+
+
+def result_type(*values: Any) -> DType:
+    """The dtype of an elementwise op on these tensors and numbers."""
+    tensors = [x for x in values if isinstance(x, Array.result_class)]
+    return dtypes.common_dtype(
+        [x.dtype for x in tensors if x.ndim],
+        [x.dtype for x in tensors if not x.ndim],
+        [type(as_operand("result_type", x)) for x in values if not isinstance(x, Array)],
+    )
+
+
+def detach(input: Tensor) -> Tensor:
+    """The same memory, cut off from the graph."""
+    return restrided(input, input._layout)
+
+
+@composite
+def copy_(input: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
+    """Overwrites the tensor with `src`, which is broadcast, converted and fetched from its device as needed."""
+    return write("copy_", input, src.to(input.device) if isinstance(src, Array.result_class) else src)
+
+
+@composite
+def fill_(input: Tensor, value: Any) -> Tensor:
+    if getattr(value, "ndim", 0):
+        raise RuntimeError(f"fill_ takes one number, not shape {tuple(value.shape)}. Use copy_ for that.")
+    return write("fill_", input, value)
+
+
+@composite
+def zero_(input: Tensor) -> Tensor:
+    return write("zero_", input, 0)

@@ -1,0 +1,210 @@
+"""New tensors, from data or from a rule."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..core import dtypes, exchange, primitives
+from ..core.array import Array
+from ..core.device import CPU, Device
+from ..core.dtypes import DType, Number
+from ..core.layout import as_ints
+from .calling import deliver, refuse, renamed
+from .conversion import ROW_MAJOR, check_memory_format
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = [
+    "arange", "as_tensor", "empty", "empty_like", "eye", "full", "full_like", "linspace", "logspace", "ones",
+    "ones_like", "scalar_tensor", "tensor", "zeros", "zeros_like",
+]  # fmt: skip
+
+strided = "strided"  # The layout of every tensor that is not sparse.
+
+
+def create(
+    op: str,
+    make: Callable[[DType, Device], Tensor],
+    default: DType,
+    /,
+    *,
+    dtype: DType | None = None,
+    device: str | Device | None = None,
+    requires_grad: bool = False,
+    out: Tensor | None = None,
+    layout: str | None = None,
+    pin_memory: bool = False,
+) -> Tensor:
+    """Handles the options that all functions which make a tensor share."""
+    refuse(op, layout=layout not in (None, strided), pin_memory=pin_memory)
+    if out is not None:
+        return deliver(op, make(dtypes.checked(dtype or out.dtype), Device(device or out.device)), out)
+    result = make(
+        default if dtype is None else dtypes.checked(dtype), CPU if device is None else Device(device)
+    )
+    return result.requires_grad_() if requires_grad else result
+
+
+def options_like(x: Tensor, options: dict[str, Any]) -> dict[str, Any]:
+    """Takes the dtype and the device from `x`, unless `options` gives them."""
+    if not isinstance(x, Array):
+        raise TypeError(f"Expected a tensor to take the shape from, not {type(x).__name__}.")
+    check_memory_format(options.pop("memory_format", ROW_MAJOR))
+    return {**options, "dtype": options.get("dtype") or x.dtype, "device": options.get("device") or x.device}
+
+
+def _from_host(op: str, values: Any, default: DType, **options: Any) -> Tensor:
+    def make(dtype: DType, device: Device) -> Tensor:
+        with np.errstate(all="ignore"):
+            return primitives.from_host(np.asarray(values).astype(dtype.numpy, copy=False), device)
+
+    return create(op, make, default, **options)
+
+
+def _kinds(data: Any) -> Iterator[Any]:
+    """The Python types and NumPy dtypes in nested lists."""
+    if not isinstance(data, (list, tuple, range)):
+        yield type(data) if type(data) in dtypes.EXACT else np.asarray(data).dtype
+    elif (types := set(map(type, data))) <= dtypes.EXACT.keys():
+        yield from types
+    else:
+        for item in data:
+            yield from _kinds(item)
+
+
+def _on_host(data: Any) -> Any:
+    if isinstance(data, (list, tuple)) and not set(map(type, data)) <= dtypes.EXACT.keys():
+        return [_on_host(item) for item in data]
+    return primitives.to_host(data) if isinstance(data, Array) else data
+
+
+def tensor(data: Any, **options: Any) -> Tensor:
+    """A copy of a number, nested lists or an array. Python's floats become float32.
+
+    Like every function that makes a tensor, it takes `dtype`, `device` and `requires_grad`.
+    """
+    source = data if isinstance(data, Array.result_class) else None
+    if source is None and not isinstance(data, np.ndarray):
+        source = exchange.shared(data)
+    if source is not None:
+        copy = source.detach()
+        options = options_like(source, options)
+        return create(
+            "tensor", lambda dtype, device: copy.to(device, dtype, copy=True), copy.dtype, **options
+        )
+    data = _on_host(data)
+    try:
+        values = np.asarray(data)
+    except ValueError:
+        raise ValueError("tensor: the nested lists are of unequal length. Pad them to one length.") from None
+    if values.dtype.kind not in "biufc":
+        raise TypeError(
+            f"tensor takes numbers, nested lists of numbers or an array of them, not {data!r:.60}."
+        )
+    default = dtypes.bool_ if values.size or isinstance(data, np.ndarray) else dtypes.float32
+    for kind in set(_kinds(data)) if options.get("dtype") is None else ():
+        found = dtypes.DEFAULT[dtypes.EXACT[kind].kind] if isinstance(kind, type) else dtypes.from_numpy(kind)
+        default = dtypes.promote_types(default, found)
+    return _from_host("tensor", values, default, **options)
+
+
+def as_tensor(data: Any, dtype: DType | None = None, device: str | Device | None = None) -> Tensor:
+    """Like `tensor`, but shares the memory of a tensor or of a NumPy, CuPy or PyTorch array where it can."""
+    if isinstance(data, np.ndarray) and dtype is not None and data.dtype != dtypes.checked(dtype).numpy:
+        return tensor(data, dtype=dtype, device=device)
+    source = data if isinstance(data, Array.result_class) else exchange.shared(data)
+    return (
+        tensor(data, dtype=dtype, device=device) if source is None else source.to(device=device, dtype=dtype)
+    )
+
+
+def full(size: Sequence[int], fill_value: Any, **options: Any) -> Tensor:
+    value = fill_value.item() if hasattr(fill_value, "item") else fill_value
+    if type(value) not in dtypes.EXACT:
+        raise TypeError(f"full fills a tensor with a number, not with {type(value).__name__}.")
+    default = dtypes.DEFAULT[dtypes.EXACT[type(value)].kind]
+    return create("full", lambda *where: primitives.full(as_ints([size]), value, *where), default, **options)
+
+
+def zeros(*size: Any, **options: Any) -> Tensor:
+    return full(as_ints(size or [options.pop("size")]), 0.0, **options)
+
+
+def ones(*size: Any, **options: Any) -> Tensor:
+    return full(as_ints(size or [options.pop("size")]), 1.0, **options)
+
+
+def empty(*size: Any, **options: Any) -> Tensor:
+    """The same as `zeros`, so that a forgotten initialisation behaves alike on every run."""
+    return zeros(*size, **options)
+
+
+def scalar_tensor(s: Number, **options: Any) -> Tensor:
+    return full((), s, **{"dtype": dtypes.float32, **options})
+
+
+def like(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Makes `zeros_like` from `zeros`."""
+
+    def function(input: Tensor, *args: Any, **options: Any) -> Tensor:
+        options = options_like(input, options)
+        return make(input.shape, *args, **options)
+
+    return renamed(
+        function, f"{make.__name__}_like", f"`{make.__name__}` with the shape, dtype and device of `input`."
+    )
+
+
+def new(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Makes the method `new_zeros` from `zeros`."""
+
+    def method(self: Tensor, *args: Any, **options: Any) -> Tensor:
+        return make(*args, **options_like(self, options))
+
+    return renamed(method, f"new_{make.__name__}", f"`{make.__name__}` with this tensor's dtype and device.")
+
+
+zeros_like, ones_like, empty_like, full_like = like(zeros), like(ones), like(empty), like(full)
+
+
+def _numbers(*values: Any) -> list[Any]:
+    return [value.item() if hasattr(value, "item") else value for value in values]
+
+
+def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
+    start, end, step = _numbers(*((0, start, step) if end is None else (start, end, step)))
+    if not step or not math.isfinite(end - start) or (end - start) * step < 0:
+        raise RuntimeError(f"arange cannot get from {start} to {end} in steps of {step}.")
+    whole = all(isinstance(number, int) for number in (start, end, step))
+    count = len(range(start, end, step)) if whole else math.ceil((end - start) / step)
+    return _from_host(
+        "arange", start + step * np.arange(count), dtypes.int64 if whole else dtypes.float32, **options
+    )
+
+
+def _spaced(op: str, values: Any, **options: Any) -> Tensor:
+    return _from_host(op, values, dtypes.complex64 if np.iscomplexobj(values) else dtypes.float32, **options)
+
+
+def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
+    return _spaced("linspace", np.linspace(*_numbers(start, end, steps)), **options)
+
+
+def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Any) -> Tensor:
+    with np.errstate(all="ignore"):
+        return _spaced("logspace", base ** np.linspace(*_numbers(start, end, steps)), **options)
+
+
+def eye(n: int, m: int | None = None, **options: Any) -> Tensor:
+    return _from_host("eye", np.eye(n, m, dtype=bool), dtypes.float32, **options)
+
+
+def positions(x: Tensor, dim: int) -> Tensor:
+    """0, 1, 2, ... along one dimension of `x`, shaped to broadcast against it."""
+    shape = [size if other == dim % x.ndim else 1 for other, size in enumerate(x._layout.shape)]
+    return primitives.from_host(np.arange(math.prod(shape)).reshape(shape), x.device)

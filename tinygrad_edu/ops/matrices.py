@@ -1,0 +1,78 @@
+"""Triangles and diagonals."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..core.layout import axes
+from .calling import composite
+from .creation import positions
+from .joining import cat
+from .views import atleast_2d, diagonal_of, put_back
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = ["block_diag", "diag", "diag_embed", "diagflat", "trace", "tril", "triu"]
+
+
+def check_matrices(op: str, x: Tensor, *, square: bool = False) -> None:
+    if x.ndim < 2 or (square and x.shape[-1] != x.shape[-2]):
+        kind = "a square matrix" if square else "a matrix"
+        raise RuntimeError(f"{op} needs {kind} or a batch of them, not shape {tuple(x.shape)}.")
+
+
+@composite
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Zeroes what lies above a diagonal."""
+    check_matrices("tril", input)
+    return input.masked_fill(positions(input, -1) - positions(input, -2) > diagonal, 0)
+
+
+@composite
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Zeroes what lies below a diagonal."""
+    check_matrices("triu", input)
+    return input.masked_fill(positions(input, -1) - positions(input, -2) < diagonal, 0)
+
+
+@composite
+def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """Matrices that have the last dimension of `input` on a diagonal."""
+    shape = list(input.shape[:-1])
+    for dim in sorted(axes((dim1, dim2), input.ndim + 1)):
+        shape.insert(dim, input.shape[-1] + abs(offset))
+    return put_back(input, diagonal_of(offset, dim1, dim2), shape)
+
+
+@composite
+def diag(input: Tensor, diagonal: int = 0) -> Tensor:
+    """A vector becomes a diagonal matrix, and a matrix its diagonal."""
+    if input.ndim not in (1, 2):
+        raise RuntimeError(
+            f"diag takes a vector or a matrix, not shape {tuple(input.shape)}. See diag_embed and diagonal."
+        )
+    return diag_embed(input, diagonal) if input.ndim == 1 else input.diagonal(diagonal).clone()
+
+
+@composite
+def diagflat(input: Tensor, offset: int = 0) -> Tensor:
+    return diag_embed(input.flatten(), offset)
+
+
+@composite
+def trace(input: Tensor) -> Tensor:
+    if input.ndim != 2:
+        raise RuntimeError(f"trace takes a matrix, not shape {tuple(input.shape)}.")
+    return input.diagonal().sum()
+
+
+@composite
+def block_diag(*tensors: Tensor) -> Tensor:
+    blocks = atleast_2d(tensors)
+    rows, before, width = [], 0, sum(block.shape[1] for block in blocks)
+    for block in blocks:
+        height, after = len(block), width - before - block.shape[1]
+        rows.append(cat([block.new_zeros(height, before), block, block.new_zeros(height, after)], 1))
+        before += block.shape[1]
+    return cat(rows)

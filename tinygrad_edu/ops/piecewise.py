@@ -1,0 +1,225 @@
+"""Functions with corners or jumps. At a corner the gradient is a convention, and ours is PyTorch's."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from ..autograd.function import Context
+from ..core import dtypes, scalar
+from ..core.array import Array
+from ..core.elementwise import elementwise
+from ..core.expr import Expr, ScalarOp
+from ..core.scalar import NUMBERS, REAL
+from .calling import composite
+from .conversion import floating
+from .pointwise import Pointwise, SavesInputs, SavesOutput, binary, stepwise, unary
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = [
+    "abs", "absolute", "ceil", "clamp", "clamp_max", "clamp_min", "clip", "copysign", "floor", "fmax", "fmin",
+    "frac", "heaviside", "masked_fill", "maximum", "minimum", "nan_to_num", "relu", "round", "sgn", "sign",
+    "trunc", "where",
+]  # fmt: skip
+
+
+class Where(Pointwise):
+    """y is a where the condition holds and b elsewhere, so dy goes to whichever was chosen."""
+
+    kernel = scalar.where
+
+    @staticmethod
+    def forward(ctx: Context, condition: Tensor, a: Any, b: Any) -> Tensor:  # type: ignore[override]
+        ctx.save_for_backward(condition)
+        return elementwise(scalar.where, condition, a, b)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[None, Tensor | None, Tensor | None]:
+        (condition,) = ctx.saved_tensors
+        da = where(condition, dy, 0) if ctx.needs_input_grad[1] else None
+        db = where(condition, 0, dy) if ctx.needs_input_grad[2] else None
+        return None, da, db
+
+
+class Relu(SavesOutput):
+    """y = max(x, 0), so dx = dy where y > 0, and 0 elsewhere."""
+
+    kernel = ScalarOp("relu", lambda x: scalar.maximum(x, 0), kinds=NUMBERS)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        (y,) = ctx.saved_tensors
+        return where(y <= 0, 0, dy)
+
+
+class Abs(SavesInputs):
+    """y = |x|, so dx = dy * sign(x)."""
+
+    kernel = scalar.absolute
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        (x,) = ctx.saved_tensors
+        return dy * sgn(x)
+
+
+class Maximum(SavesInputs):
+    """y is the larger of a and b, so dy goes to that one; a tie shares it."""
+
+    kernel = scalar.maximum
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor]:
+        a, b = ctx.saved_tensors
+        share = where(a == b, dy / 2, dy)
+        return where(a < b, 0, share), where(a > b, 0, share)
+
+
+class Minimum(SavesInputs):
+    """y is the smaller of a and b, so dy goes to that one; a tie shares it."""
+
+    kernel = scalar.minimum
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor]:
+        a, b = ctx.saved_tensors
+        share = where(a == b, dy / 2, dy)
+        return where(a > b, 0, share), where(a < b, 0, share)
+
+
+class ClampMin(SavesInputs):
+    """y = max(x, low), so dx = dy where x >= low, and dlow = dy elsewhere."""
+
+    kernel = ScalarOp("clamp", scalar.maximum, kinds=REAL)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor | None]:
+        x, low = ctx.saved_tensors
+        return where(x >= low, dy, 0), where(x < low, dy, 0) if ctx.needs_input_grad[1] else None
+
+
+class ClampMax(SavesInputs):
+    """y = min(x, high), so dx = dy where x <= high, and dhigh = dy elsewhere."""
+
+    kernel = ScalarOp("clamp", scalar.minimum, kinds=REAL)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor | None]:
+        x, high = ctx.saved_tensors
+        return where(x <= high, dy, 0), where(x > high, dy, 0) if ctx.needs_input_grad[1] else None
+
+
+def _sign(x: Expr) -> Expr:
+    return x if x.dtype is dtypes.bool_ else (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
+
+
+relu, maximum, minimum = unary(Relu), binary(Maximum), binary(Minimum)
+abs = absolute = unary(Abs)
+sign = unary(stepwise("sign", _sign, kinds=REAL))
+floor = unary(stepwise("floor", scalar.floor, kinds=NUMBERS))
+ceil = unary(stepwise("ceil", scalar.ceil, kinds=NUMBERS))
+trunc = unary(stepwise("trunc", scalar.trunc, kinds=NUMBERS))
+heaviside = binary(
+    stepwise("heaviside", lambda x, at_0: scalar.where(x == 0, at_0, (x > 0).to(x.dtype)), kinds=REAL)
+)
+_round = unary(stepwise("round", scalar.rint, kinds=NUMBERS))
+_unit = unary(stepwise("copysign", lambda x: scalar.copysign(1, x), floating=True))
+
+
+def check_mask(op: str, mask: Any) -> None:
+    if not isinstance(mask, Array) or mask.dtype is not dtypes.bool_:
+        found = getattr(mask, "dtype", type(mask).__name__)
+        raise RuntimeError(f"{op} needs a tensor of bools, not {found}. Compare first, as in `mask != 0`.")
+
+
+def where(condition: Tensor, input: Any = None, other: Any = None, *, out: Tensor | None = None) -> Any:
+    """`input` where `condition` holds and `other` elsewhere. With the condition alone, the indices where it holds."""
+    if input is None and other is None:
+        return condition.nonzero(as_tuple=True)
+    check_mask("where", condition)
+    return Where.into(out, condition, input, other)
+
+
+@composite
+def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
+    check_mask("masked_fill", mask)
+    if isinstance(value, Array.result_class):
+        value = value.to(input.dtype)
+    elif not input.dtype.is_differentiable:
+        if not math.isfinite(value):
+            raise RuntimeError(
+                f"masked_fill: {input.dtype} cannot hold {value}. Convert the tensor with .float()."
+            )
+        value = bool(value) if input.dtype is dtypes.bool_ else int(value)
+    return Where.apply(mask, value, input)
+
+
+@composite
+def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
+    if min is None and max is None:
+        raise RuntimeError("clamp needs min, max or both.")
+    y = input if min is None else ClampMin.apply(input, min)
+    return y if max is None else ClampMax.apply(y, max)
+
+
+clip = clamp
+
+
+def clamp_min(input: Tensor, min: Any, *, out: Tensor | None = None) -> Tensor:
+    return ClampMin.into(out, input, min)
+
+
+def clamp_max(input: Tensor, max: Any, *, out: Tensor | None = None) -> Tensor:
+    return ClampMax.into(out, input, max)
+
+
+@composite
+def fmax(input: Tensor, other: Tensor) -> Tensor:
+    """Like `maximum`, but a number beats NaN."""
+    return where((input >= other) | other.isnan(), input, other)
+
+
+@composite
+def fmin(input: Tensor, other: Tensor) -> Tensor:
+    """Like `minimum`, but a number beats NaN."""
+    return where((input <= other) | other.isnan(), input, other)
+
+
+@composite
+def sgn(input: Tensor) -> Tensor:
+    """`sign`, and for a complex number the point of the unit circle in its direction."""
+    if not input.dtype.is_complex:
+        return sign(input)
+    return (input / abs(input).masked_fill(input == 0, 1)).masked_fill(input == 0, 0)
+
+
+@composite
+def round(input: Tensor, *, decimals: int = 0) -> Tensor:
+    """Halves go to the even neighbour."""
+    if decimals < 0:
+        return _round(input / 10.0**-decimals) * 10.0**-decimals
+    return _round(input * 10.0**decimals) / 10.0**decimals if decimals else _round(input)
+
+
+@composite
+def frac(input: Tensor) -> Tensor:
+    return input - trunc(input)
+
+
+@composite
+def copysign(input: Tensor, other: Any) -> Tensor:
+    return abs(floating(input)) * (_unit(other) if isinstance(other, Array) else math.copysign(1, other))
+
+
+@composite
+def nan_to_num(
+    input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    if not input.dtype.is_differentiable:
+        return input.clone()
+    largest = dtypes.finfo(input.dtype).max
+    y = where(input.isnan(), nan or 0.0, input)
+    y = where(input.isposinf(), largest if posinf is None else posinf, y)
+    return where(input.isneginf(), -largest if neginf is None else neginf, y)

@@ -1,0 +1,80 @@
+"""Base classes for ops that are one elementwise kernel, so that each such op is little more than its gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from ..autograd.function import Context, Op
+from ..core.elementwise import elementwise
+from ..core.expr import ScalarOp
+from ..core.layout import broadcast
+from .calling import prepare_out, renamed
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+class Pointwise(Op):
+    """Saves nothing for backward."""
+
+    kernel: ClassVar[ScalarOp]
+
+    @classmethod
+    def forward(cls, ctx: Context, *operands: Any) -> Tensor:
+        return elementwise(cls.kernel, *operands)
+
+    @classmethod
+    def into(cls, out: Tensor | None, *operands: Any) -> Tensor:
+        """`apply`, or with `out` the kernel alone, which then writes straight there."""
+        if out is None:
+            return cls.apply(*operands)
+        prepare_out(
+            cls.name, out, lambda: broadcast(cls.name, [getattr(x, "shape", ()) for x in operands]), *operands
+        )
+        return elementwise(cls.kernel, *operands, out=out)
+
+
+class SavesInputs(Pointwise):
+    @classmethod
+    def forward(cls, ctx: Context, *operands: Any) -> Tensor:
+        ctx.save_for_backward(*operands)
+        return elementwise(cls.kernel, *operands)
+
+
+class SavesOutput(Pointwise):
+    """The output suffices for the gradient, so the input can be freed."""
+
+    @classmethod
+    def forward(cls, ctx: Context, *operands: Any) -> Tensor:
+        y = elementwise(cls.kernel, *operands)
+        ctx.save_for_backward(y)
+        return y
+
+
+class Stepwise(Pointwise):
+    """y is flat between its jumps, so dx = 0."""
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> list[Tensor]:
+        return [dy.new_zeros(dy.shape)] * len(ctx.needs_input_grad)
+
+
+def stepwise(name: str, function: Callable[..., Any], **rules: Any) -> type[Pointwise]:
+    """An op with no useful derivative: one that rounds, compares, or works on bits."""
+    kernel = ScalarOp(name, function, **rules)
+    return type(name, (Stepwise,), {"name": name, "kernel": kernel, "__doc__": Stepwise.__doc__})
+
+
+def unary(op: type[Pointwise]) -> Callable[..., Tensor]:
+    def function(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+        return op.apply(input) if out is None else op.into(out, input)
+
+    return renamed(function, op.name, op.__doc__)
+
+
+def binary(op: type[Pointwise]) -> Callable[..., Tensor]:
+    def function(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+        return op.apply(input, other) if out is None else op.into(out, input, other)
+
+    return renamed(function, op.name, op.__doc__)

@@ -1,0 +1,258 @@
+"""Random numbers. A generator is a seed and a count of the bits drawn, so every backend draws the same numbers."""
+
+from __future__ import annotations
+
+import math
+import os
+import struct
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..autograd.inplace import write
+from ..core import dtypes, primitives, scalar
+from ..core.array import Array
+from ..core.device import Device
+from ..core.dtypes import DType
+from ..core.elementwise import elementwise
+from ..core.expr import Expr, ScalarOp
+from ..core.layout import Shape, as_ints, broadcast, checked_shape
+from .calling import composite
+from .creation import create, like, options_like
+from .sorting import searchsorted
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = [
+    "Generator", "bernoulli", "default_generator", "get_rng_state", "initial_seed", "manual_seed", "multinomial",
+    "normal", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "seed",
+    "set_rng_state",
+]  # fmt: skip
+
+_drawing = threading.Lock()
+
+
+class Generator:
+    """A stream of random numbers. One serves every device."""
+
+    def __init__(self, device: str | Device = "cpu") -> None:
+        self.device = Device(device)
+        self._seed = self._offset = 0
+
+    def manual_seed(self, seed: int) -> Generator:
+        self._seed, self._offset = int(seed) % 2**64, 0
+        return self
+
+    def seed(self) -> int:
+        """Starts from a seed that the operating system picks, and returns it."""
+        return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()
+
+    def initial_seed(self) -> int:
+        return self._seed
+
+    def get_state(self) -> Tensor:
+        return primitives.from_host(
+            np.frombuffer(struct.pack("<QQ", self._seed, self._offset), np.uint8), Device("cpu")
+        )
+
+    def set_state(self, new_state: Tensor) -> Generator:
+        if not isinstance(new_state, Array) or (new_state.dtype, new_state.shape) != (dtypes.uint8, (16,)):
+            raise RuntimeError(
+                "A random state is the 16 bytes that get_state() or te.get_rng_state() returned."
+            )
+        self._seed, self._offset = struct.unpack("<QQ", primitives.to_host(new_state).tobytes())
+        return self
+
+
+default_generator = Generator()
+default_generator.seed()
+manual_seed, seed, initial_seed = (
+    default_generator.manual_seed,
+    default_generator.seed,
+    default_generator.initial_seed,
+)
+get_rng_state, set_rng_state = default_generator.get_state, default_generator.set_state
+
+
+def _words(count: int, shape: Shape, device: Device, generator: Generator | None) -> tuple[Tensor, ...]:
+    """`count` tensors of random int32."""
+    generator = generator or default_generator
+    needed = count * math.prod(checked_shape(shape))
+    blocks = -(-needed // 4)
+    with _drawing:
+        offset, generator._offset = generator._offset, generator._offset + blocks
+    bits = primitives.random_bits(blocks, generator._seed, offset, device).view(-1 if blocks else 0)
+    return tuple(part.view(shape) for part in bits[:needed].view(count, needed // count).unbind())
+
+
+def _join(high: Expr, low: Expr) -> Expr:
+    return ((high.to(dtypes.int64) & 0x7FFFFFFF) << 32) | (low.to(dtypes.int64) & 0xFFFFFFFF)
+
+
+# As many random bits as the dtype has digits, scaled into [0, 1).
+_UNIT32 = ScalarOp("uniform", lambda word: (word & 0xFFFFFF).to(dtypes.float32) * 2.0**-24)
+_UNIT64 = ScalarOp("uniform", lambda high, low: (_join(high, low) >> 10).to(dtypes.float64) * 2.0**-53)
+_BITS63 = ScalarOp("bits", _join)
+_BOX_MULLER = ScalarOp(
+    "normal", lambda u, v: scalar.sqrt(-2 * scalar.log(1 - u)) * scalar.cos(2 * math.pi * v)
+)
+
+
+def _uniform(shape: Shape, dtype: DType, device: Device, generator: Generator | None) -> Tensor:
+    if dtype.is_complex:
+        return elementwise(
+            scalar.make_complex, *(_uniform(shape, dtype.to_real(), device, generator) for _ in "ri")
+        )
+    if not dtype.is_floating_point:
+        raise RuntimeError(
+            f"Uniform and normal random numbers are floats, not {dtype}. For integers use randint."
+        )
+    wide = dtype is dtypes.float64
+    return elementwise(_UNIT64 if wide else _UNIT32, *_words(1 + wide, shape, device, generator))
+
+
+def _normal(shape: Shape, dtype: DType, device: Device, generator: Generator | None) -> Tensor:
+    if dtype.is_complex:
+        parts = (_normal(shape, dtype.to_real(), device, generator) * math.sqrt(0.5) for _ in "ri")
+        return elementwise(scalar.make_complex, *parts)
+    return elementwise(_BOX_MULLER, *(_uniform(shape, dtype, device, generator) for _ in "uv"))
+
+
+def rand(*size: Any, generator: Generator | None = None, **options: Any) -> Tensor:
+    """Uniform on [0, 1)."""
+    shape = as_ints(size or [options.pop("size")])
+    return create(
+        "rand", lambda dtype, device: _uniform(shape, dtype, device, generator), dtypes.float32, **options
+    )
+
+
+def randn(*size: Any, generator: Generator | None = None, **options: Any) -> Tensor:
+    """Normal, with mean 0 and variance 1."""
+    shape = as_ints(size or [options.pop("size")])
+    return create(
+        "randn", lambda dtype, device: _normal(shape, dtype, device, generator), dtypes.float32, **options
+    )
+
+
+def randint(
+    low: Any = 0, high: Any = None, size: Any = None, *, generator: Generator | None = None, **options: Any
+) -> Tensor:
+    """`randint(high, size)` or `randint(low, high, size)`. `high` is left out."""
+    if size is None:
+        high, size = None, high
+    low, high = (0, low) if high is None else (low, high)
+    if not isinstance(size, Sequence):
+        raise TypeError("randint needs a shape, as in te.randint(0, 10, (3,)).")
+    if not 0 < high - low < 2**63:
+        raise RuntimeError(
+            f"randint: there must be between 1 and 2**63 - 1 integers from {low} up to {high}."
+        )
+
+    def make(dtype: DType, device: Device) -> Tensor:
+        bits = elementwise(_BITS63, *_words(2, as_ints(size), device, generator))
+        return (bits % int(high - low) + int(low)).to(dtype)
+
+    return create("randint", make, dtypes.int64, **options)
+
+
+def randperm(n: int, *, generator: Generator | None = None, **options: Any) -> Tensor:
+    def make(dtype: DType, device: Device) -> Tensor:
+        return primitives.argsort(elementwise(_BITS63, *_words(2, as_ints([n]), device, generator))).to(dtype)
+
+    return create("randperm", make, dtypes.int64, **options)
+
+
+rand_like, randn_like = like(rand), like(randn)
+
+
+def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options: Any) -> Tensor:
+    return randint(low, high, input.shape, **options_like(input, options))
+
+
+def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) -> Tensor:
+    """As in PyTorch, no gradient flows to `mean` and `std`. For that, write `mean + std * te.randn_like(std)`."""
+    mean, std = (x.detach() if isinstance(x, Array.result_class) else x for x in (mean, std))
+    tensors = [x for x in (mean, std) if isinstance(x, Array.result_class)]
+    if not ((std >= 0).all() if isinstance(std, Array) else std >= 0):
+        raise RuntimeError("normal: std must not be negative.")
+    shape = broadcast("normal", [x.shape for x in tensors]) if size is None else as_ints([size])
+    generator, options = (
+        options.pop("generator", None),
+        options_like(tensors[0], options) if tensors else options,
+    )
+    return create(
+        "normal", lambda *where: mean + std * _normal(shape, *where, generator), dtypes.float32, **options
+    )  # type: ignore[call-arg]
+
+
+def _happens(p: Any, x: Tensor, generator: Generator | None) -> Tensor:
+    if not (((p >= 0) & (p <= 1)).all() if isinstance(p, Array) else 0 <= p <= 1):
+        raise RuntimeError("bernoulli: probabilities must lie between 0 and 1.")
+    return rand(x.shape, device=x.device, generator=generator) < p
+
+
+@composite
+def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
+    return _happens(input if p is None else p, input, generator).to(input.dtype)
+
+
+@composite
+def multinomial(
+    input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
+) -> Tensor:
+    """Draws indices from each row, in proportion to its weights."""
+    weights = input.detach().double()
+    if weights.ndim not in (1, 2) or num_samples < 1:
+        raise RuntimeError(
+            "multinomial takes a vector or a matrix of weights, and draws at least one sample."
+        )
+    if not ((weights >= 0) & weights.isfinite()).all() or not (weights.sum(-1) > 0).all():
+        raise RuntimeError(
+            "multinomial: weights must be finite and not negative, and not all 0. If these are logits, apply softmax."
+        )
+    if replacement:
+        totals = weights.cumsum(-1)
+        draws = _uniform((*weights.shape[:-1], num_samples), weights.dtype, weights.device, generator)
+        return searchsorted(totals, (1 - draws) * totals[..., -1:])
+    if num_samples > weights.shape[-1]:
+        raise RuntimeError(
+            f"multinomial: cannot draw {num_samples} of {weights.shape[-1]} without replacement=True."
+        )
+    # A race: each index arrives after an exponential wait, with its weight as the rate.
+    return (-rand_like(weights, generator=generator).log() / weights).topk(num_samples, largest=False).indices
+
+
+@composite
+def uniform_(input: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    if a > b:
+        raise RuntimeError(f"uniform_: the lower bound {a} is above the upper bound {b}.")
+    return write("uniform_", input, a + (b - a) * rand_like(input, generator=generator))
+
+
+@composite
+def normal_(
+    input: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
+) -> Tensor:
+    return write(
+        "normal_", input, normal(mean, std, input.shape, **options_like(input, {"generator": generator}))
+    )
+
+
+@composite
+def bernoulli_(input: Tensor, p: Any = 0.5, *, generator: Generator | None = None) -> Tensor:
+    return write("bernoulli_", input, _happens(p, input, generator))
+
+
+@composite
+def exponential_(input: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    return write("exponential_", input, -(-rand_like(input, generator=generator)).log1p() / lambd)
+
+
+@composite
+def random_(
+    input: Tensor, low: int, high: int | None = None, *, generator: Generator | None = None
+) -> Tensor:
+    return write("random_", input, randint_like(input, low, high, generator=generator))

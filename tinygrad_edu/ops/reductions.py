@@ -1,0 +1,252 @@
+"""Sums, products and extremes along dimensions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..autograd.function import Context, Op
+from ..core import dtypes, primitives, scalar
+from ..core.array import Array
+from ..core.dtypes import DType
+from ..core.elementwise import elementwise
+from ..core.expr import ScalarOp
+from ..core.layout import Shape, as_ints, axes, axis, expanded, packed
+from .calling import composite
+from .conversion import floating
+from .creation import positions
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = [
+    "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "count_nonzero", "logsumexp", "max", "min",
+    "nansum", "prod", "sum",
+]  # fmt: skip
+
+Dims = int | Sequence[int] | None
+
+
+class ValuesAndIndices(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+class MinAndMax(NamedTuple):
+    min: Tensor
+    max: Tensor
+
+
+def reduced_dims(x: Tensor, dim: Dims) -> Shape:
+    """None, and as in PyTorch also an empty list, mean all dimensions."""
+    ndim = len(x._layout.shape)
+    dims = () if dim is None else axes(dim, ndim)
+    return dims if dims and ndim else tuple(range(ndim))
+
+
+def count_of(x: Tensor, dims: Shape) -> int:
+    return math.prod([x._layout.shape[dim] for dim in dims])
+
+
+def with_dims_last(x: Tensor, dims: Shape) -> Tensor:
+    """Merges `dims` into one last dimension."""
+    kept = [dim for dim in range(x.ndim) if dim not in dims]
+    return x.permute(*kept, *dims).reshape(*(x.shape[dim] for dim in kept), count_of(x, dims))
+
+
+def as_reduced(y: Tensor, shape: Shape, dims: Shape, keepdim: bool = True) -> Tensor:
+    """`y` in the shape that reducing `shape` along `dims` gives. With `keepdim` it broadcasts against `shape`."""
+    wanted = primitives.reduced_shape(shape, dims, keepdim)
+    return y if y._layout.shape == wanted else y.reshape(wanted)
+
+
+def widened(x: Tensor, dtype: DType | None) -> Tensor:
+    """Totals of integers and bools are int64."""
+    if dtype is None:
+        return x if x.dtype.is_differentiable else x.to(dtypes.int64)
+    return x.to(dtype)
+
+
+class Sum(Op):
+    """y = x1 + x2 + ..., so every element gets dx = dy."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, dims: Shape, keepdim: bool) -> Tensor:
+        ctx.shape, ctx.dims = x._layout.shape, dims
+        return primitives.reduce(scalar.add, x, dims, keepdim)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        return as_reduced(dy, ctx.shape, ctx.dims).expand(ctx.shape)
+
+
+class Prod(Op):
+    """y = x1 * x2 * ..., so each element gets dy times the product of the others."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor) -> Tensor:
+        ctx.save_for_backward(x)
+        return primitives.reduce(scalar.mul, x, (x.ndim - 1,), False)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        (x,) = ctx.saved_tensors
+
+        def of_those_before(x: Tensor) -> Tensor:  # y / x would be shorter, and wrong where x is 0.
+            return x.roll(1, -1).masked_fill(positions(x, -1) == 0, 1).cumprod(-1)
+
+        return dy.unsqueeze(-1) * of_those_before(x) * of_those_before(x.flip(-1)).flip(-1)
+
+
+class Extreme(Op):
+    """y is the largest or smallest element, so dy goes to that one; ties share it."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, op: ScalarOp, dims: Shape, keepdim: bool) -> Tensor:
+        y = primitives.reduce(op, x, dims, keepdim)
+        ctx.save_for_backward(x, y)
+        ctx.dims = dims
+        return y
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        x, y = ctx.saved_tensors
+        y, dy = (as_reduced(each, x._layout.shape, ctx.dims) for each in (y, dy))
+        chosen = (x == y) | x.isnan()
+        return (dy / sum(chosen, ctx.dims, True)).where(chosen, 0)
+
+
+_PLACE_IF_BEST = ScalarOp(
+    "place_if_best",
+    lambda x, best, place, none: scalar.where((x == best) | (x != x), place, none),
+    conditions=2,
+)
+
+
+class FirstExtreme(Op):
+    """y is the first largest or smallest element along a dimension, so dy goes to that one alone."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, op: ScalarOp, dim: int) -> tuple[Tensor, Tensor]:
+        y = primitives.reduce(op, x, (dim,), True)
+        ctx.places = positions(x, dim).to(dtypes.int32 if x.shape[dim] < 2**31 else dtypes.int64)
+        candidates = elementwise(_PLACE_IF_BEST, x, y, ctx.places, x.shape[dim])
+        indices = primitives.reduce(scalar.minimum, candidates, (dim,), True).to(dtypes.int64)
+        ctx.save_for_backward(indices)
+        return y, indices
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor, _: Tensor) -> Tensor:
+        (indices,) = ctx.saved_tensors
+        return dy.where(ctx.places == indices, 0)
+
+
+@composite
+def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    return Sum.apply(widened(input, dtype), reduced_dims(input, dim), keepdim)
+
+
+@composite
+def sum_to_size(input: Tensor, *size: Any) -> Tensor:
+    """Undoes broadcasting from `size`, by summing over the repeats."""
+    shape, big = as_ints(size), input._layout.shape
+    if shape == big:
+        return input
+    strides = expanded(packed(shape), big).strides
+    dims = tuple([dim for dim, stride in enumerate(strides) if not stride])
+    return Sum.apply(widened(input, None), dims, True).reshape(shape)
+
+
+@composite
+def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    return sum(input.masked_fill(input.isnan(), 0), dim, keepdim, dtype=dtype)
+
+
+@composite
+def prod(
+    input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    dims = reduced_dims(input, dim)
+    return as_reduced(
+        Prod.apply(with_dims_last(widened(input, dtype), dims)), input._layout.shape, dims, keepdim
+    )
+
+
+@composite
+def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
+    return Extreme.apply(input, scalar.maximum, reduced_dims(input, dim), keepdim)
+
+
+@composite
+def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
+    return Extreme.apply(input, scalar.minimum, reduced_dims(input, dim), keepdim)
+
+
+@composite
+def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> MinAndMax:
+    return MinAndMax(amin(input, dim, keepdim), amax(input, dim, keepdim))
+
+
+def _first(op: ScalarOp, x: Tensor, dim: int | None, keepdim: bool) -> ValuesAndIndices:
+    dims = reduced_dims(x, dim)
+    results = FirstExtreme.apply(x, op, dims[0]) if len(dims) == 1 else FirstExtreme.apply(x.flatten(), op, 0)
+    return ValuesAndIndices(*(as_reduced(each, x._layout.shape, dims, keepdim) for each in results))
+
+
+@composite
+def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
+    """The largest element; with `dim`, the largest along it and their indices; with a tensor, `maximum`."""
+    if other is not None or isinstance(dim, Array):
+        return input.maximum(dim if other is None else other)
+    return amax(input) if dim is None else _first(scalar.maximum, input, axis(dim, input.ndim), keepdim)
+
+
+@composite
+def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
+    """The smallest element; with `dim`, the smallest along it and their indices; with a tensor, `minimum`."""
+    if other is not None or isinstance(dim, Array):
+        return input.minimum(dim if other is None else other)
+    return amin(input) if dim is None else _first(scalar.minimum, input, axis(dim, input.ndim), keepdim)
+
+
+@composite
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    return _first(scalar.maximum, input.detach(), dim, keepdim).indices
+
+
+@composite
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    return _first(scalar.minimum, input.detach(), dim, keepdim).indices
+
+
+def _logical(op: ScalarOp, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    """For bools, adding is `or` and multiplying is `and`."""
+    dims = () if isinstance(dim, Sequence) and not dim else reduced_dims(x, dim)
+    result = primitives.reduce(op, x.to(dtypes.bool_), dims, keepdim)
+    return result.to(dtypes.uint8) if x.dtype is dtypes.uint8 else result
+
+
+@composite
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return _logical(scalar.mul, input, dim, keepdim)
+
+
+@composite
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    return _logical(scalar.add, input, dim, keepdim)
+
+
+@composite
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    return sum(input != 0, dim)
+
+
+@composite
+def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+    """log(sum(exp(x))). Taking out the largest element first keeps exp from overflowing."""
+    x, dims = floating(input), reduced_dims(input, dim)
+    if not x.numel():
+        return sum(x.exp(), dims, keepdim).log()
+    shift = amax(x.detach().real, dims, True).nan_to_num(0.0, 0.0, 0.0)
+    return as_reduced(sum((x - shift).exp(), dims, True).log() + shift, x._layout.shape, dims, keepdim)

@@ -1,0 +1,108 @@
+"""Running totals, and the differences that undo them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..autograd.function import Context, Op
+from ..core import dtypes, primitives, scalar
+from ..core.dtypes import DType
+from ..core.expr import ScalarOp
+from ..core.layout import axis
+from .calling import composite
+from .creation import positions
+from .joining import cat
+from .reductions import ValuesAndIndices, widened
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "trapezoid"]
+
+
+def _sum_from_here_on(x: Tensor, dim: int) -> Tensor:
+    return cumsum(x.flip(dim), dim).flip(dim)
+
+
+class Cumsum(Op):
+    """y[i] = x[0] + ... + x[i], so dx[i] = dy[i] + dy[i + 1] + ..."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, dim: int) -> Tensor:
+        ctx.dim = dim
+        return primitives.scan(scalar.add, x, dim)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        return _sum_from_here_on(dy, ctx.dim)
+
+
+class Cumprod(Op):
+    """y[i] = x[0] * ... * x[i], so dx[i] = (dy[i] * y[i] + dy[i + 1] * y[i + 1] + ...) / x[i]."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, dim: int) -> Tensor:
+        y = primitives.scan(scalar.mul, x, dim)
+        ctx.save_for_backward(x, y)
+        ctx.dim = dim
+        return y
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        (x, y), dim = ctx.saved_tensors, ctx.dim
+        zero = x == 0
+        dx = _sum_from_here_on(dy * y, dim) / x.masked_fill(zero, 1)
+        # A zero cannot be divided out, so the products are made again without the first. Later ones get 0.
+        first = zero & (cumsum(zero, dim) == 1)
+        return _sum_from_here_on(dy * cumprod(x.masked_fill(first, 1), dim), dim).where(first, dx)
+
+
+@composite
+def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    return Cumsum.apply(widened(input, dtype), axis(dim, input.ndim))
+
+
+@composite
+def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    return Cumprod.apply(widened(input, dtype), axis(dim, input.ndim))
+
+
+def _running_best(op: ScalarOp, x: Tensor, dim: int) -> ValuesAndIndices:
+    dim, plain = axis(dim, x.ndim), x.detach()
+    is_record = (plain == primitives.scan(op, plain, dim)) | plain.isnan()
+    indices = primitives.scan(scalar.maximum, positions(x, dim) * is_record, dim)
+    return ValuesAndIndices(x.gather(dim, indices), indices)
+
+
+@composite
+def cummax(input: Tensor, dim: int) -> ValuesAndIndices:
+    return _running_best(scalar.maximum, input, dim)
+
+
+@composite
+def cummin(input: Tensor, dim: int) -> ValuesAndIndices:
+    return _running_best(scalar.minimum, input, dim)
+
+
+def _neighbours(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    pairs = max(x.size(dim) - 1, 0)
+    return x.narrow(dim, 0, pairs), x.narrow(dim, x.size(dim) - pairs, pairs)
+
+
+@composite
+def diff(input: Tensor, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+    x = cat([part for part in (prepend, input, append) if part is not None], dim) if n else input.clone()
+    for _ in range(n):
+        before, after = _neighbours(x, dim)
+        x = after != before if x.dtype is dtypes.bool_ else after - before
+    return x
+
+
+@composite
+def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1.0, dim: int = -1) -> Tensor:
+    """The area under the straight lines between the points."""
+    before, after = _neighbours(y, dim)
+    if x is not None and x.ndim == 1:
+        x = x.reshape(-1, *[1] * (y.ndim - 1 - axis(dim, y.ndim)))
+    widths = dx if x is None else diff(x.reshape((1,) * (y.ndim - x.ndim) + tuple(x.shape)), dim=dim)
+    return ((before + after) * widths).sum(dim) / 2

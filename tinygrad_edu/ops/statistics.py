@@ -1,0 +1,180 @@
+"""Means, spreads, quantiles and counts."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from ..core import dtypes
+from ..core.dtypes import DType
+from .calling import composite, refuse
+from .conversion import check_floating, floating
+from .creation import as_tensor, zeros
+from .reductions import Dims, ValuesAndIndices, as_reduced, count_of, reduced_dims, with_dims_last
+from .sorting import searchsorted
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = [
+    "bincount", "corrcoef", "cov", "histc", "mean", "median", "mode", "nanmean", "quantile", "std", "std_mean",
+    "var", "var_mean",
+]  # fmt: skip
+
+
+@composite
+def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    x, dims = input if dtype is None else input.to(dtype), reduced_dims(input, dim)
+    check_floating("mean", x)
+    return x.sum(dims, keepdim) / count_of(x, dims)
+
+
+@composite
+def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    return input.nansum(dim, keepdim, dtype=dtype) / (~input.isnan()).sum(dim, keepdim)
+
+
+@composite
+def var(
+    input: Tensor,
+    dim: Any = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: Any = None,
+) -> Tensor:
+    """Divides by n - 1, or n - correction. The mean is taken out first: mean(x**2) - mean(x)**2 would cancel."""
+    if isinstance(dim, bool):
+        dim, unbiased = None, dim
+    if correction is None:
+        correction = 0 if unbiased is False else 1
+    dims = reduced_dims(input, dim)
+    centred = input - mean(input, dims, True)
+    return (centred * centred.conj()).real.sum(dims, keepdim) / max(count_of(input, dims) - correction, 0)
+
+
+@composite
+def std(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """The square root of `var`, with its arguments. Where that is 0, so is the gradient."""
+    variance = var(input, *args, **kwargs)
+    return variance.masked_fill(variance == 0, 1).sqrt().masked_fill(variance == 0, 0)
+
+
+def _with_mean(spread: Tensor, x: Tensor, dim: Any) -> tuple[Tensor, Tensor]:
+    return spread, mean(x, None if isinstance(dim, bool) else dim).reshape(spread.shape)
+
+
+@composite
+def var_mean(input: Tensor, dim: Any = None, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    return _with_mean(var(input, dim, *args, **kwargs), input, dim)
+
+
+@composite
+def std_mean(input: Tensor, dim: Any = None, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    return _with_mean(std(input, dim, *args, **kwargs), input, dim)
+
+
+def _picked(x: Tensor, rows: Tensor, indices: Tensor, dim: Dims, keepdim: bool) -> ValuesAndIndices:
+    results = rows.gather(-1, indices), indices
+    return ValuesAndIndices(
+        *(as_reduced(each, x._layout.shape, reduced_dims(x, dim), keepdim) for each in results)
+    )
+
+
+@composite
+def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """The lower of two middle elements. With `dim`, values and indices."""
+    if dim is None and not input.numel():
+        return input.sum() * math.nan
+    rows = with_dims_last(input, reduced_dims(input, dim))
+    middle = rows.argsort(-1).narrow(-1, (rows.shape[-1] - 1) // 2, 1)
+    has_nan, first_nan = rows.isnan().max(-1, True)
+    found = _picked(input, rows, first_nan.where(has_nan, middle), dim, keepdim)
+    if dim is not None:
+        return found
+    ties = (input == found.values) | input.isnan()  # They share the gradient.
+    return input.where(ties, 0).sum() / ties.sum() if input.requires_grad else found.values
+
+
+@composite
+def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
+    """The smallest of the most frequent values, and where it last occurs."""
+    rows = with_dims_last(input, reduced_dims(input, dim))
+    ordered, order = rows.detach().sort(-1)
+    ends = searchsorted(ordered, ordered, right=True)
+    last = ends.gather(-1, (ends - searchsorted(ordered, ordered)).argmax(-1, True)) - 1
+    return _picked(input, rows, order.gather(-1, last), dim, keepdim)
+
+
+@composite
+def quantile(
+    input: Tensor, q: Any, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
+) -> Tensor:
+    check_floating("quantile", input)
+    levels, dims = as_tensor(q, input.dtype, input.device), reduced_dims(input, dim)
+    if not input.numel() or levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
+        raise RuntimeError(
+            "quantile needs a tensor with elements, and a number or a vector q between 0 and 1."
+        )
+    rows = with_dims_last(input, dims).sort(-1).values
+    last = rows.shape[-1] - 1
+    ranks = (levels.flatten() * last).expand(*rows.shape[:-1], -1).masked_fill(rows[..., -1:].isnan(), last)
+    below, above = ranks.detach().floor(), ranks.detach().ceil()
+    weights = {
+        "linear": ranks - below,
+        "midpoint": 0.5,
+        "lower": 0,
+        "higher": 1,
+        "nearest": ranks.detach().round() - below,
+    }
+    if interpolation not in weights:
+        raise ValueError(
+            f"quantile: interpolation must be one of {', '.join(weights)}, not {interpolation!r}."
+        )
+    y = rows.gather(-1, below.long()).lerp(rows.gather(-1, above.long()), weights[interpolation])
+    shape = as_reduced(y[..., 0], input._layout.shape, dims, keepdim).shape
+    return y.movedim(-1, 0).reshape(*levels.shape, *shape) if levels.ndim else y.reshape(shape)
+
+
+@composite
+def cov(input: Tensor, *, correction: int = 1, fweights: Any = None, aweights: Any = None) -> Tensor:
+    """Each row is a variable, and each column an observation."""
+    refuse("cov", fweights=fweights is not None, aweights=aweights is not None)
+    if input.ndim > 2:
+        raise RuntimeError(f"cov takes a vector or a matrix, not shape {tuple(input.shape)}.")
+    x = floating(input if input.ndim == 2 else input.reshape(1, input.numel()))
+    centred = x - mean(x, 1, True)
+    return (centred @ centred.mH / max(x.shape[1] - correction, 0)).squeeze()
+
+
+@composite
+def corrcoef(input: Tensor) -> Tensor:
+    c = cov(input)
+    if not c.ndim:
+        return c / c
+    spread = c.diagonal().sqrt()
+    return (c / spread[:, None] / spread).clamp(-1, 1)
+
+
+@composite
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    if input.ndim != 1 or input.dtype.kind is not dtypes.Kind.INTEGER or (input < 0).any():
+        raise RuntimeError("bincount needs a vector of integers, none below 0.")
+    values = input.new_ones(input.shape, dtype=dtypes.int64) if weights is None else weights
+    size = max(int(input.max()) + 1 if len(input) else 0, minlength)
+    return zeros(size, dtype=values.dtype, device=input.device).index_add(0, input.long(), values)
+
+
+@composite
+def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    x = input.detach().flatten()
+    if min == max and len(x):
+        min, max = x.min().item(), x.max().item()
+    if min == max:
+        min, max = min - 1, max + 1
+    if not -math.inf < min < max < math.inf:
+        raise RuntimeError(f"histc needs a finite range, not {min} to {max}. Pass min and max.")
+    x = x[(x >= min) & (x <= max)]
+    return bincount(((x - min) * bins / (max - min)).long().clamp(max=bins - 1), minlength=bins).to(
+        input.dtype
+    )

@@ -1,0 +1,343 @@
+"""Schedules for the learning rate. Call `scheduler.step()` after `optimizer.step()`."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from ..core.missing import missing_from
+from ..ops.calling import refuse
+from .optimizer import Optimizer
+
+__all__ = [
+    "ConstantLR", "CosineAnnealingLR", "CosineAnnealingWarmRestarts", "ExponentialLR", "LRScheduler", "LambdaLR",
+    "LinearLR", "MultiStepLR", "OneCycleLR", "ReduceLROnPlateau", "SequentialLR", "StepLR",
+]  # fmt: skip
+__getattr__ = missing_from(__name__)
+
+
+class LRScheduler:
+    """Subclass it and write `get_lr`, which gives each group's rate for step `last_epoch`."""
+
+    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
+        if not isinstance(optimizer, Optimizer):
+            raise TypeError(f"A scheduler takes an optimizer, not {type(optimizer).__name__}.")
+        if last_epoch != -1 and not all("initial_lr" in group for group in optimizer.param_groups):
+            raise KeyError(
+                "To resume at last_epoch, first load the state of an optimizer that had a scheduler."
+            )
+        self.optimizer, self.last_epoch = optimizer, last_epoch
+        self.base_lrs = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
+        self._starting = True
+        LRScheduler.step(self)
+        self._starting = False
+
+    def get_lr(self) -> list[float]:
+        raise NotImplementedError(f"{type(self).__name__} needs a get_lr method.")
+
+    def get_last_lr(self) -> list[float]:
+        return self._last_lr
+
+    def _rates(self) -> list[float]:
+        return [group["lr"] for group in self.optimizer.param_groups]
+
+    def _set(self, rates: Sequence[float]) -> None:
+        self._last_lr = list(rates)
+        for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate
+
+    def step(self) -> None:
+        self.last_epoch += 1
+        self._set(self.get_lr())
+
+    def state_dict(self) -> dict[str, Any]:
+        """Leaves out the optimizer and any functions: make the scheduler as before, and then load this."""
+        return {name: value for name, value in vars(self).items() if name not in ("optimizer", "lr_lambdas")}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Also restores the rates, so it does not matter whether the optimizer was loaded before or after."""
+        vars(self).update(state_dict)
+        self._set(self._last_lr)
+
+
+def _for_each_group(optimizer: Optimizer, value: Any) -> list[Any]:
+    values = list(value) if isinstance(value, (list, tuple)) else [value] * len(optimizer.param_groups)
+    if len(values) != len(optimizer.param_groups):
+        raise ValueError(
+            f"Give one value, or one for each of the {len(optimizer.param_groups)} groups, not {len(values)}."
+        )
+    return values
+
+
+def _half_cosine(progress: float) -> float:
+    """Falls from 1 to 0."""
+    return (1 + math.cos(math.pi * progress)) / 2
+
+
+class LambdaLR(LRScheduler):
+    """The starting rate times `lr_lambda(step)`."""
+
+    def __init__(self, optimizer: Optimizer, lr_lambda: Any, last_epoch: int = -1) -> None:
+        self.lr_lambdas: list[Callable[[int], float]] = _for_each_group(optimizer, lr_lambda)
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        return [base * factor(self.last_epoch) for base, factor in zip(self.base_lrs, self.lr_lambdas)]
+
+
+class _Relative(LRScheduler):
+    """Multiplies the current rate, whoever set it, so that several schedules can be combined."""
+
+    def _change(self, step: int) -> float:
+        raise NotImplementedError
+
+    def get_lr(self) -> list[float]:
+        resumed = self._starting and self.last_epoch > 0  # The loaded rates already have this step's change.
+        return [rate * (1 if resumed else self._change(self.last_epoch)) for rate in self._rates()]
+
+
+class StepLR(_Relative):
+    def __init__(
+        self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
+        self.step_size, self.gamma = step_size, gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _change(self, step: int) -> float:
+        return self.gamma if step and step % self.step_size == 0 else 1
+
+
+class ExponentialLR(StepLR):
+    def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
+        super().__init__(optimizer, 1, gamma, last_epoch)
+
+
+class MultiStepLR(_Relative):
+    def __init__(
+        self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
+        self.milestones, self.gamma = list(milestones), gamma
+        super().__init__(optimizer, last_epoch)
+
+    def _change(self, step: int) -> float:
+        return self.gamma ** self.milestones.count(step)
+
+
+class ConstantLR(_Relative):
+    def __init__(
+        self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5, last_epoch: int = -1
+    ) -> None:
+        self.factor, self.total_iters = factor, total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def _change(self, step: int) -> float:
+        return self.factor if step == 0 else 1 / self.factor if step == self.total_iters else 1
+
+
+class LinearLR(_Relative):
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        start_factor: float = 1 / 3,
+        end_factor: float = 1.0,
+        total_iters: int = 5,
+        last_epoch: int = -1,
+    ) -> None:
+        if not (0 < start_factor <= 1 and 0 <= end_factor <= 1):
+            raise ValueError("LinearLR: both factors must lie between 0 and 1, and start_factor above 0.")
+        self.start_factor, self.end_factor, self.total_iters = start_factor, end_factor, total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def _change(self, step: int) -> float:
+        def factor(step: int) -> float:
+            return self.start_factor + (self.end_factor - self.start_factor) * step / self.total_iters
+
+        return (
+            self.start_factor
+            if step == 0
+            else factor(step) / factor(step - 1)
+            if step <= self.total_iters
+            else 1
+        )
+
+
+class CosineAnnealingLR(LRScheduler):
+    """Down half a cosine to `eta_min` in `T_max` steps."""
+
+    def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:
+        self.T_max, self.eta_min = T_max, eta_min
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        if self.last_epoch == 0:
+            return self._rates()
+        now, before = (_half_cosine(step / self.T_max) for step in (self.last_epoch, self.last_epoch - 1))
+        afresh = self._starting or before == 0
+        rates, scale = (self.base_lrs, now) if afresh else (self._rates(), now / before)
+        return [self.eta_min + (rate - self.eta_min) * scale for rate in rates]
+
+
+class CosineAnnealingWarmRestarts(LRScheduler):
+    """Half cosines, one after another, each `T_mult` times as long as the last."""
+
+    def __init__(
+        self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0.0, last_epoch: int = -1
+    ) -> None:
+        if T_0 < 1 or T_mult < 1:
+            raise ValueError(f"T_0 and T_mult must be at least 1, not {T_0} and {T_mult}.")
+        self.T_0, self.T_mult, self.eta_min = T_0, T_mult, eta_min
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        step, period = self.last_epoch % self.T_0 if self.T_mult == 1 else self.last_epoch, self.T_0
+        while step >= period:
+            step, period = step - period, period * self.T_mult
+        return [self.eta_min + (base - self.eta_min) * _half_cosine(step / period) for base in self.base_lrs]
+
+
+class OneCycleLR(LRScheduler):
+    """Up to `max_lr` and then far down, while the momentum goes down and back up."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        max_lr: Any,
+        total_steps: int | None = None,
+        epochs: int | None = None,
+        steps_per_epoch: int | None = None,
+        pct_start: float = 0.3,
+        anneal_strategy: str = "cos",
+        cycle_momentum: bool = True,
+        base_momentum: Any = 0.85,
+        max_momentum: Any = 0.95,
+        div_factor: float = 25.0,
+        final_div_factor: float = 1e4,
+        three_phase: bool = False,
+        last_epoch: int = -1,
+    ) -> None:
+        refuse("OneCycleLR", three_phase=three_phase)
+        self.total_steps = total_steps or (epochs or 0) * (steps_per_epoch or 0)
+        if self.total_steps < 1 or anneal_strategy not in ("cos", "linear"):
+            raise ValueError(
+                'OneCycleLR needs total_steps, or epochs and steps_per_epoch, and "cos" or "linear".'
+            )
+        if cycle_momentum and not {"momentum", "betas"} & optimizer.defaults.keys():
+            raise ValueError(f"{type(optimizer).__name__} has no momentum. Pass cycle_momentum=False.")
+        self._peak, self._linear = pct_start * self.total_steps - 1, anneal_strategy == "linear"
+        # For each group: the value at the start, at the peak and at the end.
+        self._lrs = [
+            (top / div_factor, top, top / div_factor / final_div_factor)
+            for top in _for_each_group(optimizer, max_lr)
+        ]
+        momenta = zip(_for_each_group(optimizer, max_momentum), _for_each_group(optimizer, base_momentum))
+        self._momenta = [(high, low, high) for high, low in momenta] if cycle_momentum else []
+        super().__init__(optimizer, last_epoch)
+
+    def _now(self, start: float, peak: float, end: float) -> float:
+        if self.last_epoch > self.total_steps:
+            raise ValueError(f"OneCycleLR was stepped more than its total_steps, {self.total_steps}.")
+        if self.last_epoch <= self._peak:
+            progress, end = self.last_epoch / self._peak if self._peak else 1, peak
+        else:
+            progress, start = (self.last_epoch - self._peak) / (self.total_steps - 1 - self._peak), peak
+        return end + (start - end) * (1 - progress if self._linear else _half_cosine(progress))
+
+    def get_lr(self) -> list[float]:
+        return [self._now(*points) for points in self._lrs]
+
+    def _set(self, rates: Sequence[float]) -> None:
+        super()._set(rates)
+        for group, points in zip(self.optimizer.param_groups, self._momenta):
+            momentum = self._now(*points)
+            group.update(
+                {"betas": (momentum, group["betas"][1])} if "betas" in group else {"momentum": momentum}
+            )
+
+
+class SequentialLR(LRScheduler):
+    """One schedule after another, each from the starting rate. `milestones` are the steps at which they change."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        schedulers: Sequence[LRScheduler],
+        milestones: Sequence[int],
+        last_epoch: int = -1,
+    ) -> None:
+        refuse("SequentialLR", last_epoch=last_epoch != -1)
+        if len(milestones) != len(schedulers) - 1 or any(
+            each.optimizer is not optimizer for each in schedulers
+        ):
+            raise ValueError(
+                "SequentialLR needs schedulers of this optimizer, and one milestone fewer than those."
+            )
+        self._schedulers, self._milestones = list(schedulers), list(milestones)
+        super().__init__(optimizer)
+
+    def get_lr(self) -> list[float]:
+        current = self._schedulers[bisect_right(self._milestones, self.last_epoch)]
+        if self.last_epoch in (0, *self._milestones):
+            self._set(self.base_lrs)
+            current.last_epoch = -1
+        current.step()
+        return current.get_last_lr()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), "_schedulers": [each.state_dict() for each in self._schedulers]}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        for scheduler, state in zip(self._schedulers, state_dict["_schedulers"], strict=True):
+            scheduler.load_state_dict(state)
+        super().load_state_dict({**state_dict, "_schedulers": self._schedulers})
+
+
+class ReduceLROnPlateau(LRScheduler):
+    """Multiplies the rate by `factor` once a measure has not improved for more than `patience` steps."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        mode: str = "min",
+        factor: float = 0.1,
+        patience: int = 10,
+        threshold: float = 1e-4,
+        threshold_mode: str = "rel",
+        cooldown: int = 0,
+        min_lr: Any = 0,
+        eps: float = 1e-8,
+    ) -> None:
+        if mode not in ("min", "max") or threshold_mode not in ("rel", "abs") or factor >= 1:
+            raise ValueError(
+                'ReduceLROnPlateau needs mode "min" or "max", threshold_mode "rel" or "abs", and a factor below 1.'
+            )
+        self.mode, self.factor, self.patience, self.cooldown, self.eps = mode, factor, patience, cooldown, eps
+        self.threshold, self.threshold_mode, self.min_lrs = (
+            threshold,
+            threshold_mode,
+            _for_each_group(optimizer, min_lr),
+        )
+        self.best, self.num_bad_epochs, self.cooldown_counter = math.inf if mode == "min" else -math.inf, 0, 0
+        super().__init__(optimizer)
+
+    def get_lr(self) -> list[float]:
+        if self.num_bad_epochs <= self.patience:
+            return self._rates()
+        self.num_bad_epochs, self.cooldown_counter = 0, self.cooldown
+        lowered = [max(rate * self.factor, least) for rate, least in zip(self._rates(), self.min_lrs)]
+        return [new if old - new > self.eps else old for old, new in zip(self._rates(), lowered)]
+
+    def step(self, metrics: Any) -> None:  # type: ignore[override]
+        value, sign = float(metrics), -1 if self.mode == "min" else 1
+        bar = (
+            self.best * (1 + sign * self.threshold)
+            if self.threshold_mode == "rel"
+            else self.best + sign * self.threshold
+        )
+        self.best, self.num_bad_epochs = (
+            (value, 0) if sign * value > sign * bar else (self.best, self.num_bad_epochs + 1)
+        )
+        if self.cooldown_counter:
+            self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
+        super().step()

@@ -1,0 +1,133 @@
+"""What every optimizer shares: groups of parameters with their options, and state for each parameter."""
+
+from __future__ import annotations
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .._tensor import Tensor
+from ..autograd.modes import enable_grad, no_grad
+from ..nn.module import clear_grad
+
+Options = dict[str, Any]
+
+
+class Optimizer:
+    """Subclass it and write `update` for one parameter, or as in PyTorch override `step`."""
+
+    def __init__(self, params: Iterable[Any], defaults: Options) -> None:
+        if isinstance(params, Tensor) or not isinstance(params, Iterable) or hasattr(params, "parameters"):
+            raise TypeError(
+                f"An optimizer takes a list of tensors, such as model.parameters(), not {type(params).__name__}."
+            )
+        self.defaults = defaults
+        self.param_groups: list[Options] = []
+        self.state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
+        groups = list(params)
+        if not groups:
+            raise ValueError(
+                "The optimizer got no parameters. Layers in a plain list are not found: use nn.ModuleList."
+            )
+        for group in groups if isinstance(groups[0], dict) else [{"params": groups}]:
+            self.add_param_group(group)
+
+    def _parameters(self) -> list[Tensor]:
+        return [parameter for group in self.param_groups for parameter in group["params"]]
+
+    def add_param_group(self, param_group: Options) -> None:
+        """Adds `{"params": ..., "lr": ...}`. Options that it leaves out take the optimizer's defaults."""
+        given = param_group["params"]
+        if isinstance(given, (set, frozenset)):
+            raise TypeError(
+                "Parameters must come in a list: a set's order changes, and saved state would be mixed up."
+            )
+        parameters = (
+            [given] if isinstance(given, Tensor) else [p[1] if isinstance(p, tuple) else p for p in given]
+        )
+        if not all(isinstance(parameter, Tensor) and parameter.is_leaf for parameter in parameters):
+            raise ValueError(
+                "Only leaf tensors can be optimized. Set requires_grad last, after any .to(...) or scaling."
+            )
+        together = self._parameters() + parameters
+        if len(set(together)) < len(together):
+            raise ValueError(
+                "A parameter was given twice, and would be stepped twice. Put each in one group, once."
+            )
+        self.param_groups.append({**self.defaults, **param_group, "params": parameters})
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Backward adds to `.grad`, so each step must start afresh."""
+        for parameter in self._parameters():
+            clear_grad(parameter, set_to_none)
+
+    def update(self, parameter: Tensor, grad: Tensor, state: dict[str, Any], options: Options) -> None:
+        """Changes one parameter in place. `state` is its own, empty at first; `options` are its group's."""
+        raise NotImplementedError(f"{type(self).__name__} needs an update or a step method.")
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        with enable_grad():
+            loss = closure() if closure else None
+        with no_grad():
+            for options in self.param_groups:
+                for parameter in options["params"]:
+                    if parameter.grad is not None:
+                        self.update(parameter, parameter.grad, self.state[parameter], options)
+        return loss
+
+    def state_dict(self) -> dict[str, Any]:
+        """Parameters appear as their positions."""
+        numbers = {parameter: number for number, parameter in enumerate(self._parameters())}
+        return {
+            "state": {numbers[parameter]: dict(state) for parameter, state in self.state.items() if state},
+            "param_groups": [
+                {**group, "params": [numbers[p] for p in group["params"]]} for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Copies into the tensors that are already there. If anything does not fit, nothing is changed."""
+        groups, states = state_dict["param_groups"], state_dict["state"]
+        own, saved = ([len(group["params"]) for group in each] for each in (self.param_groups, groups))
+        if own != saved:
+            raise ValueError(f"The saved optimizer has groups of {saved} parameters, and this one of {own}.")
+        if lacking := {name for name in self.defaults for group in groups if name not in group}:
+            raise ValueError(
+                f"The state is not from {type(self).__name__}: it lacks {', '.join(sorted(lacking))}."
+            )
+        numbers = [number for group in groups for number in group["params"]]
+        pairs = [
+            (parameter, states.get(number, {})) for number, parameter in zip(numbers, self._parameters())
+        ]
+        for parameter, state in pairs:
+            for name, value in state.items():
+                if (
+                    isinstance(value, Tensor)
+                    and value.ndim == parameter.ndim > 0
+                    and value.shape != parameter.shape
+                ):
+                    raise ValueError(
+                        f"The saved {name} has shape {tuple(value.shape)}, for a parameter of {tuple(parameter.shape)}."
+                    )
+
+        for group, options in zip(self.param_groups, groups):
+            group.update(copy.deepcopy(options), params=group["params"])
+        for parameter, state in pairs:
+            old = self.state[parameter]
+            self.state[parameter] = {
+                name: _loaded(value, old.get(name), parameter) for name, value in state.items()
+            }
+
+    def __repr__(self) -> str:
+        groups = [{**group, "params": len(group["params"])} for group in self.param_groups]
+        return f"{type(self).__name__}({', '.join(map(str, groups))})"
+
+
+def _loaded(value: Any, old: Any, parameter: Tensor) -> Any:
+    if not isinstance(value, Tensor):
+        return copy.deepcopy(value)
+    if isinstance(old, Tensor) and old.shape == value.shape:
+        return old.copy_(value)
+    follows = value.dtype.is_floating_point and value.ndim > 0
+    return value.detach().to(parameter.device, parameter.dtype if follows else value.dtype, copy=True)

@@ -1,0 +1,236 @@
+"""The update rules. State has PyTorch's names, and step counts are tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from .. import ops
+from .._tensor import Tensor
+from ..core import dtypes
+from ..ops.calling import refuse
+from .optimizer import Optimizer, Options
+
+State = dict[str, Any]
+
+
+class _Rule(Optimizer):
+    def __init__(self, params: Iterable[Any], extras: Options, **defaults: Any) -> None:
+        name, maximize = type(self).__name__, extras.pop("maximize", False)
+        refuse(
+            name,
+            **{key: extras.pop(key, None) for key in ("foreach", "fused", "capturable", "differentiable")},
+        )
+        if extras:
+            raise TypeError(
+                f"{name} has no argument {next(iter(extras))!r}. It takes: {', '.join(defaults)}, maximize."
+            )
+        for option, value in defaults.items():
+            if not (all(0 <= beta < 1 for beta in value) if option == "betas" else value >= 0):
+                raise ValueError(f"{name}: {option} cannot be {value}.")
+        super().__init__(params, {**defaults, "maximize": maximize})
+
+    def add_param_group(self, param_group: Options) -> None:
+        super().add_param_group(param_group)
+        if not isinstance(self, SGD) and any(p.is_complex() for p in self.param_groups[-1]["params"]):
+            self.param_groups.pop()
+            raise NotImplementedError(
+                f"{type(self).__name__} takes real parameters. Keep two, and join them with te.complex."
+            )
+
+
+def _descent(parameter: Tensor, grad: Tensor, options: Options, decay: bool = True) -> Tensor:
+    """The gradient of what is minimised, which with weight decay includes decay * parameter**2 / 2."""
+    grad = -grad if options["maximize"] else grad
+    return grad + options["weight_decay"] * parameter if decay and options["weight_decay"] else grad
+
+
+def _count_step(parameter: Tensor, state: State, *buffers: str) -> Tensor:
+    """On a parameter's first step, its buffers start as zeros."""
+    if not state:
+        state["step"] = parameter.new_zeros((), dtype=dtypes.float64)
+    state.update({name: ops.zeros_like(parameter) for name in buffers if name not in state})
+    return state["step"].add_(1)
+
+
+class SGD(_Rule):
+    """Steps against the gradient, or with `momentum` against a decaying sum of gradients."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        **extras: Any,
+    ) -> None:
+        if nesterov and (not momentum or dampening):
+            raise ValueError("SGD: nesterov needs a momentum, and no dampening.")
+        super().__init__(
+            params,
+            extras,
+            lr=lr,
+            momentum=momentum,
+            dampening=dampening,
+            weight_decay=weight_decay,
+            nesterov=nesterov,
+        )
+
+    def update(self, parameter: Tensor, grad: Tensor, state: State, options: Options) -> None:
+        direction, momentum = _descent(parameter, grad, options), options["momentum"]
+        if momentum:
+            if state.get("momentum_buffer") is None:
+                velocity = state["momentum_buffer"] = direction.clone()
+            else:
+                velocity = (
+                    state["momentum_buffer"].mul_(momentum).add_(direction, alpha=1 - options["dampening"])
+                )
+            direction = direction + momentum * velocity if options["nesterov"] else velocity
+        parameter -= options["lr"] * direction
+
+
+class Adam(_Rule):
+    """Steps by the running mean of the gradient, over the root of the running mean of its square."""
+
+    _decoupled = False
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        **extras: Any,
+    ) -> None:
+        super().__init__(
+            params, extras, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad
+        )
+
+    def update(self, parameter: Tensor, grad: Tensor, state: State, options: Options) -> None:
+        step = _count_step(
+            parameter, state, "exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * options["amsgrad"]
+        )
+        grad, (beta1, beta2) = _descent(parameter, grad, options, not self._decoupled), options["betas"]
+        if self._decoupled and options["weight_decay"]:
+            parameter *= 1 - options["lr"] * options["weight_decay"]
+        mean, square = state["exp_avg"], state["exp_avg_sq"]
+        mean.mul_(beta1).add_(grad, alpha=1 - beta1)
+        square.mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
+        if options["amsgrad"]:
+            square = ops.maximum(state["max_exp_avg_sq"], square, out=state["max_exp_avg_sq"])
+        # Both means started at 0, and so are too small by the factor 1 - beta**step.
+        size = (square / (1 - beta2**step)).sqrt_().add_(options["eps"])
+        parameter -= options["lr"] / (1 - beta1**step) * mean / size
+
+
+class AdamW(Adam):
+    """Adam, with weight decay that shrinks the parameter directly and stays out of the running means."""
+
+    _decoupled = True
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        **extras: Any,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, **extras)
+
+
+class RMSprop(_Rule):
+    """Divides the gradient by the root of the running mean of its square."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+        **extras: Any,
+    ) -> None:
+        super().__init__(
+            params,
+            extras,
+            lr=lr,
+            alpha=alpha,
+            eps=eps,
+            weight_decay=weight_decay,
+            momentum=momentum,
+            centered=centered,
+        )
+
+    def update(self, parameter: Tensor, grad: Tensor, state: State, options: Options) -> None:
+        optional = ["momentum_buffer"] * bool(options["momentum"]) + ["grad_avg"] * options["centered"]
+        _count_step(parameter, state, "square_avg", *optional)
+        grad, rate = _descent(parameter, grad, options), 1 - options["alpha"]
+        square = state["square_avg"].lerp_(grad * grad, rate)
+        if options["centered"]:
+            square = square - state["grad_avg"].lerp_(grad, rate) ** 2
+        direction = grad / (square.sqrt() + options["eps"])
+        if options["momentum"]:
+            direction = state["momentum_buffer"].mul_(options["momentum"]).add_(direction)
+        parameter -= options["lr"] * direction
+
+
+class Adagrad(_Rule):
+    """Divides the gradient by the root of the sum of all its squares so far."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-2,
+        lr_decay: float = 0,
+        weight_decay: float = 0,
+        initial_accumulator_value: float = 0,
+        eps: float = 1e-10,
+        **extras: Any,
+    ) -> None:
+        start = {"initial_accumulator_value": initial_accumulator_value}
+        super().__init__(
+            params, extras, lr=lr, lr_decay=lr_decay, weight_decay=weight_decay, eps=eps, **start
+        )
+
+    def update(self, parameter: Tensor, grad: Tensor, state: State, options: Options) -> None:
+        step = _count_step(parameter, state)
+        if "sum" not in state:
+            state["sum"] = ops.full_like(parameter, options["initial_accumulator_value"])
+        grad, rate = (
+            _descent(parameter, grad, options),
+            options["lr"] / (1 + (step - 1) * options["lr_decay"]),
+        )
+        parameter -= rate * grad / (state["sum"].addcmul_(grad, grad).sqrt() + options["eps"])
+
+
+class Adadelta(_Rule):
+    """RMSprop, scaled by the size of its own recent steps."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-6,
+        weight_decay: float = 0,
+        **extras: Any,
+    ) -> None:
+        super().__init__(params, extras, lr=lr, rho=rho, eps=eps, weight_decay=weight_decay)
+
+    def update(self, parameter: Tensor, grad: Tensor, state: State, options: Options) -> None:
+        _count_step(parameter, state, "square_avg", "acc_delta")
+        grad, rate, eps = _descent(parameter, grad, options), 1 - options["rho"], options["eps"]
+        delta = (
+            grad * ((state["acc_delta"] + eps) / (state["square_avg"].lerp_(grad * grad, rate) + eps)).sqrt()
+        )
+        state["acc_delta"].lerp_(delta * delta, rate)
+        parameter -= options["lr"] * delta

@@ -1,0 +1,114 @@
+"""Activation checkpointing: forget what a stretch of the forward pass saved, and run it again during backward."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from .._tensor import Tensor
+from ..autograd.modes import grad_enabled, observers, setting
+from ..autograd.node import Operation
+from ..core.missing import missing_from
+from ..core.storage import tick
+from ..nn.containers import Sequential
+from ..nn.functional.normalization import recomputing
+from ..nn.module import Module
+from ..ops.random import get_rng_state, set_rng_state
+
+__all__ = ["checkpoint", "checkpoint_sequential"]
+__getattr__ = missing_from(__name__)
+
+
+class _Stretch:
+    """The graph is recorded as usual. Only its nodes' saved tensors are dropped, and fetched from a second run."""
+
+    def __init__(self, run: Callable[[], Any], same_random: bool) -> None:
+        self._run, self._random_state = run, get_rng_state() if same_random else None
+        self._shapes: list[list[Any]] = []  # Of what each node saved, in the order in which they were made.
+        self._recomputed: dict[int, tuple[Any, ...]] = {}
+        self.ended_at = 0
+
+    def forget(self, node: Operation) -> None:
+        if node.reload is None and node.ctx.saved_tensors:
+            node.reload = partial(self._reload, len(self._shapes))
+            self._shapes.append(_shapes(node.ctx.saved_tensors))
+            node.ctx.saved_tensors = ()
+
+    def _reload(self, number: int) -> tuple[Any, ...]:
+        if number not in self._recomputed:
+            self._recompute()
+        return self._recomputed.pop(number)
+
+    def _recompute(self) -> None:
+        nodes: list[Operation] = []
+        started, outside = tick(), get_rng_state()
+        try:
+            set_rng_state(
+                outside if self._random_state is None else self._random_state
+            )  # The same dropout masks.
+            with setting(grad_enabled, True), setting(recomputing, True), setting(observers, (nodes.append,)):
+                self._run()
+        finally:
+            if self._random_state is not None:
+                set_rng_state(outside)
+        nodes = [node for node in nodes if node.reload is None and node.ctx.saved_tensors]
+        saved = [node.checked_saved() for node in nodes]
+        if list(map(_shapes, saved)) != self._shapes:
+            raise RuntimeError(
+                "A checkpointed function did other ops when it was run again. It must not depend on state that changes."
+            )
+        if any(
+            isinstance(x, Tensor) and self.ended_at < x._storage.version < started
+            for each in saved
+            for x in each
+        ):
+            raise RuntimeError(_CHANGED)
+        self._recomputed = dict(enumerate(saved))
+
+
+_CHANGED = "A tensor that a checkpointed function reads was changed in place before backward. Change a .clone() instead."
+
+
+def _shapes(saved: Iterable[Any]) -> list[Any]:
+    return [getattr(x, "shape", None) for x in saved]
+
+
+def checkpoint(
+    function: Callable[..., Any],
+    *args: Any,
+    use_reentrant: bool | None = None,
+    preserve_rng_state: bool = True,
+    **kwargs: Any,
+) -> Any:
+    """`function(*args, **kwargs)`, keeping only its arguments until backward.
+
+    Both values of `use_reentrant` behave like PyTorch's False, which can do all that True can.
+    """
+    if not grad_enabled.get():
+        return function(*args, **kwargs)
+    started = tick()
+
+    def run() -> Any:
+        if any(isinstance(x, Tensor) and x._storage.version > started for x in (*args, *kwargs.values())):
+            raise RuntimeError(_CHANGED)
+        return function(*args, **kwargs)
+
+    stretch = _Stretch(run, preserve_rng_state)
+    with setting(observers, (stretch.forget, *observers.get())):
+        result = run()
+    stretch.ended_at = tick()
+    return result
+
+
+def checkpoint_sequential(
+    functions: Iterable[Module], segments: int, input: Tensor, **options: Any
+) -> Tensor:
+    """Runs modules in turn, with each of `segments` stretches but the last checkpointed."""
+    modules = list(functions)
+    length = len(modules) // segments
+    for segment in range(segments - 1):
+        input = checkpoint(
+            Sequential(*modules[segment * length : (segment + 1) * length]).forward, input, **options
+        )
+    return Sequential(*modules[(segments - 1) * length :]).forward(input)

@@ -1,0 +1,104 @@
+"""Orders in which to visit a dataset. A random one is drawn afresh for each pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Generic, TypeVar
+
+from ... import ops
+from ...core import dtypes
+from ...ops.random import Generator
+
+T = TypeVar("T")
+
+
+class Sampler(Generic[T]):
+    """Subclass it, and write an `__iter__` that yields indices."""
+
+    def __iter__(self) -> Iterator[T]:
+        raise NotImplementedError(f"{type(self).__name__} needs an __iter__ method.")
+
+
+@dataclass(eq=False)
+class SequentialSampler(Sampler[int]):
+    data_source: Sized
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(len(self)))
+
+    def __len__(self) -> int:
+        return len(self.data_source)
+
+
+@dataclass(eq=False)
+class RandomSampler(Sampler[int]):
+    data_source: Sized
+    replacement: bool = False
+    num_samples: int | None = None
+    generator: Generator | None = None
+
+    def __iter__(self) -> Iterator[int]:
+        size = len(self.data_source)
+        if not size:
+            raise ValueError("The dataset is empty, so there is nothing to shuffle.")
+        if self.replacement:
+            return iter(ops.randint(size, (len(self),), generator=self.generator).tolist())
+        passes = [ops.randperm(size, generator=self.generator) for _ in range(0, len(self), size)]
+        return iter(ops.cat(passes)[: len(self)].tolist())
+
+    def __len__(self) -> int:
+        return self.num_samples or len(self.data_source)
+
+
+@dataclass(eq=False)
+class SubsetRandomSampler(Sampler[int]):
+    indices: Sequence[int]
+    generator: Generator | None = None
+
+    def __iter__(self) -> Iterator[int]:
+        return (self.indices[i] for i in ops.randperm(len(self), generator=self.generator).tolist())
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+
+@dataclass(eq=False)
+class WeightedRandomSampler(Sampler[int]):
+    weights: Any
+    num_samples: int
+    replacement: bool = True
+    generator: Generator | None = None
+
+    def __iter__(self) -> Iterator[int]:
+        weights = ops.as_tensor(self.weights, dtypes.float64)
+        return iter(
+            ops.multinomial(weights, self.num_samples, self.replacement, generator=self.generator).tolist()
+        )
+
+    def __len__(self) -> int:
+        return self.num_samples
+
+
+def in_batches(items: Iterable[T], size: int, drop_last: bool) -> Iterator[list[T]]:
+    stream = iter(items)
+    while len(batch := list(islice(stream, size))) >= (size if drop_last else 1):
+        yield batch
+
+
+@dataclass(eq=False)
+class BatchSampler(Sampler[list[Any]]):
+    sampler: Any
+    batch_size: int
+    drop_last: bool
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.batch_size, int) or self.batch_size < 1:
+            raise ValueError(f"batch_size must be a positive integer, not {self.batch_size!r}.")
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        return in_batches(self.sampler, self.batch_size, self.drop_last)
+
+    def __len__(self) -> int:
+        return (len(self.sampler) + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
