@@ -34,7 +34,7 @@ from .core.explain import explain
 from .core.layout import Size
 from .core.missing import missing_from as _missing_from
 from .core.picture import strides
-from .linalg import det, matrix_exp, matrix_power, slogdet
+from .linalg import cross, det, matrix_exp, matrix_power, slogdet
 from .linalg import inv as inverse
 from .linalg.norms import cdist, dist
 from .linalg.norms import norm_of as norm
@@ -69,7 +69,7 @@ __all__ = [
     "contiguous_format", "preserve_format", "sparse_coo", "sparse_csr", "strided", "e", "inf", "nan", "pi",
     "enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled",
     "from_dlpack", "from_numpy", "is_complex", "is_floating_point", "is_tensor", "numel", "set_printoptions",
-    "cdist", "det", "dist", "inverse", "logdet", "matrix_exp", "matrix_power", "norm", "slogdet",
+    "cdist", "cross", "det", "dist", "inverse", "logdet", "matrix_exp", "matrix_power", "norm", "slogdet",
     "sparse_coo_tensor", "sparse_csr_tensor",
 ]  # fmt: skip
 __all__ += [name for family in vars(ops).values() for name in getattr(family, "__all__", ())]

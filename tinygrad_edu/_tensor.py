@@ -5,12 +5,13 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import linalg, ops, sparse
+from ._lacking import LACKING, mark_lacking
 from ._printing import as_text
 from .autograd.variable import Variable
 from .core import dtypes
@@ -19,7 +20,6 @@ from .core.device import CPU
 from .core.dispatch import backends
 from .core.dtypes import DType
 from .core.layout import Size, as_ints, is_contiguous
-from .core.missing import no_such_name
 from .core.primitives import to_host
 from .ops import conversion, creation, indexing, random, rearranging, reductions, views
 from .ops.calling import in_place
@@ -40,7 +40,7 @@ def _comparing(op: Callable[..., Tensor]) -> Callable[..., Any]:
 
 
 def _converting(dtype: DType) -> Callable[..., Tensor]:
-    return lambda self: self.to(dtype)
+    return lambda self, **options: self.to(dtype, **options)
 
 
 def legacy_tensor(dtype: DType, *args: Any) -> Tensor:
@@ -61,10 +61,8 @@ class Tensor(Variable):
         made = legacy_tensor(dtypes.float32, *args)
         wrap(made._storage, made._layout, made.dtype, into=self)
 
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            raise no_such_name("Tensor", name, dir(Tensor))
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if name not in LACKING]
 
     # The layout.
 
@@ -247,9 +245,7 @@ class Tensor(Variable):
         ops.multinomial,
     )
 
-    @property
-    def T(self) -> Tensor:
-        return self.transpose(0, 1) if self.ndim == 2 else self.permute(tuple(reversed(range(self.ndim))))
+    T = property(views.reverse_dims)
 
     @property
     def mT(self) -> Tensor:
@@ -270,6 +266,10 @@ class Tensor(Variable):
     @property
     def imag(self) -> Tensor:
         return ops.imag(self)
+
+    def fill_diagonal_(self, fill_value: Any) -> Tensor:
+        self.t().diagonal().fill_(fill_value)
+        return self
 
     def view_as(self, other: Tensor) -> Tensor:
         return self.view(other.shape)
@@ -344,8 +344,12 @@ class Tensor(Variable):
     __lt__, __le__, __gt__, __ge__ = lt, le, gt, ge
     __eq__, __ne__, __hash__ = _comparing(eq), _comparing(ne), object.__hash__
 
+    arcsin, arccos, arctan, conj_physical = asin, acos, atan, ops.conj_physical
+    eq_, ne_, lt_, le_, gt_, ge_ = map(in_place, (eq, ne, lt, le, gt, ge))
+
     # Along dimensions.
 
+    cumsum_, cumprod_ = in_place(ops.cumsum), in_place(ops.cumprod)
     sum_to_size, norm, dist, repeat = (
         reductions.sum_to_size,
         linalg.norms.norm_of,
@@ -379,6 +383,8 @@ class Tensor(Variable):
     addbmm, baddbmm = ops.addbmm, ops.baddbmm
     inverse, det, slogdet, matrix_power = linalg.inv, linalg.det, linalg.slogdet, linalg.matrix_power
 
+    cross, logdet, matrix_exp, addmm_ = linalg.cross, linalg.solving.logdet, linalg.matrix_exp, in_place(addmm)
+
     # These come last, because from here on they hide Python's own names.
 
     def type(self, dtype: Any) -> Tensor:
@@ -391,6 +397,7 @@ class Tensor(Variable):
 
 
 Array.result_class = Tensor
+mark_lacking(Tensor)
 
 
 def _rebuild(kind: type[Tensor], values: Any, device: Any, requires_grad: bool) -> Tensor:

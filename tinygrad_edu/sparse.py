@@ -12,7 +12,7 @@ from . import ops
 from .core import dtypes
 from .core.layout import Size, as_ints
 from .core.missing import missing_from, no_such_name
-from .ops.calling import composite
+from .ops.calling import composite, refuse
 from .ops.conversion import check_same_dtype
 
 if TYPE_CHECKING:
@@ -125,7 +125,8 @@ class SparseTensor:
 
 
 @composite
-def mm(sparse: Any, dense: Tensor) -> Tensor:
+def mm(sparse: Any, dense: Tensor, reduce: str = "sum") -> Tensor:
+    refuse("sparse.mm", reduce=reduce != "sum")
     return ops.matmul(sparse, dense)
 
 
@@ -178,7 +179,8 @@ def sparse_csr_tensor(
     return SparseTensor(sparse_csr, coo.indices(), coo.values(), coo.shape)
 
 
-def to_sparse(input: Tensor) -> SparseTensor:
+def to_sparse(input: Tensor, sparse_dim: int | None = None) -> SparseTensor:
+    refuse("to_sparse", sparse_dim=sparse_dim not in (None, input.ndim))
     indices = input.nonzero().T
     return SparseTensor(sparse_coo, indices, input[indices.unbind()], input.shape)
 

@@ -96,18 +96,18 @@ class Function:
     @classmethod
     def apply(cls, *args: Any) -> Any:
         """Runs `forward` and, if an argument needs a gradient, records a node."""
+        ctx = Context()
         sources: list[Node | None] = []
         needs = []
         recording = grad_enabled.get()
         for x in args:
             node = None
-            if recording and isinstance(x, Array.result_class):
-                node = x._node if x._base is None else x._current_node()
+            if recording and isinstance(x, Array):
+                node = x._node if x._base is None else x._current_node()  # type: ignore[attr-defined]
             sources.append(node)
             needs.append(node is not None)
-        ctx = Context()
         ctx.needs_input_grad = tuple(needs)
-        if cls.builtin and True not in needs:
+        if True not in needs and cls.builtin:
             return cls.forward(ctx, *args)
 
         token = grad_enabled.set(False)  # This op is one node, whatever its forward is made of.
@@ -128,10 +128,10 @@ class Function:
                 return result
             node = Operation(result, call)
             node.function, node.ctx, node.sources = cls, ctx, sources
-            for position, saved in enumerate(ctx.saved_tensors):
-                if saved is result:
-                    node.saved_outputs = {position: 0}
-            if node.saved_outputs or result._base is not None:
+            if (saved := ctx.saved_tensors) and saved[-1] is result:
+                node.saved_outputs = {len(saved) - 1: 0}
+                result = restrided(result, result._layout)
+            elif result._base is not None:
                 result = restrided(result, result._layout)
             result._node = node
         else:
@@ -144,7 +144,7 @@ class Function:
 class Op(Function):
     """A built-in Function.
 
-    It returns new tensors, and may leave out trailing gradients that are None. Unless it says otherwise, it is
+    It returns new tensors, saves its result last if at all, and may leave out trailing gradients that are None. Unless it says otherwise, it is
     complex-differentiable, so that its rule for real numbers also serves complex ones.
     """
 

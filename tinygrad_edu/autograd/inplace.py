@@ -96,7 +96,8 @@ class Overwrite(Op):
 
 def become_view_of(view: Tensor, parent: Tensor, tracked: bool = True) -> Tensor:
     """An untracked view was made where autograd was not looking, so it cannot be rebuilt or written through."""
-    view._base = base = parent if parent._base is None else parent._base
+    base = parent._base
+    view._base = base = parent if base is None else base
     view._base_node = base._node
     if parent._untracked or not (tracked and grad_enabled.get()):
         view._untracked = True

@@ -51,7 +51,7 @@ class Call:
                 noted.append(Constant(x, self) if x._node is None else ...)  # type: ignore[attr-defined]
             elif type(x) in EXACT:
                 noted.append(x)
-            elif type(x) in (list, tuple) and x and isinstance(x[0], Array):
+            elif isinstance(x, (list, tuple)) and x and isinstance(x[0], Array):
                 noted += self._noted(x)
         return noted
 

@@ -17,7 +17,7 @@ from ..core import scalar
 from ..core.array import Array
 from ..core.device import CPU
 from ..core.dispatch import Backend
-from ..core.dtypes import Number
+from ..core.dtypes import DType, Number
 from ..core.elementwise import Plan
 from ..core.expr import Program, ScalarOp
 from ..core.layout import Shape
@@ -84,6 +84,9 @@ def _make_complex(real: Any, imag: Any) -> Any:
 def _compiled(program: Program) -> Callable[..., None]:
     """A Python function with one NumPy call for each instruction."""
     *steps, last = NUMPY.statements(program)
+    ops = [instruction.op for instruction in program.instructions if instruction.op != "input"]
+    constants = [step for step, op in zip(steps, ops) if op == "constant"]  # Made once, outside the function.
+    steps = [step for step in steps if step not in constants]
     ufunc = re.fullmatch(r"result = np\.(\w+)\((.*)\)", last)
     if ufunc and isinstance(getattr(np, ufunc[1]), np.ufunc):
         steps.append(f"np.{ufunc[1]}({ufunc[2]}, out=out)")  # Straight into the output.
@@ -97,7 +100,7 @@ def _compiled(program: Program) -> Callable[..., None]:
         "special": _special,
         "make_complex": _make_complex,
     }
-    exec("\n    ".join([f"def kernel(out, {inputs}):", *steps]), names)
+    exec("\n".join([*constants, "\n    ".join([f"def kernel(out, {inputs}):", *steps])]), names)
     return names["kernel"]
 
 
@@ -127,6 +130,10 @@ def _places(x: Array, dim: int, index: Array) -> tuple[NDArray[Any], NDArray[np.
     return flat, view(index) * strides[dim] + (others + offset)
 
 
+def _reduce(out: NDArray[Any], x: NDArray[Any], op: ScalarOp, dims: Shape, wide: DType) -> None:
+    out[...] = _COMBINE[op].reduce(x, dims, wide.numpy, None, out.ndim == x.ndim)
+
+
 class NumpyBackend(Backend):
     name = "numpy"
     device = CPU
@@ -150,10 +157,7 @@ class NumpyBackend(Backend):
         _quiet().run(_compiled(plan.program), view(out), *arrays)
 
     def reduce(self, out: Array, x: Array, op: ScalarOp, dims: Shape) -> None:
-        wide = scalar.accumulator(x.dtype) if op is scalar.add else x.dtype
-        keepdims = len(out._layout.shape) == len(x._layout.shape)
-        result = _quiet().run(_COMBINE[op].reduce, view(x), dims, wide.numpy, None, keepdims)
-        _quiet().run(view(out).__setitem__, ..., result)
+        _quiet().run(_reduce, view(out), view(x), op, dims, scalar.accumulator(x.dtype) if op is scalar.add else x.dtype)
 
     def scan(self, out: Array, x: Array, op: ScalarOp, dim: int) -> None:
         with np.errstate(all="ignore"):

@@ -70,8 +70,8 @@ def axis(dim: int, ndim: int) -> int:
     return operator.index(dim) % limit
 
 
-def axes(dims: int | Iterable[int], ndim: int) -> Shape:
-    found = tuple(axis(dim, ndim) for dim in (dims if isinstance(dims, Iterable) else (dims,)))
+def axes(dims: Any, ndim: int) -> Shape:
+    found = tuple([axis(dim, ndim) for dim in dims]) if hasattr(dims, "__iter__") else (axis(dims, ndim),)
     if len(set(found)) < len(found):
         raise RuntimeError(f"The dimensions {dims} name one dimension twice.")
     return found
@@ -115,6 +115,7 @@ def tangled_dims(layout: Layout) -> list[int]:
     return []
 
 
+@lru_cache(maxsize=4096)
 def permuted(layout: Layout, dims: Shape) -> Layout:
     shape, strides, offset = layout
     return Layout(tuple([shape[dim] for dim in dims]), tuple([strides[dim] for dim in dims]), offset)
@@ -129,6 +130,7 @@ def sliced(layout: Layout, dim: int, start: int, stop: int, step: int) -> Layout
     return Layout(tuple(shape), tuple(strides), offset)
 
 
+@lru_cache(maxsize=4096)
 def selected(layout: Layout, dim: int, index: int) -> Layout:
     """Keeps one position of a dimension, and drops that dimension."""
     shape, strides, offset = layout

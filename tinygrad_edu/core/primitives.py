@@ -55,7 +55,7 @@ def reduced_shape(shape: Shape, dims: Shape, keepdim: bool) -> Shape:
 def reduce(op: ScalarOp, x: Array, dims: Shape, keepdim: bool) -> Tensor:
     shape = x._layout.shape
     out = allocate(reduced_shape(shape, dims, keepdim), x.dtype, x.device)
-    if op in (scalar.maximum, scalar.minimum):
+    if op is scalar.maximum or op is scalar.minimum:
         if x.dtype.is_complex:
             raise RuntimeError(f"Complex numbers have no {op.name}. Compare their .abs() instead.")
         if any(shape[dim] == 0 for dim in dims):

@@ -101,4 +101,4 @@ isinf = ScalarOp(
 
 def accumulator(dtype: DType) -> DType:
     """What long sums are kept in. Added up in float32, twenty million values can be off by percents."""
-    return {float32: float64, complex64: complex128}.get(dtype, dtype)
+    return float64 if dtype is float32 else complex128 if dtype is complex64 else dtype

@@ -70,7 +70,7 @@ class Scatter(Op):
 
 
 def as_index(op: str, index: Tensor) -> Tensor:
-    if not isinstance(index, Array) or index.dtype not in (dtypes.int64, dtypes.int32):
+    if not isinstance(index, Array) or (index.dtype not in (dtypes.int64, dtypes.int32) and index.numel()):
         found = getattr(index, "dtype", type(index).__name__)
         raise RuntimeError(
             f"{op}: indices must be a tensor of int64 or int32, not {found}. Convert with .long()."

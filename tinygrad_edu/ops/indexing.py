@@ -188,6 +188,9 @@ def _to_the_front(view: Tensor, indices: dict[int, Tensor]) -> tuple[Tensor, tup
 
 @composite
 def index(input: Tensor, key: Any) -> Tensor:
+    if type(key) is int and (shape := input._layout.shape):  # The commonest key needs no parsing.
+        row = checked_index(key, shape[0], 0)
+        return picked(input, lambda layout: layouts.selected(layout, 0, row))
     pick, indices = _parse(input, key)
     if not indices:
         return picked(input, pick)

@@ -10,7 +10,7 @@ from ..autograd.names import name_of
 from ..core import dtypes, primitives, scalar
 from ..core.array import Array
 from ..core.elementwise import elementwise
-from ..core.layout import axes
+from ..core.layout import axes, broadcast
 from .calling import composite
 from .conversion import check_same_dtype
 
@@ -63,9 +63,9 @@ def _check_sizes(a: Tensor, b: Tensor) -> None:
 @composite
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """The last two dimensions are matrices, and those before them broadcast. A vector is a row or a column."""
-    if hasattr(input, "_multiply"):  # A sparse matrix.
+    if not isinstance(input, Array) and hasattr(input, "_multiply"):  # A sparse matrix.
         return input._multiply(other)
-    if hasattr(other, "_multiply"):
+    if not isinstance(other, Array) and hasattr(other, "_multiply"):
         return other.t()._multiply(input.t()).t()
     _check_sizes(input, other)
     left, right = input._layout.shape, other._layout.shape
@@ -127,12 +127,9 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     dims = dims.tolist() if isinstance(dims, Array.result_class) else dims
     left, right = (range(-dims, 0), range(dims)) if isinstance(dims, int) else dims
     left, right = axes(left, a.ndim), axes(right, b.ndim)
-    sizes = [a.shape[dim] for dim in left]
-    if sizes != [b.shape[dim] for dim in right]:
-        raise RuntimeError(
-            f"tensordot: dimensions {left} of {tuple(a.shape)} do not match {right} of {tuple(b.shape)}."
-        )
     a, b = a.movedim(left, range(-len(left), 0)), b.movedim(right, range(len(right)))
+    sizes = broadcast("tensordot", [a.shape[a.ndim - len(left) :], b.shape[: len(right)]])
+    a, b = a.expand(a.shape[: a.ndim - len(left)] + sizes), b.expand(sizes + tuple(b.shape[len(right) :]))
     rows, columns = a.shape[: a.ndim - len(left)], b.shape[len(right) :]
     return matmul(a.reshape(prod(rows), prod(sizes)), b.reshape(prod(sizes), prod(columns))).reshape(
         rows + columns

@@ -12,7 +12,7 @@ from ..core.array import Array
 from ..core.dtypes import DType
 from ..core.elementwise import elementwise
 from ..core.expr import ScalarOp
-from ..core.layout import Shape, as_ints, axes, axis, expanded, packed
+from ..core.layout import MAX_DIMS, Shape, as_ints, axes, axis, expanded, packed
 from .calling import composite
 from .conversion import floating
 from .creation import positions
@@ -26,6 +26,7 @@ __all__ = [
 ]  # fmt: skip
 
 Dims = int | Sequence[int] | None
+_ALL_DIMS = [tuple(range(ndim)) for ndim in range(MAX_DIMS + 1)]
 
 
 class ValuesAndIndices(NamedTuple):
@@ -41,8 +42,7 @@ class MinAndMax(NamedTuple):
 def reduced_dims(x: Tensor, dim: Dims) -> Shape:
     """None, and as in PyTorch also an empty list, mean all dimensions."""
     ndim = len(x._layout.shape)
-    dims = () if dim is None else axes(dim, ndim)
-    return dims if dims and ndim else tuple(range(ndim))
+    return (dim is not None and axes(dim, ndim)[:ndim]) or _ALL_DIMS[ndim]
 
 
 def count_of(x: Tensor, dims: Shape) -> int:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 from ..core import dtypes, primitives
 from ..core.layout import axis
 from .calling import composite, refuse
 from .conversion import result_type
-from .creation import as_tensor, zeros
+from .creation import arange, as_tensor, zeros
 from .reductions import ValuesAndIndices
 
 if TYPE_CHECKING:
@@ -115,32 +116,30 @@ def argwhere(input: Tensor) -> Tensor:
     return nonzero(input)
 
 
-def _runs(x: Tensor, order: Tensor | None, return_inverse: bool, return_counts: bool) -> Any:
-    flat = x.detach().flatten() if order is None else x.detach().flatten()[order]
-    starts = flat != flat.roll(1)
+def _runs(x: Tensor, dim: int | None, sort: bool, return_inverse: bool, return_counts: bool) -> Any:
+    """Keeps the first of each run of equal elements or, with `dim`, of equal slices."""
+    items = x.detach().flatten() if dim is None else x.detach().movedim(dim, 0)
+    rows, order = items.reshape(len(items), prod(items.shape[1:])), arange(len(items), device=x.device)
+    for column in reversed(rows.unbind(1) if sort else ()):  # Stable sorts, last column first, order whole rows.
+        order = order[argsort(column[order])]
+    starts = (rows[order] != rows[order.roll(1)]).any(1)
     starts[:1] = True
-    run = starts.cumsum(0) - 1
-    inverse = run if order is None else run.scatter(0, order, run)
-    extras = [inverse.reshape(x.shape)] * return_inverse + [run.bincount()] * return_counts
-    return (flat[starts], *extras) if extras else flat[starts]
+    run, kept = starts.cumsum(0) - 1, items[order[starts]].movedim(0, dim or 0)
+    inverse = run.scatter(0, order, run).reshape(x.shape if dim is None else run.shape)
+    extras = [inverse] * return_inverse + [run.bincount()] * return_counts
+    return (kept, *extras) if extras else kept
 
 
 @composite
 def unique(
-    input: Tensor,
-    sorted: bool = True,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-    dim: int | None = None,
+    input: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:
     """The distinct elements, always in order."""
-    refuse("unique", dim=dim is not None)
-    return _runs(input, argsort(input.flatten()), return_inverse, return_counts)
+    return _runs(input, dim, True, return_inverse, return_counts)
 
 
 @composite
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:
-    refuse("unique_consecutive", dim=dim is not None)
-    return _runs(input, None, return_inverse, return_counts)
+    return _runs(input, dim, False, return_inverse, return_counts)

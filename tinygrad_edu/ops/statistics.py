@@ -139,12 +139,14 @@ def quantile(
 @composite
 def cov(input: Tensor, *, correction: int = 1, fweights: Any = None, aweights: Any = None) -> Tensor:
     """Each row is a variable, and each column an observation."""
-    refuse("cov", fweights=fweights is not None, aweights=aweights is not None)
     if input.ndim > 2:
         raise RuntimeError(f"cov takes a vector or a matrix, not shape {tuple(input.shape)}.")
     x = floating(input if input.ndim == 2 else input.reshape(1, input.numel()))
-    centred = x - mean(x, 1, True)
-    return (centred @ centred.mH / max(x.shape[1] - correction, 0)).squeeze()
+    importance = 1 if aweights is None else aweights
+    weights = x.real.new_ones(x.shape[1]) * importance * (1 if fweights is None else fweights)
+    centred = x - (x * weights).sum(1, True) / weights.sum()
+    freedom = weights.sum() - correction * ((weights * importance).sum() / weights.sum() if x.shape[1] else 1)
+    return (centred * weights @ centred.mH / freedom.clamp(min=0)).squeeze()
 
 
 @composite

@@ -25,6 +25,9 @@ __all__ = [
 ]  # fmt: skip
 
 
+_REVERSED = [tuple(reversed(range(ndim))) for ndim in range(layouts.MAX_DIMS + 1)]
+
+
 class Reshape(Op):
     """y is x in another shape, so dx is dy in the shape of x."""
 
@@ -171,12 +174,19 @@ def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     return become_view_of(Permute.apply(input, axes(dims, input.ndim)), input)
 
 
+@lru_cache(maxsize=1024)
+def _swapped(ndim: int, dim0: int, dim1: int) -> Shape:
+    first, second = axis(dim0, ndim), axis(dim1, ndim)
+    return tuple(second if dim == first else first if dim == second else dim for dim in range(ndim))
+
+
 @composite
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
-    ndim = len(input._layout.shape)
-    first, second = axis(dim0, ndim), axis(dim1, ndim)
-    dims = tuple([second if dim == first else first if dim == second else dim for dim in range(ndim)])
-    return become_view_of(Permute.apply(input, dims), input)
+    return become_view_of(Permute.apply(input, _swapped(len(input._layout.shape), dim0, dim1)), input)
+
+
+def reverse_dims(x: Tensor) -> Tensor:
+    return become_view_of(Permute.apply(x, _REVERSED[len(x._layout.shape)]), x)
 
 
 @composite

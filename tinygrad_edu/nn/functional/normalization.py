@@ -161,6 +161,8 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """y = w * (x - mean(x)) / std(x) + b, over the whole batch for each channel."""
+    if not input.numel():
+        return input.clone()
     dims = (0, *range(2, input.ndim))
     y = _tracked_norm("batch_norm", input, dims, (running_mean, running_var), training, momentum, eps)
     return _affine("batch_norm", y, weight, bias, _per_channel("batch_norm", input))

@@ -1,0 +1,28 @@
+"""What tests and chapters share: when a test may skip."""
+
+import os
+
+import pytest
+
+import tinygrad_edu as te
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not te.cuda.is_available():
+        pytest.skip("needs an NVIDIA GPU and CuPy")
+
+
+def _fail_if_skipped_in_ci(report):
+    if os.environ.get("CI") and report.skipped and "gpu" not in getattr(report, "keywords", ()):
+        report.outcome, report.longrepr = "failed", f"In CI only GPU tests may skip. This did: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped_in_ci((yield))

@@ -1,0 +1,153 @@
+"""Runs PyTorch's own op samples against us. `python tests/op_db.py` prints the coverage table."""
+
+import functools
+import warnings
+from collections import Counter
+from operator import attrgetter
+
+import numpy as np
+import torch
+from torch.testing._internal.common_methods_invocations import op_db
+
+import tinygrad_edu as te
+
+#: An element may differ by RTOL of its own size, plus ATOL of the largest in its tensor (or of 1, if that is more).
+RTOL, ATOL = 1e-4, 1e-5
+
+#: Their results are random or undefined, or the entry tests a private variant.
+NOT_COMPARABLE = {
+    "bernoulli", "empty", "empty_like", "multinomial", "new_empty", "normal", "rand_like", "randint", "randint_like",
+    "randn", "randn_like", "nn.functional.dropout", "nn.functional.dropout2d",
+}  # fmt: skip
+
+
+def _squared(vectors):
+    return vectors * vectors
+
+
+#: The sign of a singular vector or an eigenvector is free, so these compare what does not depend on it.
+INVARIANTS = {
+    "linalg.eigh": lambda w, v: (w, _squared(v)),
+    "linalg.svd": lambda u, s, vh: (s, _squared(u[..., : s.shape[-1]]), _squared(vh[..., : s.shape[-1], :])),
+    "linalg.lstsq": lambda solution, *_: solution,
+}
+
+
+#: op_db passes the differentiable arguments of these first.
+WRAPPED = {
+    "einsum": lambda tensors, equation: te.einsum(equation, tensors),
+    "nn.functional.embedding": lambda weight, index, **options: te.nn.functional.embedding(index, weight, **options),
+    "linalg.pinv.singular": lambda a, b: te.linalg.pinv(a @ b.mT),
+}
+
+
+def ours(entry):
+    """Our function for an entry, or None."""
+    if entry.full_name in WRAPPED:
+        return WRAPPED[entry.full_name]
+    as_method = entry.name.startswith("__") or not hasattr(torch, entry.name.split(".")[0])
+    as_method |= entry.name in ("bool", "float", "double", "int", "long", "short", "cfloat", "cdouble", "where")
+    try:
+        found = attrgetter(entry.name)(te.Tensor if as_method else te)
+    except AttributeError:
+        return None
+    return found.fget if isinstance(found, property) else found
+
+
+def entries():
+    taking_floats = [entry for entry in op_db if torch.float32 in entry.supported_dtypes("cpu")]
+    return {entry.full_name: entry for entry in taking_floats if entry.name not in NOT_COMPARABLE and ours(entry)}
+
+
+def converted(value, device, leaves):
+    """A PyTorch argument as ours. A tensor keeps its strides and its whole storage."""
+    if isinstance(value, torch.Tensor):
+        if value.layout != torch.strided:
+            dense = converted(value.detach().to_dense(), device, [])
+            return dense.to_sparse() if value.layout == torch.sparse_coo else dense.to_sparse_csr()
+        if twin := [x for theirs, x in leaves if theirs is value]:
+            return twin[0]
+        storage = torch.empty(0, dtype=value.dtype).set_(value.untyped_storage())
+        x = te.tensor(storage.numpy(), device=device).as_strided(value.shape, value.stride(), value.storage_offset())
+        x = x.detach().requires_grad_(value.requires_grad)
+        leaves += [(value, x)] * value.requires_grad
+        return x
+    if isinstance(value, (list, tuple)):
+        items = [converted(item, device, leaves) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if isinstance(value, dict):
+        return {key: device if key == "device" else converted(item, device, leaves) for key, item in value.items()}
+    if isinstance(value, (torch.dtype, torch.memory_format, torch.layout)):
+        if not hasattr(te, name := str(value).removeprefix("torch.")):
+            raise NotImplementedError(f"te.{name}")
+        return getattr(te, name)
+    return device if isinstance(value, torch.device) or value == "cpu" else value
+
+
+def flat(result):
+    return [leaf for item in result for leaf in flat(item)] if isinstance(result, (list, tuple)) else [result]
+
+
+def assert_same(got, expected):
+    if not isinstance(expected, torch.Tensor):
+        assert got == expected
+        return
+    if expected.layout != torch.strided:
+        got, expected = got.to_dense(), expected.to_dense()
+    assert (tuple(got.shape), got.dtype.name) == (tuple(expected.shape), str(expected.dtype).removeprefix("torch."))
+    got, expected = got.numpy(force=True), expected.numpy(force=True)
+    if expected.dtype.kind not in "fc":
+        np.testing.assert_array_equal(got, expected)
+        return
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
+    np.testing.assert_allclose(got, expected, rtol=RTOL, atol=ATOL * scale)
+
+
+def check_sample(entry, sample, device):
+    leaves = []
+    args, kwargs = converted(((sample.input, *sample.args), sample.kwargs), device, leaves)
+    expected, got = entry.op(sample.input, *sample.args, **sample.kwargs), ours(entry)(*args, **kwargs)
+    if invariant := INVARIANTS.get(entry.name):
+        expected, got = invariant(*expected), invariant(*got)
+    pairs = list(zip(flat(got), flat(expected), strict=True))
+    for y, theirs in pairs:
+        assert_same(y, theirs)
+
+    pairs = [(y, theirs) for y, theirs in pairs if getattr(theirs, "requires_grad", False)]
+    pairs = [(y, theirs) if theirs.layout == torch.strided else (y.to_dense(), theirs.to_dense()) for y, theirs in pairs]
+    if not pairs or not leaves:
+        return
+    seeds = [torch.randn(theirs.shape, dtype=theirs.dtype) for _, theirs in pairs]
+    try:
+        wanted = torch.autograd.grad([theirs for _, theirs in pairs], [x for x, _ in leaves], seeds, materialize_grads=True)
+    except (RuntimeError, NotImplementedError):
+        return  # PyTorch has no gradient for this sample.
+    tracked = [(y, te.tensor(seed.numpy(), device=y.device)) for (y, _), seed in zip(pairs, seeds) if y.requires_grad]
+    inputs = [x for _, x in leaves]
+    found = [te.zeros_like(x) for x in inputs]
+    if tracked:
+        found = te.autograd.grad([y for y, _ in tracked], inputs, [dy for _, dy in tracked], materialize_grads=True)
+    for grad, theirs in zip(found, wanted):
+        assert_same(grad, theirs)
+
+
+def check_entry(entry, device="cpu", every=1):
+    """Raises on a wrong answer. Returns the number of samples that agreed, and a count of each refusal."""
+    agreed, refused = 0, Counter()
+    torch.manual_seed(0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        samples = list(entry.sample_inputs("cpu", torch.float32, requires_grad=entry.supports_autograd))
+        for sample in samples[::every]:
+            if sample.kwargs.get("dropout_p"):
+                continue
+            try:
+                check_sample(entry, sample, device)
+            except NotImplementedError as refusal:
+                refused[str(refusal)] += 1
+            except Exception as error:
+                error.add_note(sample.summary())
+                raise
+            else:
+                agreed += 1
+    return agreed, refused
