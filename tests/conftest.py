@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 import tinygrad_edu as te

@@ -1,6 +1,5 @@
 """Runs PyTorch's own op samples against us. `python tests/op_db.py` prints the coverage table."""
 
-import functools
 import warnings
 from collections import Counter
 from operator import attrgetter
@@ -114,12 +113,16 @@ def check_sample(entry, sample, device):
         assert_same(y, theirs)
 
     pairs = [(y, theirs) for y, theirs in pairs if getattr(theirs, "requires_grad", False)]
-    pairs = [(y, theirs) if theirs.layout == torch.strided else (y.to_dense(), theirs.to_dense()) for y, theirs in pairs]
+    pairs = [
+        (y, theirs) if theirs.layout == torch.strided else (y.to_dense(), theirs.to_dense()) for y, theirs in pairs
+    ]
     if not pairs or not leaves:
         return
     seeds = [torch.randn(theirs.shape, dtype=theirs.dtype) for _, theirs in pairs]
     try:
-        wanted = torch.autograd.grad([theirs for _, theirs in pairs], [x for x, _ in leaves], seeds, materialize_grads=True)
+        wanted = torch.autograd.grad(
+            [theirs for _, theirs in pairs], [x for x, _ in leaves], seeds, materialize_grads=True
+        )
     except (RuntimeError, NotImplementedError):
         return  # PyTorch has no gradient for this sample.
     tracked = [(y, te.tensor(seed.numpy(), device=y.device)) for (y, _), seed in zip(pairs, seeds) if y.requires_grad]

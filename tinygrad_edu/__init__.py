@@ -47,15 +47,7 @@ from .sparse import sparse_coo, sparse_coo_tensor, sparse_csr, sparse_csr_tensor
 
 __version__ = "0.1.0"
 
-float, double, cfloat, cdouble, long, int, short = (
-    float32,
-    float64,
-    complex64,
-    complex128,
-    int64,
-    int32,
-    int16,
-)
+float, double, cfloat, cdouble, long, int, short = (float32, float64, complex64, complex128, int64, int32, int16)
 numel, is_floating_point, is_complex = Tensor.numel, Tensor.is_floating_point, Tensor.is_complex
 
 __all__ = [

@@ -13,13 +13,7 @@ from .core.primitives import to_host
 if TYPE_CHECKING:
     from ._tensor import Tensor
 
-_options: dict[str, Any] = {
-    "precision": 4,
-    "threshold": 1000,
-    "edgeitems": 3,
-    "linewidth": 80,
-    "sci_mode": None,
-}
+_options: dict[str, Any] = {"precision": 4, "threshold": 1000, "edgeitems": 3, "linewidth": 80, "sci_mode": None}
 
 
 def set_printoptions(
@@ -41,9 +35,7 @@ def _float_format(values: Any) -> Any:
     sizes = np.abs(finite[finite != 0]).astype(float)
     whole, scientific = bool((finite == np.round(finite)).all()), _options["sci_mode"]
     if scientific is None:
-        scientific = sizes.size and (
-            sizes.max() > 1e8 or sizes.min() < 1e-4 or sizes.max() > 1000 * sizes.min()
-        )
+        scientific = sizes.size and (sizes.max() > 1e8 or sizes.min() < 1e-4 or sizes.max() > 1000 * sizes.min())
     style = f".{_options['precision']}e" if scientific else "#.0f" if whole else f".{_options['precision']}f"
     width = max((len(format(value, style)) for value in finite.tolist()), default=1)
     return lambda value: format(float(value), f"#{width}{style.lstrip('#')}")

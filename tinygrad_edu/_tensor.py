@@ -79,11 +79,7 @@ class Tensor(Variable):
 
     def stride(self, dim: int | None = None) -> Any:
         """How many elements of the storage one step along each dimension skips."""
-        return (
-            self._layout.strides
-            if dim is None
-            else self._layout.strides[views.size_along("stride", self, dim)[0]]
-        )
+        return self._layout.strides if dim is None else self._layout.strides[views.size_along("stride", self, dim)[0]]
 
     def storage_offset(self) -> int:
         return self._layout.offset
@@ -136,9 +132,7 @@ class Tensor(Variable):
 
     def _shared(self) -> Any:
         if self.requires_grad:
-            raise RuntimeError(
-                "Another library would not record this tensor's gradient. Call .detach() first."
-            )
+            raise RuntimeError("Another library would not record this tensor's gradient. Call .detach() first.")
         return backends[self.device].native(self)
 
     def numpy(self, *, force: bool = False) -> NDArray[Any]:
@@ -178,9 +172,7 @@ class Tensor(Variable):
 
     def __index__(self) -> int:
         if self.dtype.is_differentiable or self.numel() != 1:
-            raise TypeError(
-                f"Only a single integer can be an index, not {self.dtype} of shape {self._layout.shape}."
-            )
+            raise TypeError(f"Only a single integer can be an index, not {self.dtype} of shape {self._layout.shape}.")
         return int(self.item())
 
     def __len__(self) -> int:
@@ -205,9 +197,7 @@ class Tensor(Variable):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         if not self.is_leaf:
-            raise RuntimeError(
-                "An op's result cannot be deep-copied along with its graph. Use .detach().clone()."
-            )
+            raise RuntimeError("An op's result cannot be deep-copied along with its graph. Use .detach().clone().")
         twin = memo[id(self)] = _rebuild(type(self), self.detach().clone(), self.device, self.requires_grad)
         twin._grad = copy.deepcopy(self._grad, memo)
         return twin
@@ -221,13 +211,7 @@ class Tensor(Variable):
     view, reshape, flatten, ravel, unflatten = views.view, ops.reshape, ops.flatten, ops.ravel, ops.unflatten
     squeeze, unsqueeze, expand, broadcast_to = ops.squeeze, ops.unsqueeze, views.expand, ops.broadcast_to
     permute, transpose, t, movedim, moveaxis = ops.permute, ops.transpose, ops.t, ops.movedim, ops.moveaxis
-    swapaxes, swapdims, select, narrow, diagonal = (
-        ops.swapaxes,
-        ops.swapdims,
-        ops.select,
-        ops.narrow,
-        ops.diagonal,
-    )
+    swapaxes, swapdims, select, narrow, diagonal = (ops.swapaxes, ops.swapdims, ops.select, ops.narrow, ops.diagonal)
     unfold, as_strided, split, chunk, unbind = views.unfold, ops.as_strided, ops.split, ops.chunk, ops.unbind
     tensor_split, hsplit, vsplit, dsplit = ops.tensor_split, ops.hsplit, ops.vsplit, ops.dsplit
     squeeze_, unsqueeze_ = views.in_place(ops.squeeze), views.in_place(ops.unsqueeze)
@@ -402,9 +386,7 @@ mark_lacking(Tensor)
 
 def _rebuild(kind: type[Tensor], values: Any, device: Any, requires_grad: bool) -> Tensor:
     source = ops.as_tensor(values, device=device)
-    return wrap(source._storage, source._layout, source.dtype, into=object.__new__(kind)).requires_grad_(
-        requires_grad
-    )
+    return wrap(source._storage, source._layout, source.dtype, into=object.__new__(kind)).requires_grad_(requires_grad)
 
 
 class _TensorType(type):

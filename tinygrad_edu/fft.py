@@ -104,17 +104,13 @@ def _over_dims(
 ) -> Callable[..., Tensor]:
     """A transform along several dimensions is one along each in turn."""
 
-    def function(
-        input: Tensor, s: Sequence[int] | None = None, dim: Any = default, norm: str | None = None
-    ) -> Tensor:
+    def function(input: Tensor, s: Sequence[int] | None = None, dim: Any = default, norm: str | None = None) -> Tensor:
         dims = axes(range(-len(s or input.shape), 0) if dim is None else dim, input.ndim)
         if s is not None and len(s) != len(dims):
             raise RuntimeError(f"{name} needs one size for each dimension, not {tuple(s)} for {dims}.")
         sizes = [None if size == -1 else size for size in s or [-1] * len(dims)]
         steps = list(zip([*[others] * (len(dims) - 1), last], sizes, dims))
-        for step, size, along in (
-            steps if last is irfft else reversed(steps)
-        ):  # The real side must be outermost.
+        for step, size, along in steps if last is irfft else reversed(steps):  # The real side must be outermost.
             input = step(input, size, along, norm)
         return input
 

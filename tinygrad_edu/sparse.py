@@ -103,9 +103,7 @@ class SparseTensor:
         return SparseTensor(sparse_csr, self._places, self._stored, self.shape).coalesce()
 
     def to_dense(self) -> Tensor:
-        return self._stored.new_zeros(self.shape).index_put(
-            self._places.unbind(), self._stored, accumulate=True
-        )
+        return self._stored.new_zeros(self.shape).index_put(self._places.unbind(), self._stored, accumulate=True)
 
     def _multiply(self, dense: Tensor) -> Tensor:
         if isinstance(dense, SparseTensor):
@@ -131,22 +129,12 @@ def mm(sparse: Any, dense: Tensor, reduce: str = "sum") -> Tensor:
 
 
 def sparse_coo_tensor(
-    indices: Any,
-    values: Any,
-    size: Any = None,
-    *,
-    dtype: Any = None,
-    device: Any = None,
-    requires_grad: bool = False,
+    indices: Any, values: Any, size: Any = None, *, dtype: Any = None, device: Any = None, requires_grad: bool = False
 ) -> SparseTensor:
     """`indices` has a row for each dimension and a column for each value. Values in one place add up."""
     values = ops.as_tensor(values, dtype, device)
     indices = ops.as_tensor(indices, dtypes.int64, values.device)
-    if (
-        indices.ndim != 2
-        or values.shape != indices.shape[1:]
-        or (size is not None and len(size) != len(indices))
-    ):
+    if indices.ndim != 2 or values.shape != indices.shape[1:] or (size is not None and len(size) != len(indices)):
         raise RuntimeError(
             f"A sparse tensor needs n values, and n indices for each dimension. These have shapes "
             f"{tuple(values.shape)} and {tuple(indices.shape)}."
@@ -164,18 +152,10 @@ def sparse_csr_tensor(
 ) -> SparseTensor:
     """Row i holds the values from `crow_indices[i]` up to `crow_indices[i + 1]`."""
     starts, columns = (ops.as_tensor(each, dtypes.int64, "cpu") for each in (crow_indices, col_indices))
-    if (
-        starts.ndim != 1
-        or not len(starts)
-        or starts[0] != 0
-        or starts[-1] != len(columns)
-        or (starts.diff() < 0).any()
-    ):
+    if starts.ndim != 1 or not len(starts) or starts[0] != 0 or starts[-1] != len(columns) or (starts.diff() < 0).any():
         raise RuntimeError(f"crow_indices must rise from 0 to the number of values, {len(columns)}.")
     size = (len(starts) - 1, int(columns.max()) + 1 if len(columns) else 0) if size is None else size
-    coo = sparse_coo_tensor(
-        ops.stack([ops.repeat_interleave(starts.diff()), columns]), values, size, **options
-    )
+    coo = sparse_coo_tensor(ops.stack([ops.repeat_interleave(starts.diff()), columns]), values, size, **options)
     return SparseTensor(sparse_csr, coo.indices(), coo.values(), coo.shape)
 
 

@@ -35,14 +35,10 @@ def _like(reals: NDArray[np.float64], x: Tensor) -> Tensor:
 
 def _outputs(function: Callable[..., Any], args: Sequence[Any]) -> list[Tensor]:
     result = function(*args)
-    return [
-        y for y in (result if isinstance(result, (tuple, list)) else [result]) if y.dtype.is_differentiable
-    ]
+    return [y for y in (result if isinstance(result, (tuple, list)) else [result]) if y.dtype.is_differentiable]
 
 
-def _by_differences(
-    function: Callable[..., Any], args: Sequence[Any], position: int, eps: float
-) -> NDArray[Any]:
+def _by_differences(function: Callable[..., Any], args: Sequence[Any], position: int, eps: float) -> NDArray[Any]:
     x = args[position]
 
     def at(reals: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -52,9 +48,7 @@ def _by_differences(
 
     centre = _as_reals([x])
     try:
-        return np.array(
-            [(at(centre + step) - at(centre - step)) / (2 * eps) for step in eps * np.eye(centre.size)]
-        ).T
+        return np.array([(at(centre + step) - at(centre - step)) / (2 * eps) for step in eps * np.eye(centre.size)]).T
     finally:
         x.detach().copy_(_like(centre, x))
 
@@ -63,11 +57,7 @@ def _by_rules(outputs: Sequence[Tensor], x: Tensor) -> NDArray[Any]:
     rows = []
     for y in outputs:
         for unit in np.eye(_as_reals([y]).size):
-            found = (
-                grad(y, x, _like(unit, y), retain_graph=True, materialize_grads=True)
-                if y.requires_grad
-                else None
-            )
+            found = grad(y, x, _like(unit, y), retain_graph=True, materialize_grads=True) if y.requires_grad else None
             rows.append(_as_reals(found or [x.new_zeros(x.shape)]))
     return np.array(rows)
 

@@ -78,9 +78,7 @@ class Function:
 
     def __init_subclass__(cls) -> None:
         if not isinstance(vars(cls).get("name"), str):
-            cls.name = (
-                re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower() if cls.builtin else cls.__name__
-            )
+            cls.name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower() if cls.builtin else cls.__name__
 
     @staticmethod
     def forward(*args: Any, **kwargs: Any) -> Any:
@@ -153,12 +151,7 @@ class Op(Function):
 
 
 def _record_any(
-    function: type[Function],
-    ctx: Context,
-    call: Call,
-    args: Sequence[Any],
-    sources: list[Node | None],
-    result: Any,
+    function: type[Function], ctx: Context, call: Call, args: Sequence[Any], sources: list[Node | None], result: Any
 ) -> tuple[Any, Any]:
     """The general case: several results, some without a gradient, and some that are inputs or views of them."""
     from . import inplace  # It is built on Function.
@@ -187,9 +180,7 @@ def _record_any(
         for index, y in tracked.items()
         if saved is y and not any(y is x for x in unchanged)
     }
-    ctx.saved_tensors = tuple(
-        x.detach() if at in node.saved_outputs else x for at, x in enumerate(ctx.saved_tensors)
-    )
+    ctx.saved_tensors = tuple(x.detach() if at in node.saved_outputs else x for at, x in enumerate(ctx.saved_tensors))
     for index, y in tracked.items():
         results[index] = attached = node.attach(y, index)
         if any(y is x for x in ctx._dirty):

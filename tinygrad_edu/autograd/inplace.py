@@ -33,9 +33,7 @@ class Relay(Op):
         ctx.layouts = (read, write)
         first = min(write.offset, read.offset)
         write, read = write._replace(offset=write.offset - first), read._replace(offset=read.offset - first)
-        memory = primitives.full(
-            (max(each.offset + span(each) for each in (write, read)),), 0, x.dtype, x.device
-        )
+        memory = primitives.full((max(each.offset + span(each) for each in (write, read)),), 0, x.dtype, x.device)
         if x.numel():
             _add_into(restrided(memory, write), x)
         return restrided(memory, read)
@@ -135,9 +133,7 @@ def check_writable(op: str, target: Tensor) -> None:
         what = "a leaf" if base is target else "a view of a leaf"
         problem = f"{what} that needs a gradient. To update it, do so under `with te.no_grad():`"
     elif target._untracked:
-        problem = (
-            "a view that was made under no_grad or by a Function. Take the view again here, or .clone() it"
-        )
+        problem = "a view that was made under no_grad or by a Function. Take the view again here, or .clone() it"
     elif tangled_dims(base._layout):
         problem = "a tensor whose elements overlap in memory. Work on a .clone()"
     else:

@@ -44,9 +44,7 @@ def user_variables() -> dict[str, Any]:
     while is_ours(frame.f_code) and frame.f_back:
         frame = frame.f_back
     local = frame.f_locals
-    variables = {
-        name: value for name, value in {**frame.f_globals, **local}.items() if not name.startswith("_")
-    }
+    variables = {name: value for name, value in {**frame.f_globals, **local}.items() if not name.startswith("_")}
     if sys.version_info < (3, 13) and frame.f_code.co_flags & inspect.CO_OPTIMIZED and not sys.gettrace():
         local.clear()  # Asking left a snapshot in the frame, which would keep its tensors alive.
     return variables
@@ -64,14 +62,10 @@ class Names:
         self._tensors: dict[object, str] = {}
         self._modules: dict[int, str] = {}
         self._probes: list[Node] = []  # They keep alive what `identity` took the id of.
-        modules = {
-            name: value for name, value in variables.items() if hasattr(type(value), "named_parameters")
-        }
+        modules = {name: value for name, value in variables.items() if hasattr(type(value), "named_parameters")}
         variable_of = {id(module): name for name, module in modules.items()}
 
-        ran = {
-            id(scope.module): scope.module for innermost in scopes for scope in _outermost_first(innermost)
-        }
+        ran = {id(scope.module): scope.module for innermost in scopes for scope in _outermost_first(innermost)}
         inner = {id(child) for module in ran.values() for path, child in module.named_modules() if path}
         roots = [module for key, module in ran.items() if key not in inner]
         for root in roots:

@@ -192,8 +192,7 @@ class Operation(Node):
         if self.saved_outputs and grad_enabled.get():
             # Results are saved without their node, since it would hold itself. A second derivative needs it back.
             saved = tuple(
-                self.attach(x, self.saved_outputs[at]) if at in self.saved_outputs else x
-                for at, x in enumerate(saved)
+                self.attach(x, self.saved_outputs[at]) if at in self.saved_outputs else x for at, x in enumerate(saved)
             )
         return self.ctx if saved is self.ctx.saved_tensors else self.ctx.with_saved(saved)
 

@@ -67,13 +67,9 @@ class Calls:
         group = self.groups[number]
         if not group[-1].sources:
             return ()
-        inputs = [
-            self.index[source] for node in group for source in inputs_of(node) if self.index[source] != number
-        ]
+        inputs = [self.index[source] for node in group for source in inputs_of(node) if self.index[source] != number]
         if sum(isinstance(node, Operation) for node in group) > 1:
-            inputs = list(
-                dict.fromkeys(inputs)
-            )  # Inside, it may read an input often. The user passed it once.
+            inputs = list(dict.fromkeys(inputs))  # Inside, it may read an input often. The user passed it once.
         tensors = [x for x in group[-1].call.arguments if x is ... or isinstance(x, Constant)]
         for position, x in enumerate(tensors):
             if isinstance(x, Constant):
@@ -86,9 +82,7 @@ class Calls:
         value = node.value()
         if value is None:
             return None, "freed"
-        seen_at = (
-            min(user.time for user in self.users[node] or [node]) if isinstance(node, Leaf) else node.time
-        )
+        seen_at = min(user.time for user in self.users[node] or [node]) if isinstance(node, Leaf) else node.time
         if value._storage.version < seen_at:
             return numbers(value), "alive"
         return numbers(value) if isinstance(node, Leaf) else None, "changed"
@@ -151,7 +145,5 @@ def graph(tensor: Tensor) -> Graph:
         node = group[-1]
         owner = node.owner() if node.owner else None
         grads[number] = node.gradient if owner is None else owner._grad
-    visited = sorted(
-        (g[-1].visited_at, n) for n, g in enumerate(calls.groups) if g[-1].sources and g[-1].visited_at
-    )
+    visited = sorted((g[-1].visited_at, n) for n, g in enumerate(calls.groups) if g[-1].sources and g[-1].visited_at)
     return calls.record(grads, {number: turn for turn, (_, number) in enumerate(visited, start=1)})

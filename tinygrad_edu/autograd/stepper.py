@@ -56,17 +56,11 @@ def _short(x: Tensor | None) -> str:
     if x is None:
         return "nothing"
     values = numbers(x)
-    return (
-        f"a gradient of shape {tuple(x.shape)}"
-        if values is None
-        else format_numbers(values).replace("\n", " ")
-    )
+    return f"a gradient of shape {tuple(x.shape)}" if values is None else format_numbers(values).replace("\n", " ")
 
 
 #: For each loss that has been stepped, how to take back what that added to each `.grad`.
-_deposits: WeakKeyDictionary[Node, list[tuple[ref[Tensor], Tensor | None, ref[Tensor], int]]] = (
-    WeakKeyDictionary()
-)
+_deposits: WeakKeyDictionary[Node, list[tuple[ref[Tensor], Tensor | None, ref[Tensor], int]]] = WeakKeyDictionary()
 
 
 class BackwardStepper:
@@ -88,12 +82,7 @@ class BackwardStepper:
             )
         for owner, before, after, version in reversed(_deposits.pop(root, [])):
             tensor, grad = owner(), after()
-            if (
-                tensor is not None
-                and grad is not None
-                and tensor._grad is grad
-                and grad._storage.version == version
-            ):
+            if tensor is not None and grad is not None and tensor._grad is grad and grad._storage.version == version:
                 tensor._grad = before
         self._deposits = _deposits[root] = []
         self._root, self._calls = root, Calls(root)
@@ -123,9 +112,7 @@ class BackwardStepper:
             return None
         if self._cursor == len(self._steps):
             if self._failure:
-                raise RuntimeError(
-                    "This step has failed. Mend the cause and make a new stepper."
-                ) from self._failure
+                raise RuntimeError("This step has failed. Mend the cause and make a new stepper.") from self._failure
             try:
                 self._steps.append(self._compute(self._plan[self._cursor]))
             except BaseException as error:

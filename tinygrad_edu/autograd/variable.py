@@ -52,13 +52,9 @@ class Variable(Array):
         if wanted == self.requires_grad:
             return
         if not self.is_leaf:
-            raise RuntimeError(
-                "Only a leaf's requires_grad can change, and this is an op's result. Use .detach()."
-            )
+            raise RuntimeError("Only a leaf's requires_grad can change, and this is an op's result. Use .detach().")
         if not self.dtype.is_differentiable:
-            raise RuntimeError(
-                f"A tensor of {self.dtype} cannot have a gradient. Write 1.0 for 1, or use .float()."
-            )
+            raise RuntimeError(f"A tensor of {self.dtype} cannot have a gradient. Write 1.0 for 1, or use .float().")
         if self._node:
             self._node.owner = None  # A graph that was recorded earlier no longer adds to `.grad`.
         self._base, self._untracked = None, False
@@ -85,16 +81,10 @@ class Variable(Array):
     @grad.setter
     def grad(self, grad: Tensor | None) -> None:
         def kind(x: Any) -> str:
-            return (
-                f"{x.dtype} of shape {x._layout.shape} on {x.device}"
-                if isinstance(x, Array)
-                else type(x).__name__
-            )
+            return f"{x.dtype} of shape {x._layout.shape} on {x.device}" if isinstance(x, Array) else type(x).__name__
 
         if grad is not None and kind(grad) != kind(self):
-            raise RuntimeError(
-                f"A gradient must be None or like its tensor, {kind(self)}, and this is {kind(grad)}."
-            )
+            raise RuntimeError(f"A gradient must be None or like its tensor, {kind(self)}, and this is {kind(grad)}.")
         self._grad = grad
 
     @grad.deleter

@@ -94,9 +94,7 @@ def typed_source(kernel: str, dtype: DType, op: ScalarOp | None = None) -> str:
     """The source of any kernel but `map`. Those that combine two elements do so with `op`."""
     parts = {"type": CUDA_C.type_name(dtype)}
     if op:
-        program, identity = (
-            (trace(op, (dtype, dtype), dtype), 0) if kernel == "scatter" else combiner(op, dtype)
-        )
+        program, identity = (trace(op, (dtype, dtype), dtype), 0) if kernel == "scatter" else combiner(op, dtype)
         parts["statements"] = "\n    ".join(CUDA_C.statements(program))
         parts["wide"], parts["identity"] = CUDA_C.type_name(program.dtype), _literal(identity)
     return source(kernel, **parts)
@@ -113,11 +111,7 @@ def _struct(nest: Nest) -> NDArray[Any]:
 def _rows(dim: int, shape: Shape, *arrays: Array) -> tuple[int, list[Any]]:
     """For kernels in which a thread walks `dim`: the number of rows, and the arguments that describe them."""
     rows = nest_over([d for d in range(len(shape)) if d != dim], shape, *(x._layout.strides for x in arrays))
-    return prod(rows.shape), [
-        shape[dim],
-        rows,
-        *(part for x in arrays for part in (x, x._layout.strides[dim])),
-    ]
+    return prod(rows.shape), [shape[dim], rows, *(part for x in arrays for part in (x, x._layout.strides[dim]))]
 
 
 def _argument(value: Any) -> Any:
@@ -203,12 +197,8 @@ class CudaBackend(Backend):
 
     def gather(self, out: Array, x: Array, dim: int, index: Array) -> None:
         shape, strides = index._layout.shape, x._layout.strides
-        nest = nest_over(
-            range(len(shape)), shape, index._layout.strides, (*strides[:dim], 0, *strides[dim + 1 :])
-        )
-        self._for_each(
-            typed_source("gather", x.dtype), "gather", prod(shape), nest, out, index, x, strides[dim]
-        )
+        nest = nest_over(range(len(shape)), shape, index._layout.strides, (*strides[:dim], 0, *strides[dim + 1 :]))
+        self._for_each(typed_source("gather", x.dtype), "gather", prod(shape), nest, out, index, x, strides[dim])
 
     def scatter(self, out: Array, dim: int, index: Array, values: Array, op: ScalarOp | None) -> None:
         count, args = _rows(dim, index._layout.shape, out, index, values)
@@ -217,15 +207,10 @@ class CudaBackend(Backend):
     def argsort(self, out: Array, x: Array) -> None:
         rows, length = x._layout.shape
         passes = max(1, (length - 1).bit_length())
-        buffers = (
-            out,
-            allocate((rows, length), out.dtype, self.device),
-        )  # They take turns, and `out` is last.
+        buffers = (out, allocate((rows, length), out.dtype, self.device))  # They take turns, and `out` is last.
         for done in range(passes):
             target, order = buffers[(passes - 1 - done) % 2], buffers[(passes - done) % 2]
-            self._for_each(
-                typed_source("merge", x.dtype), "merge", rows * length, length, 2**done, target, order, x
-            )
+            self._for_each(typed_source("merge", x.dtype), "merge", rows * length, length, 2**done, target, order, x)
 
     def random_bits(self, out: Array, seed: int, offset: int) -> None:
         self._for_each(source("philox"), "philox", out._layout.shape[0], out, np.uint64(seed), offset)

@@ -21,18 +21,14 @@ class Nest(NamedTuple):
 
 def nest_over(dims: Sequence[int], shape: Shape, *strides: Shape) -> Nest:
     """The fewest loops that walk `dims`, in that order."""
-    return Nest(
-        *merged(tuple(shape[dim] for dim in dims), [tuple(each[dim] for dim in dims) for each in strides])
-    )
+    return Nest(*merged(tuple(shape[dim] for dim in dims), [tuple(each[dim] for dim in dims) for each in strides]))
 
 
 @lru_cache(maxsize=4096)
 def reduction_nests(shape: Shape, strides: Shape, dims: Shape) -> tuple[Nest, Nest]:
     """The loops over the results, and the loops over the elements of one result, in memory order."""
     kept = [dim for dim in range(len(shape)) if dim not in dims]
-    return nest_over(kept, shape, strides), nest_over(
-        sorted(dims, key=lambda dim: -strides[dim]), shape, strides
-    )
+    return nest_over(kept, shape, strides), nest_over(sorted(dims, key=lambda dim: -strides[dim]), shape, strides)
 
 
 @lru_cache(maxsize=4096)

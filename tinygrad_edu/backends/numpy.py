@@ -59,12 +59,7 @@ NUMPY = Language(
     type_name=lambda dtype: f"np.{dtype.name}",
     literal=repr,
 )
-_COMBINE = {
-    scalar.add: np.add,
-    scalar.mul: np.multiply,
-    scalar.maximum: np.maximum,
-    scalar.minimum: np.minimum,
-}
+_COMBINE = {scalar.add: np.add, scalar.mul: np.multiply, scalar.maximum: np.maximum, scalar.minimum: np.minimum}
 _BYTE = np.dtype(np.uint8)
 
 
@@ -93,13 +88,7 @@ def _compiled(program: Program) -> Callable[..., None]:
     else:
         steps.append(last.replace("result", "out[...]", 1))
     inputs = ", ".join(f"v{position}" for position in range(len(program.inputs)))
-    names: dict[str, Any] = {
-        "np": np,
-        "inf": np.inf,
-        "nan": np.nan,
-        "special": _special,
-        "make_complex": _make_complex,
-    }
+    names: dict[str, Any] = {"np": np, "inf": np.inf, "nan": np.nan, "special": _special, "make_complex": _make_complex}
     exec("\n".join([*constants, "\n    ".join([f"def kernel(out, {inputs}):", *steps])]), names)
     return names["kernel"]
 
@@ -157,7 +146,9 @@ class NumpyBackend(Backend):
         _quiet().run(_compiled(plan.program), view(out), *arrays)
 
     def reduce(self, out: Array, x: Array, op: ScalarOp, dims: Shape) -> None:
-        _quiet().run(_reduce, view(out), view(x), op, dims, scalar.accumulator(x.dtype) if op is scalar.add else x.dtype)
+        _quiet().run(
+            _reduce, view(out), view(x), op, dims, scalar.accumulator(x.dtype) if op is scalar.add else x.dtype
+        )
 
     def scan(self, out: Array, x: Array, op: ScalarOp, dim: int) -> None:
         with np.errstate(all="ignore"):

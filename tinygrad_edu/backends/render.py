@@ -44,16 +44,12 @@ class Language:
         found = {}
         for position, (op, dtype, args, value) in enumerate(program.instructions):
             if op == "constant":
-                found[position] = self.spellings["cast"].format(
-                    self.literal(value), type=self.type_name(dtype)
-                )
+                found[position] = self.spellings["cast"].format(self.literal(value), type=self.type_name(dtype))
             elif op != "input":
                 names = [f"v{arg}" for arg in args]
                 kind = program.instructions[args[-1]].dtype.kind
                 template = self.spellings.get((op, kind)) or self.spellings.get(op, self.call)
-                found[position] = template.format(
-                    *names, op=op, args=", ".join(names), type=self.type_name(dtype)
-                )
+                found[position] = template.format(*names, op=op, args=", ".join(names), type=self.type_name(dtype))
         return found
 
     def statements(self, program: Program) -> list[str]:

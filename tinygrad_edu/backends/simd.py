@@ -66,9 +66,7 @@ def _map_kernel(plan: Plan, is_output: tuple[bool, ...]) -> tuple[Kernel, list[i
 
 
 @lru_cache(maxsize=4096)
-def _reduce_kernel(
-    op: ScalarOp, dtype: DType, shape: Shape, strides: Shape, dims: Shape
-) -> tuple[Kernel, list[int]]:
+def _reduce_kernel(op: ScalarOp, dtype: DType, shape: Shape, strides: Shape, dims: Shape) -> tuple[Kernel, list[int]]:
     kept, reduced = reduction_nests(shape, strides, dims)
     program, identity = combiner(op, dtype)
     kernel = loops.reduce_kernel(

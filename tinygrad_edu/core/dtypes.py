@@ -67,9 +67,7 @@ DEFAULT = {Kind.BOOL: bool_, Kind.INTEGER: int64, Kind.FLOAT: float32, Kind.COMP
 def from_numpy(dtype: np.dtype[Any]) -> DType:
     if dtype not in _BY_NUMPY:
         names = ", ".join(known.name for known in _BY_NUMPY.values())
-        raise TypeError(
-            f"A tensor cannot hold NumPy's {dtype}. Convert with .astype(...) to one of: {names}."
-        )
+        raise TypeError(f"A tensor cannot hold NumPy's {dtype}. Convert with .astype(...) to one of: {names}.")
     return _BY_NUMPY[dtype]
 
 

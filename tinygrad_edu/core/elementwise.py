@@ -71,9 +71,7 @@ def promote_dtypes(op: ScalarOp, operands: Sequence[Operand]) -> DType:
     if op.floating and not common.is_differentiable:
         common = dtypes.float32
     if common.kind not in op.kinds:
-        raise RuntimeError(
-            f"{op.name} is not defined for {common}. Convert the tensor first, with .to(dtype)."
-        )
+        raise RuntimeError(f"{op.name} is not defined for {common}. Convert the tensor first, with .to(dtype).")
     return common
 
 
@@ -88,9 +86,7 @@ def order_dimensions(shape: Shape, strides: Sequence[Shape]) -> Shape:
     """Puts small strides innermost, so that the loops walk memory in order. The first operand to care decides."""
 
     def compare(first: int, second: int) -> int:
-        return next(
-            (s[second] - s[first] for s in strides if s[first] and s[second] and s[first] != s[second]), 0
-        )
+        return next((s[second] - s[first] for s in strides if s[first] and s[second] and s[first] != s[second]), 0)
 
     moving = iter(sorted((dim for dim, size in enumerate(shape) if size > 1), key=cmp_to_key(compare)))
     return tuple(next(moving) if size > 1 else dim for dim, size in enumerate(shape))
@@ -102,9 +98,7 @@ def merge_dimensions(shape: Shape, strides: Sequence[Shape], order: Shape) -> tu
 
 def check_output(op: ScalarOp, out: Operand, shape: Shape, dtype: DType) -> None:
     if out.shape != shape:
-        raise RuntimeError(
-            f"{op.name}: the result has shape {shape}, and does not fit into shape {out.shape}."
-        )
+        raise RuntimeError(f"{op.name}: the result has shape {shape}, and does not fit into shape {out.shape}.")
     if op is not scalar.copy and not dtypes.can_cast(dtype, out.dtype):
         raise RuntimeError(
             f"{op.name}: the result is {dtype}, and cannot be stored in a {out.dtype} tensor. "
@@ -127,9 +121,7 @@ def make_plan(op: ScalarOp, out_signature: Any, *signatures: Any) -> Plan:
     order = order_dimensions(shape, (out.strides, *strides) if out else strides)
     output = Layout(out.shape, out.strides) if out else packed(shape, order)
     loops = merge_dimensions(shape, (output.strides, *strides), order)
-    return Plan(
-        operands, device, common, program, strides, order, *loops, output, not out, program.dtype, prod(shape)
-    )
+    return Plan(operands, device, common, program, strides, order, *loops, output, not out, program.dtype, prod(shape))
 
 
 def elementwise(op: ScalarOp, *operands: Any, out: Tensor | None = None) -> Tensor:
@@ -151,9 +143,7 @@ def elementwise(op: ScalarOp, *operands: Any, out: Tensor | None = None) -> Tens
         plan = make_plan(op, out._signature, *signatures)
         backend = backends[plan.device]
         if any(spoils(out, x) for x in operands):
-            return elementwise(
-                op, *[elementwise(scalar.copy, x) if spoils(out, x) else x for x in operands], out=out
-            )
+            return elementwise(op, *[elementwise(scalar.copy, x) if spoils(out, x) else x for x in operands], out=out)
         announce_write(op.name, out)
     if plan.count:
         backend.map(out, plan, operands)
@@ -171,9 +161,7 @@ def as_operand(op: str, x: Any) -> Any:
         return x.item()
     if isinstance(x, (int, float)):  # A subclass, such as an IntEnum.
         return int(x) if isinstance(x, int) else float(x)
-    raise TypeError(
-        f"{op} takes tensors and numbers, not {type(x).__name__}. Convert it with te.tensor(...)."
-    )
+    raise TypeError(f"{op} takes tensors and numbers, not {type(x).__name__}. Convert it with te.tensor(...).")
 
 
 def shares_memory(a: Array, b: Array) -> bool:

@@ -22,9 +22,7 @@ _DLPACK_DEVICES = {1: "cpu", 2: "cuda", 3: "cpu"}  # 3 is pinned host memory.
 def can_borrow(array: Any) -> bool:
     """Strides here are whole elements and, as in PyTorch, never negative."""
     steps = [stride for size, stride in zip(array.shape, array.strides) if size > 1]
-    return all(step >= 0 and step % array.itemsize == 0 for step in steps) and getattr(
-        array.flags, "aligned", True
-    )
+    return all(step >= 0 and step % array.itemsize == 0 for step in steps) and getattr(array.flags, "aligned", True)
 
 
 def borrow(array: Any, device: Device) -> Tensor:
@@ -34,9 +32,7 @@ def borrow(array: Any, device: Device) -> Tensor:
         raise ValueError(
             f"Cannot share an array with byte strides {array.strides}: it is reversed or unaligned. Pass its .copy()."
         )
-    layout = Layout(
-        checked_shape(array.shape), tuple(abs(stride) // dtype.itemsize for stride in array.strides)
-    )
+    layout = Layout(checked_shape(array.shape), tuple(abs(stride) // dtype.itemsize for stride in array.strides))
     flat = backends[device].library.lib.stride_tricks.as_strided(array, (span(layout),), (dtype.itemsize,))
     storage = Storage(flat.view(np.uint8), flat.nbytes, device)
     storage.borrowed = True
@@ -54,14 +50,10 @@ def from_numpy(ndarray: Any) -> Tensor:
 def from_dlpack(ext_tensor: Any) -> Tensor:
     """A tensor that shares the memory of a NumPy, CuPy or PyTorch array, or any other that speaks DLPack."""
     if not hasattr(ext_tensor, "__dlpack_device__"):
-        raise TypeError(
-            f"from_dlpack takes an array with a __dlpack__ method, not {type(ext_tensor).__name__}."
-        )
+        raise TypeError(f"from_dlpack takes an array with a __dlpack__ method, not {type(ext_tensor).__name__}.")
     code = int(ext_tensor.__dlpack_device__()[0])
     if code not in _DLPACK_DEVICES:
-        raise RuntimeError(
-            f"from_dlpack: DLPack device type {code} has no backend. Move the array to the CPU."
-        )
+        raise RuntimeError(f"from_dlpack: DLPack device type {code} has no backend. Move the array to the CPU.")
     device = Device(_DLPACK_DEVICES[code])
     return borrow(backends[device].library.from_dlpack(ext_tensor), device)
 

@@ -22,8 +22,7 @@ class Stages:
     def __repr__(self) -> str:
         width = max(map(len, self.stages))
         rows = (
-            f"  {name:{width}}  " + text.replace("\n", "\n" + " " * (width + 4))
-            for name, text in self.stages.items()
+            f"  {name:{width}}  " + text.replace("\n", "\n" + " " * (width + 4)) for name, text in self.stages.items()
         )
         return "\n".join([self.op, *rows])
 

@@ -52,9 +52,7 @@ class Expr:
     __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
 
     def __bool__(self) -> bool:
-        raise TypeError(
-            "An elementwise op cannot branch on a value with `if`. Use scalar.where(condition, a, b)."
-        )
+        raise TypeError("An elementwise op cannot branch on a value with `if`. Use scalar.where(condition, a, b).")
 
 
 def _unify(*values: Expr | Number) -> list[Expr]:

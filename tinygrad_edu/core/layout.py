@@ -91,9 +91,7 @@ def is_contiguous(layout: Layout) -> bool:
     wanted = packed(layout.shape).strides
     if layout.strides == wanted or 0 in layout.shape:
         return True
-    return all(
-        size == 1 or stride == want for size, stride, want in zip(layout.shape, layout.strides, wanted)
-    )
+    return all(size == 1 or stride == want for size, stride, want in zip(layout.shape, layout.strides, wanted))
 
 
 def span(layout: Layout) -> int:
@@ -134,17 +132,13 @@ def sliced(layout: Layout, dim: int, start: int, stop: int, step: int) -> Layout
 def selected(layout: Layout, dim: int, index: int) -> Layout:
     """Keeps one position of a dimension, and drops that dimension."""
     shape, strides, offset = layout
-    return Layout(
-        shape[:dim] + shape[dim + 1 :], strides[:dim] + strides[dim + 1 :], offset + index * strides[dim]
-    )
+    return Layout(shape[:dim] + shape[dim + 1 :], strides[:dim] + strides[dim + 1 :], offset + index * strides[dim])
 
 
 def unsqueezed(layout: Layout, dim: int) -> Layout:
     shape, strides, offset = layout
     stride = shape[dim] * strides[dim] if dim < len(shape) else 1
-    return Layout(
-        checked_shape((*shape[:dim], 1, *shape[dim:])), (*strides[:dim], stride, *strides[dim:]), offset
-    )
+    return Layout(checked_shape((*shape[:dim], 1, *shape[dim:])), (*strides[:dim], stride, *strides[dim:]), offset)
 
 
 def windowed(layout: Layout, dim: int, size: int, step: int, dilation: int = 1) -> Layout:
@@ -162,9 +156,7 @@ def expanded(layout: Layout, shape: Shape) -> Layout:
         raise RuntimeError(
             f"Cannot broadcast {layout.shape} to {shape}. Lined up from the right, each size must match or be 1."
         )
-    kept = [
-        stride if old == new else 0 for old, new, stride in zip(layout.shape, shape[added:], layout.strides)
-    ]
+    kept = [stride if old == new else 0 for old, new, stride in zip(layout.shape, shape[added:], layout.strides)]
     return Layout(shape, (0,) * added + tuple(kept), layout.offset)
 
 

@@ -107,9 +107,7 @@ def _check_index(op: str, x: Array, dim: int, index: Array) -> None:
     size = x._layout.shape[dim]
     low, high = index_range(index)
     if low < 0 or high >= size:
-        raise IndexError(
-            f"{op}: index {low if low < 0 else high} is out of range for size {size} (dimension {dim})."
-        )
+        raise IndexError(f"{op}: index {low if low < 0 else high} is out of range for size {size} (dimension {dim}).")
 
 
 def gather(x: Array, dim: int, index: Array) -> Tensor:

@@ -34,9 +34,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
 @composite
 def cross(input: Tensor, other: Tensor, dim: int = -1) -> Tensor:
     if input.size(dim) != 3 or other.size(dim) != 3:
-        raise RuntimeError(
-            f"cross needs size 3 in dimension {dim}, not {tuple(input.shape)} and {tuple(other.shape)}."
-        )
+        raise RuntimeError(f"cross needs size 3 in dimension {dim}, not {tuple(input.shape)} and {tuple(other.shape)}.")
     return input.roll(-1, dim) * other.roll(1, dim) - input.roll(1, dim) * other.roll(-1, dim)
 
 

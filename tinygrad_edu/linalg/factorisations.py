@@ -100,9 +100,7 @@ class Svd(MatrixOp):
     @staticmethod
     def backward(ctx: Context, du: Tensor | None, ds: Tensor | None, dvh: Tensor | None) -> Tensor:
         u, s, vh = ctx.saved_tensors
-        rank = s.shape[
-            -1
-        ]  # Any further vectors of full matrices are arbitrary, and as in PyTorch are ignored.
+        rank = s.shape[-1]  # Any further vectors of full matrices are arbitrary, and as in PyTorch are ignored.
         u, vh, row, column = u[..., :rank], vh[..., :rank, :], s.unsqueeze(-2), s.unsqueeze(-1)
         da = u @ ((0 * column if ds is None else ds.unsqueeze(-1)) * vh)
         if du is not None:

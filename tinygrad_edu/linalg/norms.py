@@ -64,22 +64,15 @@ def matrix_norm(
     elif ord in (1, -1, math.inf, -math.inf):
         sizes = vector_norm(matrices, 1, -1 if math.isinf(ord) else -2)
     else:
-        raise RuntimeError(
-            f'A matrix norm\'s ord is "fro", "nuc", or plus or minus 1, 2 or inf, not {ord!r}.'
-        )
+        raise RuntimeError(f'A matrix norm\'s ord is "fro", "nuc", or plus or minus 1, 2 or inf, not {ord!r}.')
     adds = ord == "nuc" or (ord > 0 and not sizes.shape[-1])
     return as_reduced(
-        sizes.sum(-1) if adds else sizes.amax(-1) if ord > 0 else sizes.amin(-1),
-        x._layout.shape,
-        dims,
-        keepdim,
+        sizes.sum(-1) if adds else sizes.amax(-1) if ord > 0 else sizes.amin(-1), x._layout.shape, dims, keepdim
     )
 
 
 @composite
-def norm(
-    A: Tensor, ord: Any = None, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
-) -> Tensor:
+def norm(A: Tensor, ord: Any = None, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """A matrix norm over two dimensions, and a vector norm over one. With no arguments, of all elements."""
     dims = tuple(range(A.ndim)) if dim is None else as_ints([dim])
     if ord is None or (len(dims) == 1 and not isinstance(ord, str)):

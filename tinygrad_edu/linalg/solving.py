@@ -118,18 +118,14 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     vectors = B.ndim == 1 or B.shape == A.shape[:-1]
     b = B.unsqueeze(-1) if vectors else B
     if b.ndim < 2 or b.shape[-2] != A.shape[-1]:
-        raise RuntimeError(
-            f"linalg.solve: a right side of shape {tuple(B.shape)} does not fit {tuple(A.shape)}."
-        )
+        raise RuntimeError(f"linalg.solve: a right side of shape {tuple(B.shape)} does not fit {tuple(A.shape)}.")
     batch = ops.broadcast_shapes(A.shape[:-2], b.shape[:-2])
     x = Solve.apply(A.expand(*batch, -1, -1), b.expand(*batch, -1, -1))
     return x.squeeze(-1) if vectors else x
 
 
 @composite
-def solve_triangular(
-    A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
-) -> Tensor:
+def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     triangle = A.triu(int(unitriangular)) if upper else A.tril(-int(unitriangular))
     a = triangle + identity_like(A) if unitriangular else triangle
     return solve(a.expand(*ops.broadcast_shapes(a.shape[:-2], B.shape[:-2]), -1, -1), B, left=left)

@@ -44,9 +44,7 @@ class MultiheadAttention(Module):
         super().__init__()
         refuse("MultiheadAttention", add_bias_kv=add_bias_kv, add_zero_attn=add_zero_attn)
         if embed_dim % num_heads:
-            raise ValueError(
-                f"MultiheadAttention: {embed_dim} features do not divide into {num_heads} heads."
-            )
+            raise ValueError(f"MultiheadAttention: {embed_dim} features do not divide into {num_heads} heads.")
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
         self.kdim, self.vdim, self.dropout, self.batch_first = (
             kdim or embed_dim,
@@ -55,9 +53,7 @@ class MultiheadAttention(Module):
             batch_first,
         )
         together = self.kdim == self.vdim == embed_dim
-        self.in_proj_weight = new_parameter(
-            3 * embed_dim, embed_dim, device=device, dtype=dtype, wanted=together
-        )
+        self.in_proj_weight = new_parameter(3 * embed_dim, embed_dim, device=device, dtype=dtype, wanted=together)
         for name, size in zip("qkv", (embed_dim, self.kdim, self.vdim)):
             weight = new_parameter(embed_dim, size, device=device, dtype=dtype, wanted=not together)
             self.register_parameter(f"{name}_proj_weight", weight)
@@ -88,9 +84,7 @@ class MultiheadAttention(Module):
             mask = _additive(attn_mask.reshape(*q.shape[:-1], keys) if attn_mask.ndim == 3 else attn_mask, q)
         if padding is not None:
             if padding.shape != (*batch, keys):
-                raise RuntimeError(
-                    f"key_padding_mask must have shape {(*batch, keys)}, not {tuple(padding.shape)}."
-                )
+                raise RuntimeError(f"key_padding_mask must have shape {(*batch, keys)}, not {tuple(padding.shape)}.")
             padding = _additive(padding, q).reshape(*batch, 1, 1, keys)
             mask = padding if mask is None else mask + padding
         return mask

@@ -41,9 +41,7 @@ class _Convolution(Module):
             )
         modes = ("zeros",) if self.transposed else ("zeros", "reflect", "replicate", "circular")
         if padding_mode not in modes:
-            raise ValueError(
-                f"{name}: padding_mode must be {' or '.join(map(repr, modes))}, not {padding_mode!r}."
-            )
+            raise ValueError(f"{name}: padding_mode must be {' or '.join(map(repr, modes))}, not {padding_mode!r}.")
         self.in_channels, self.out_channels, self.groups, self.padding_mode = (
             in_channels,
             out_channels,
@@ -89,30 +87,20 @@ class _Transposed(_Convolution):
         super().__init__(
             in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias, *args, **kwargs
         )
-        self.output_padding = for_each_dim(
-            type(self).__name__, "output_padding", output_padding, self._ndim, 0
-        )
+        self.output_padding = for_each_dim(type(self).__name__, "output_padding", output_padding, self._ndim, 0)
 
     def forward(self, input: Tensor, output_size: Any = None) -> Tensor:
         extra: Any = self.output_padding
         if output_size is not None:
             ndim = self._ndim
             geometry = zip(
-                output_size[-ndim:],
-                input.shape[-ndim:],
-                self.stride,
-                self.padding,
-                self.dilation,
-                self.kernel_size,
+                output_size[-ndim:], input.shape[-ndim:], self.stride, self.padding, self.dilation, self.kernel_size
             )
             extra = [
-                wanted - ((n - 1) * step - 2 * pad + gap * (k - 1) + 1)
-                for wanted, n, step, pad, gap, k in geometry
+                wanted - ((n - 1) * step - 2 * pad + gap * (k - 1) + 1) for wanted, n, step, pad, gap, k in geometry
             ]
         convolve = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[self._ndim - 1]
-        return convolve(
-            input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
-        )
+        return convolve(input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation)
 
 
 class Conv1d(_Convolution):

@@ -76,9 +76,7 @@ class Sigmoid(Layer):
 class MSE(Layer):
     def forward(self, prediction: Tensor, target: Tensor) -> Tensor:
         if prediction.shape != target.shape:
-            raise ValueError(
-                f"MSE: the shapes {tuple(prediction.shape)} and {tuple(target.shape)} must be equal."
-            )
+            raise ValueError(f"MSE: the shapes {tuple(prediction.shape)} and {tuple(target.shape)} must be equal.")
         error = self.cache["error"] = prediction - target
         return (error * error).mean()
 
@@ -90,9 +88,7 @@ class MSE(Layer):
 class Sequential(Layer, containers.Sequential):
     def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
         if len(set(self)) < len(self):
-            raise ValueError(
-                "A layer has one cache, so it cannot be used twice in a pass. Make a second one."
-            )
+            raise ValueError("A layer has one cache, so it cannot be used twice in a pass. Make a second one.")
         for layer in self:
             x = layer(x)
         return x

@@ -31,9 +31,7 @@ def _watched(values: Sequence[Any], report: Callable[..., Any]) -> tuple[Any, ..
     return tuple(y if isinstance(x, Tensor) and x.requires_grad else x for x, y in zip(values, results))
 
 
-def with_backward_hooks(
-    module: Any, hooks: Sequence[Callable[..., Any]], args: Sequence[Any], kwargs: Any
-) -> Any:
+def with_backward_hooks(module: Any, hooks: Sequence[Callable[..., Any]], args: Sequence[Any], kwargs: Any) -> Any:
     grad_output: list[Any] = []
     inputs_need_grad, count = is_recorded(*args), len(args)
 

@@ -44,9 +44,7 @@ def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generato
     return tensor
 
 
-def normal_(
-    tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
-) -> Tensor:
+def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> Tensor:
     tensor.detach().normal_(mean, std, generator=generator)
     return tensor
 
@@ -72,9 +70,7 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     slope = 0.01 if param is None else param
     gains = {"tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": math.sqrt(2 / (1 + slope**2)), "selu": 3 / 4}
     if nonlinearity not in (*gains, "linear", "sigmoid") and not nonlinearity.startswith("conv"):
-        raise ValueError(
-            f"No gain is known for {nonlinearity!r}. Choose from: linear, sigmoid, {', '.join(gains)}."
-        )
+        raise ValueError(f"No gain is known for {nonlinearity!r}. Choose from: linear, sigmoid, {', '.join(gains)}.")
     return gains.get(nonlinearity, 1.0)
 
 
@@ -130,9 +126,7 @@ def kaiming_normal_(
 
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
     rows, columns = tensor.flatten(1).shape
-    q, r = linalg.qr(
-        ops.randn(max(rows, columns), min(rows, columns), dtype=tensor.dtype, generator=generator)
-    )
+    q, r = linalg.qr(ops.randn(max(rows, columns), min(rows, columns), dtype=tensor.dtype, generator=generator))
     q = q * r.diagonal().sign()  # QR's own choice of signs would favour some matrices.
     return _set(tensor, gain * (q if rows >= columns else q.T).reshape(tensor.shape))
 

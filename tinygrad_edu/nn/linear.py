@@ -93,9 +93,7 @@ class Embedding(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        refuse(
-            "Embedding", max_norm=max_norm is not None, scale_grad_by_freq=scale_grad_by_freq, sparse=sparse
-        )
+        refuse("Embedding", max_norm=max_norm is not None, scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
         self.num_embeddings, self.embedding_dim, self.padding_idx = num_embeddings, embedding_dim, padding_idx
         self.weight = new_parameter(num_embeddings, embedding_dim, device=device, dtype=dtype)
         self.reset_parameters()
@@ -106,14 +104,9 @@ class Embedding(Module):
             init.zeros_(self.weight.detach()[self.padding_idx])
 
     @classmethod
-    def from_pretrained(
-        cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None
-    ) -> Embedding:
+    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None) -> Embedding:
         layer = cls(len(embeddings), 0, padding_idx)
-        layer.embedding_dim, layer.weight = (
-            embeddings.shape[1],
-            Parameter(embeddings, requires_grad=not freeze),
-        )
+        layer.embedding_dim, layer.weight = (embeddings.shape[1], Parameter(embeddings, requires_grad=not freeze))
         return layer
 
     def forward(self, input: Tensor) -> Tensor:
@@ -123,9 +116,7 @@ class Embedding(Module):
 class PReLU(Module):
     _shown = ("num_parameters",)
 
-    def __init__(
-        self, num_parameters: int = 1, init: float = 0.25, device: Any = None, dtype: Any = None
-    ) -> None:
+    def __init__(self, num_parameters: int = 1, init: float = 0.25, device: Any = None, dtype: Any = None) -> None:
         super().__init__()
         self.num_parameters = num_parameters
         self.weight = Parameter(ops.full((num_parameters,), float(init), device=device, dtype=dtype))

@@ -43,9 +43,7 @@ class Module:
         vars(self).update({name: {} for name in tables}, _unsaved=set(), training=True)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError(
-            f"{type(self).__name__} has no forward method. Check its spelling and indentation."
-        )
+        raise NotImplementedError(f"{type(self).__name__} has no forward method. Check its spelling and indentation.")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         token = current_scope.set(Scope(self, current_scope.get()))  # So that each node knows its module.
@@ -89,9 +87,7 @@ class Module:
         if table is not None:
             return table[name]
         if "_modules" not in vars(self):
-            raise AttributeError(
-                f"{type(self).__name__}.__init__ must call super().__init__() before anything else."
-            )
+            raise AttributeError(f"{type(self).__name__}.__init__ must call super().__init__() before anything else.")
         if name.startswith(("register_", "half", "bfloat16")):
             raise no_such_name("Module", name, dir(self))
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
@@ -106,11 +102,7 @@ class Module:
             table[name] = value
         else:
             wanted = (
-                "an nn.Parameter"
-                if table is self._parameters
-                else "a tensor"
-                if table is self._buffers
-                else "a Module"
+                "an nn.Parameter" if table is self._parameters else "a tensor" if table is self._buffers else "a Module"
             )
             raise TypeError(f"`{name}` must be {wanted} or None, not {type(value).__name__}.")
 
@@ -126,9 +118,7 @@ class Module:
 
     def _register(self, table: dict[str, Any], name: str, value: Any, kind: type = object) -> None:
         if not name or "." in name:
-            raise KeyError(
-                f"{name!r} cannot name a part of a module, because state_dict joins names with dots."
-            )
+            raise KeyError(f"{name!r} cannot name a part of a module, because state_dict joins names with dots.")
         if value is not None and not isinstance(value, kind):
             raise TypeError(f"`{name}` must be a {kind.__name__} or None, not {type(value).__name__}.")
         if name not in table:
@@ -150,9 +140,7 @@ class Module:
 
     # Walking the tree. What is shared appears once, so an optimizer steps tied weights once.
 
-    def named_modules(
-        self, *, prefix: str = "", remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, Module]]:
+    def named_modules(self, *, prefix: str = "", remove_duplicate: bool = True) -> Iterator[tuple[str, Module]]:
         stack: list[tuple[str, Module]] = [(prefix, self)]
         seen = set()
         while stack:
@@ -162,15 +150,9 @@ class Module:
                 yield path, module
                 stack += [(_joined(path, name), child) for name, child in reversed(module._modules.items())]
 
-    def _named(
-        self, table: str, prefix: str, recurse: bool, remove_duplicate: bool
-    ) -> Iterator[tuple[str, Any]]:
+    def _named(self, table: str, prefix: str, recurse: bool, remove_duplicate: bool) -> Iterator[tuple[str, Any]]:
         seen = set()
-        modules = (
-            self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
-            if recurse
-            else [(prefix, self)]
-        )
+        modules = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate) if recurse else [(prefix, self)]
         for path, module in modules:
             for name, value in list(vars(module)[table].items()):
                 if value is not None and not (remove_duplicate and id(value) in seen):
@@ -250,9 +232,7 @@ class Module:
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict takes a dict of tensors, not {type(state_dict).__name__}.")
         own = self.state_dict()
-        keys = IncompatibleKeys(
-            [k for k in own if k not in state_dict], [k for k in state_dict if k not in own]
-        )
+        keys = IncompatibleKeys([k for k in own if k not in state_dict], [k for k in state_dict if k not in own])
         problems = [
             f"{what} keys: {', '.join(names)}"
             for what, names in zip(("Missing", "Unexpected"), keys)
@@ -263,13 +243,9 @@ class Module:
             given = state_dict[key]
             if not isinstance(given, Tensor) or given.shape != own[key].shape:
                 found = tuple(given.shape) if isinstance(given, Tensor) else f"a {type(given).__name__}"
-                problems.append(
-                    f"{key} has shape {tuple(own[key].shape)} in the model, and is {found} in the state"
-                )
+                problems.append(f"{key} has shape {tuple(own[key].shape)} in the model, and is {found} in the state")
         if problems:
-            raise RuntimeError(
-                f"The state does not fit this {type(self).__name__}:\n  " + "\n  ".join(problems)
-            )
+            raise RuntimeError(f"The state does not fit this {type(self).__name__}:\n  " + "\n  ".join(problems))
         with no_grad():
             for key in shared:
                 own[key].copy_(state_dict[key])
@@ -280,9 +256,7 @@ class Module:
         for tensor in (*self.parameters(), *self.buffers()):
             moved = tensor.detach().to(*args, **kwargs)
             if tensor.dtype.is_differentiable and not moved.dtype.is_differentiable:
-                raise TypeError(
-                    f"A module's parameters must stay floating-point, so they cannot become {moved.dtype}."
-                )
+                raise TypeError(f"A module's parameters must stay floating-point, so they cannot become {moved.dtype}.")
             tensor.data = moved if tensor.dtype.is_differentiable else tensor.to(moved.device)
             tensor.grad = None if tensor.grad is None else tensor.grad.to(tensor)
         return self
@@ -306,9 +280,7 @@ class Module:
         values = {name: getattr(self, name) for name in self._shown}
         if "bias" in values:
             values["bias"] = values["bias"] is not None and values["bias"] is not False
-        return ", ".join(
-            f"{name}={value!r}" for name, value in values.items() if not isinstance(value, Tensor)
-        )
+        return ", ".join(f"{name}={value!r}" for name, value in values.items() if not isinstance(value, Tensor))
 
     def __repr__(self) -> str:
         lines = [self.extra_repr()] * bool(self.extra_repr()) + [
@@ -320,6 +292,4 @@ class Module:
 
 def clear_grad(parameter: Tensor, set_to_none: bool) -> None:
     grad = parameter.grad
-    parameter.grad = (
-        None if set_to_none or grad is None else (grad.detach() if grad.requires_grad else grad).zero_()
-    )
+    parameter.grad = None if set_to_none or grad is None else (grad.detach() if grad.requires_grad else grad).zero_()

@@ -133,15 +133,7 @@ class _BatchNorm(_Affine):
             )
         frozen = self.training and not self.track_running_stats
         running = (None, None) if frozen else (self.running_mean, self.running_var)
-        return (
-            x,
-            *running,
-            self.weight,
-            self.bias,
-            self.training or self.running_mean is None,
-            momentum,
-            self.eps,
-        )
+        return (x, *running, self.weight, self.bias, self.training or self.running_mean is None, momentum, self.eps)
 
     def forward(self, input: Tensor) -> Tensor:
         counts = self.training and self.track_running_stats and not recomputing.get()

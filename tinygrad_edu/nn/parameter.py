@@ -15,9 +15,7 @@ class Parameter(Tensor):
     def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
         data = ops.zeros(0) if data is None else data
         if not isinstance(data, Tensor):
-            raise TypeError(
-                f"Parameter takes a tensor, not {type(data).__name__}. Convert it with te.tensor(...)."
-            )
+            raise TypeError(f"Parameter takes a tensor, not {type(data).__name__}. Convert it with te.tensor(...).")
         wrap(data._storage, data._layout, data.dtype, into=self)
         self.requires_grad = requires_grad
 

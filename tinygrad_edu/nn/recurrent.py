@@ -82,13 +82,7 @@ class _Recurrent(Module):
             raise RuntimeError(
                 f"{name} takes {ndims[0]} or {ndims[1]} dimensions, the last of size {self.input_size}, not shape {tuple(x.shape)}."
             )
-        state = (
-            (x.new_zeros(shape),) * self._states
-            if hx is None
-            else (hx,)
-            if isinstance(hx, Tensor)
-            else tuple(hx)
-        )
+        state = (x.new_zeros(shape),) * self._states if hx is None else (hx,) if isinstance(hx, Tensor) else tuple(hx)
         if [each.shape for each in state] != [shape] * self._states:
             wanted = "a pair (h, c), each" if self._states == 2 else "a tensor"
             raise RuntimeError(

@@ -79,8 +79,7 @@ def _max_pool(name: str, pool: Callable[..., Any]) -> Any:
 
 def _pad2d(name: str, mode: str) -> Any:
     return _layer(
-        name,
-        lambda input, padding: F.pad(input, [padding] * 4 if isinstance(padding, int) else padding, mode),
+        name, lambda input, padding: F.pad(input, [padding] * 4 if isinstance(padding, int) else padding, mode)
     )
 
 

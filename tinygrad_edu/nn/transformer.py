@@ -53,9 +53,7 @@ class _Layer(Module):
             raise ValueError(f'activation must be "relu", "gelu" or a function, not {activation!r}.')
         shared: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
         for name in self._attentions:
-            self.add_module(
-                name, MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **shared)
-            )
+            self.add_module(name, MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **shared))
         self.linear1 = Linear(d_model, dim_feedforward, **shared)
         self.dropout = Dropout(dropout)
         self.linear2 = Linear(dim_feedforward, d_model, **shared)
@@ -82,8 +80,7 @@ class TransformerEncoderLayer(_Layer):
         self, src: Tensor, src_mask: Mask = None, src_key_padding_mask: Mask = None, is_causal: bool = False
     ) -> Tensor:
         return self._run(
-            src,
-            lambda x: self.self_attn(x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal)[0],
+            src, lambda x: self.self_attn(x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal)[0]
         )
 
 
@@ -139,9 +136,7 @@ class TransformerEncoder(_Stack):
     def forward(
         self, src: Tensor, mask: Mask = None, src_key_padding_mask: Mask = None, is_causal: bool | None = None
     ) -> Tensor:
-        return self._run(
-            src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal)
-        )
+        return self._run(src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal))
 
 
 class TransformerDecoder(_Stack):

@@ -61,10 +61,7 @@ class Mul(Pointwise):
     @staticmethod
     def forward(ctx: Context, a: Any, b: Any) -> Tensor:  # type: ignore[override]
         needs_a, needs_b = ctx.needs_input_grad
-        ctx.saved_tensors = (
-            a if needs_b else None,
-            b if needs_a else None,
-        )  # Each serves the other's gradient.
+        ctx.saved_tensors = (a if needs_b else None, b if needs_a else None)  # Each serves the other's gradient.
         return elementwise(scalar.mul, a, b)
 
     @staticmethod
@@ -225,9 +222,7 @@ def positive(input: Tensor) -> Tensor:
 
 def _dividing(op: type[Pointwise], a: Any, b: Any, out: Tensor | None) -> Tensor:
     if result_type(a, b).kind <= Kind.INTEGER and ((b == 0).any() if isinstance(b, Array) else b == 0):
-        raise ZeroDivisionError(
-            f"{op.name}: an integer cannot be divided by zero. Use floats to get inf or nan."
-        )
+        raise ZeroDivisionError(f"{op.name}: an integer cannot be divided by zero. Use floats to get inf or nan.")
     return op.into(out, a, b)
 
 
@@ -276,9 +271,7 @@ def addcmul(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1, out: Tens
 
 
 @composite
-def addcdiv(
-    input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1, out: Tensor | None = None
-) -> Tensor:
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1, out: Tensor | None = None) -> Tensor:
     """input + value * tensor1 / tensor2"""
     return Add.into(out, input, value * tensor1 / tensor2)
 

@@ -44,9 +44,7 @@ def composite(function: Callable[..., R]) -> Callable[..., R]:
         except AttributeError as error:
             if not isinstance(error.obj, Array) and any(error.obj is x for x in (*args, *kwargs.values())):
                 kind = type(error.obj).__name__
-                raise TypeError(
-                    f"{name} needs a tensor, not {kind}. Convert it with te.tensor(...)."
-                ) from None
+                raise TypeError(f"{name} needs a tensor, not {kind}. Convert it with te.tensor(...).") from None
             raise
         finally:
             if token:
@@ -67,9 +65,7 @@ def refuse(op: str, **unsupported: object) -> None:
     """For arguments of PyTorch's that are not honoured here. Pass each as true if the user gave it."""
     for argument, given in unsupported.items():
         if given:
-            raise NotImplementedError(
-                f"{op}: PyTorch's argument `{argument}` is not supported. Leave it out."
-            )
+            raise NotImplementedError(f"{op}: PyTorch's argument `{argument}` is not supported. Leave it out.")
 
 
 def prepare_out(op: str, out: Tensor, shape: Callable[[], Shape], *inputs: Any) -> None:
@@ -77,27 +73,21 @@ def prepare_out(op: str, out: Tensor, shape: Callable[[], Shape], *inputs: Any) 
     if not isinstance(out, Array):
         raise TypeError(f"{op}: out= must be a tensor, not {type(out).__name__}.")
     if is_recorded(out, *inputs):
-        raise RuntimeError(
-            f"{op}: out= cannot be differentiated. Use the result instead, or work under no_grad."
-        )
+        raise RuntimeError(f"{op}: out= cannot be differentiated. Use the result instead, or work under no_grad.")
     if out._layout.shape == (0,):
         room = allocate(shape(), out.dtype, out.device)
         wrap(room._storage, room._layout, out.dtype, into=out)
 
 
 def _check_fits(op: str, result: Tensor, target: Tensor) -> None:
-    check_output(
-        scalar.ScalarOp(op, scalar.copy), Operand(*target._signature), result._layout.shape, result.dtype
-    )
+    check_output(scalar.ScalarOp(op, scalar.copy), Operand(*target._signature), result._layout.shape, result.dtype)
 
 
 def deliver(op: str, result: Any, out: Any) -> Any:
     """Copies a finished result, or each of several, into `out=`."""
     if isinstance(result, tuple):
         if not isinstance(out, (tuple, list)) or len(out) != len(result):
-            raise TypeError(
-                f"{op} has {len(result)} results, so out= must be a tuple of {len(result)} tensors."
-            )
+            raise TypeError(f"{op} has {len(result)} results, so out= must be a tuple of {len(result)} tensors.")
         return getattr(result, "_make", tuple)(deliver(op, *pair) for pair in zip(result, out))
     prepare_out(op, out, lambda: result._layout.shape, result)
     _check_fits(op, result, out)
@@ -112,10 +102,7 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         if not is_recorded(input, *args, *kwargs.values()):
             return function(input, *args, **kwargs, out=input)
         # The op may save its inputs for backward, so it gets copies of what is about to be overwritten.
-        copies = [
-            x.clone() if isinstance(x, Array.result_class) and x._storage is input._storage else x
-            for x in args
-        ]
+        copies = [x.clone() if isinstance(x, Array.result_class) and x._storage is input._storage else x for x in args]
         result = function(input.clone(), *copies, **kwargs)
         _check_fits(name, result, input)
         return write(name, input, result)

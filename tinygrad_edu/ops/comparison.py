@@ -55,13 +55,9 @@ bitwise_not = _one("bitwise_not", operator.invert, kinds=BITS)
 bitwise_and = _two("bitwise_and", operator.and_, kinds=BITS)
 bitwise_or = _two("bitwise_or", operator.or_, kinds=BITS)
 bitwise_xor = _two("bitwise_xor", operator.xor, kinds=BITS)
-bitwise_left_shift = _two(
-    "bitwise_left_shift", lambda x, n: scalar.where(_fits(x, n), x << n, 0), kinds=BITS[1:]
-)
+bitwise_left_shift = _two("bitwise_left_shift", lambda x, n: scalar.where(_fits(x, n), x << n, 0), kinds=BITS[1:])
 bitwise_right_shift = _two(
-    "bitwise_right_shift",
-    lambda x, n: scalar.where(_fits(x, n), x >> n, -(x < 0).to(x.dtype)),
-    kinds=BITS[1:],
+    "bitwise_right_shift", lambda x, n: scalar.where(_fits(x, n), x >> n, -(x < 0).to(x.dtype)), kinds=BITS[1:]
 )
 
 isnan, isinf = _one("isnan", scalar.isnan), _one("isinf", scalar.isinf)
@@ -73,9 +69,7 @@ signbit = _one("signbit", lambda x: scalar.copysign(1, x) < 0, floating=True, ki
 
 
 @composite
-def isclose(
-    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
-) -> Tensor:
+def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     check_same_dtype("isclose", input, other)
     a, b = floating(input.detach()), floating(other.detach())
     distance = (a - b).abs()
@@ -83,9 +77,7 @@ def isclose(
     return close | (isnan(a) & isnan(b)) if equal_nan else close
 
 
-def allclose(
-    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
-) -> bool:
+def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
     return bool(isclose(input, other, rtol, atol, equal_nan).all())
 
 
@@ -96,9 +88,7 @@ def equal(input: Tensor, other: Tensor) -> bool:
 
 
 @composite
-def isin(
-    elements: Tensor, test_elements: Any, *, assume_unique: bool = False, invert: bool = False
-) -> Tensor:
+def isin(elements: Tensor, test_elements: Any, *, assume_unique: bool = False, invert: bool = False) -> Tensor:
     candidates = test_elements.flatten() if hasattr(test_elements, "flatten") else test_elements
     found = eq(elements.unsqueeze(-1), candidates).any(-1)
     return ~found if invert else found

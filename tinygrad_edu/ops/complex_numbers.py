@@ -15,17 +15,7 @@ from .pointwise import Pointwise
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-__all__ = [
-    "angle",
-    "complex",
-    "conj",
-    "conj_physical",
-    "imag",
-    "polar",
-    "real",
-    "view_as_complex",
-    "view_as_real",
-]
+__all__ = ["angle", "complex", "conj", "conj_physical", "imag", "polar", "real", "view_as_complex", "view_as_real"]
 
 
 class Complex(Pointwise):
@@ -124,7 +114,5 @@ def view_as_real(input: Tensor) -> Tensor:
 @composite
 def view_as_complex(input: Tensor) -> Tensor:
     if input.shape[-1:] != (2,):
-        raise RuntimeError(
-            f"view_as_complex needs a last dimension of size 2, not shape {tuple(input.shape)}."
-        )
+        raise RuntimeError(f"view_as_complex needs a last dimension of size 2, not shape {tuple(input.shape)}.")
     return _read_only(complex(*input.unbind(-1)))

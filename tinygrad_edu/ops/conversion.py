@@ -24,9 +24,7 @@ ROW_MAJOR, PRESERVE = "contiguous_format", "preserve_format"
 
 def check_memory_format(memory_format: str) -> None:
     if memory_format not in (ROW_MAJOR, PRESERVE):
-        raise NotImplementedError(
-            f"memory_format must be te.{ROW_MAJOR} or te.{PRESERVE}, not {memory_format!r}."
-        )
+        raise NotImplementedError(f"memory_format must be te.{ROW_MAJOR} or te.{PRESERVE}, not {memory_format!r}.")
 
 
 class Copy(Op):

@@ -44,9 +44,7 @@ def create(
     refuse(op, layout=layout not in (None, strided), pin_memory=pin_memory)
     if out is not None:
         return deliver(op, make(dtypes.checked(dtype or out.dtype), Device(device or out.device)), out)
-    result = make(
-        default if dtype is None else dtypes.checked(dtype), CPU if device is None else Device(device)
-    )
+    result = make(default if dtype is None else dtypes.checked(dtype), CPU if device is None else Device(device))
     return result.requires_grad_() if requires_grad else result
 
 
@@ -94,18 +92,14 @@ def tensor(data: Any, **options: Any) -> Tensor:
     if source is not None:
         copy = source.detach()
         options = options_like(source, options)
-        return create(
-            "tensor", lambda dtype, device: copy.to(device, dtype, copy=True), copy.dtype, **options
-        )
+        return create("tensor", lambda dtype, device: copy.to(device, dtype, copy=True), copy.dtype, **options)
     data = _on_host(data)
     try:
         values = np.asarray(data)
     except ValueError:
         raise ValueError("tensor: the nested lists are of unequal length. Pad them to one length.") from None
     if values.dtype.kind not in "biufc":
-        raise TypeError(
-            f"tensor takes numbers, nested lists of numbers or an array of them, not {data!r:.60}."
-        )
+        raise TypeError(f"tensor takes numbers, nested lists of numbers or an array of them, not {data!r:.60}.")
     default = dtypes.bool_ if values.size or isinstance(data, np.ndarray) else dtypes.float32
     for kind in set(_kinds(data)) if options.get("dtype") is None else ():
         found = dtypes.DEFAULT[dtypes.EXACT[kind].kind] if isinstance(kind, type) else dtypes.from_numpy(kind)
@@ -118,9 +112,7 @@ def as_tensor(data: Any, dtype: DType | None = None, device: str | Device | None
     if isinstance(data, np.ndarray) and dtype is not None and data.dtype != dtypes.checked(dtype).numpy:
         return tensor(data, dtype=dtype, device=device)
     source = data if isinstance(data, Array.result_class) else exchange.shared(data)
-    return (
-        tensor(data, dtype=dtype, device=device) if source is None else source.to(device=device, dtype=dtype)
-    )
+    return tensor(data, dtype=dtype, device=device) if source is None else source.to(device=device, dtype=dtype)
 
 
 def full(size: Sequence[int], fill_value: Any, **options: Any) -> Tensor:
@@ -155,9 +147,7 @@ def like(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
         options = options_like(input, options)
         return make(input.shape, *args, **options)
 
-    return renamed(
-        function, f"{make.__name__}_like", f"`{make.__name__}` with the shape, dtype and device of `input`."
-    )
+    return renamed(function, f"{make.__name__}_like", f"`{make.__name__}` with the shape, dtype and device of `input`.")
 
 
 def new(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -182,9 +172,7 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Te
         raise RuntimeError(f"arange cannot get from {start} to {end} in steps of {step}.")
     whole = all(isinstance(number, int) for number in (start, end, step))
     count = len(range(start, end, step)) if whole else math.ceil((end - start) / step)
-    return _from_host(
-        "arange", start + step * np.arange(count), dtypes.int64 if whole else dtypes.float32, **options
-    )
+    return _from_host("arange", start + step * np.arange(count), dtypes.int64 if whole else dtypes.float32, **options)
 
 
 def _spaced(op: str, values: Any, **options: Any) -> Tensor:

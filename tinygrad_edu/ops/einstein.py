@@ -23,9 +23,7 @@ def _labels(equation: str, operands: list[Tensor]) -> tuple[list[str], str]:
     left, arrow, right = equation.replace(" ", "").partition("->")
     terms = left.split(",")
     if not all(re.fullmatch(_TERM, term) for term in (*terms, right)) or len(terms) != len(operands):
-        raise RuntimeError(
-            f'einsum: {equation!r} is not an equation for {len(operands)} operands, like "ij,jk->ik".'
-        )
+        raise RuntimeError(f'einsum: {equation!r} is not an equation for {len(operands)} operands, like "ij,jk->ik".')
     inputs = []
     for term, x in zip(terms, operands):
         spare = x.ndim - len(term.replace("...", ""))
@@ -37,9 +35,7 @@ def _labels(equation: str, operands: list[Tensor]) -> tuple[list[str], str]:
         right = "..." + "".join(sorted(label for label in used if label.isalpha() and used.count(label) == 1))
     output = right.replace("...", "".join(label for label in _DOTS if label in used))
     if len(set(output)) < len(output) or not set(output) <= set(used):
-        raise RuntimeError(
-            f"einsum: each label of the result {right!r} must come from an operand, and appear once."
-        )
+        raise RuntimeError(f"einsum: each label of the result {right!r} must come from an operand, and appear once.")
     return inputs, output
 
 
@@ -62,9 +58,7 @@ def _contract(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tuple
     sizes = dict(zip(left, a.shape))
     for label, size in zip(right, b.shape):
         if size != 1 and sizes.get(label, 1) not in (1, size):
-            raise RuntimeError(
-                f"einsum: {label!r} labels size {sizes[label]} in one operand and {size} in another."
-            )
+            raise RuntimeError(f"einsum: {label!r} labels size {sizes[label]} in one operand and {size} in another.")
         sizes[label] = sizes.get(label, 1) if size == 1 else size
 
     def as_matrices(x: Tensor, labels: str, *groups: list[str]) -> Tensor:
@@ -75,10 +69,7 @@ def _contract(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tuple
 
     batch = [label for label in left if label in right and label in needed]
     inner = [label for label in left if label in right and label not in needed]
-    rows, columns = (
-        [label for label in left if label not in right],
-        [label for label in right if label not in left],
-    )
+    rows, columns = ([label for label in left if label not in right], [label for label in right if label not in left])
     a, b = as_matrices(a, left, batch, rows, inner), as_matrices(b, right, batch, inner, columns)
     labels = batch + rows + columns
     return (a @ b if inner else a * b).reshape([sizes[label] for label in labels]), "".join(labels)
@@ -88,15 +79,11 @@ def _contract(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tuple
 def einsum(equation: str, *operands: Any) -> Tensor:
     """Sums products over the labels that the result lacks, as in `einsum("ij,jk->ik", a, b)`."""
     if not isinstance(equation, str):
-        raise NotImplementedError(
-            'einsum takes its labels as a string, such as "ij,jk->ik", and not as lists.'
-        )
+        raise NotImplementedError('einsum takes its labels as a string, such as "ij,jk->ik", and not as lists.')
     tensors = list(operands if not operands or isinstance(operands[0], Array) else operands[0])
     inputs, output = _labels(equation, tensors)
     result, labels = _only(tensors[0], inputs[0], "".join(inputs[1:]) + output)
     for position in range(1, len(tensors)):
         needed = "".join(inputs[position + 1 :]) + output
-        result, labels = _contract(
-            result, labels, *_only(tensors[position], inputs[position], labels + needed), needed
-        )
+        result, labels = _contract(result, labels, *_only(tensors[position], inputs[position], labels + needed), needed)
     return result.permute([labels.index(label) for label in output])

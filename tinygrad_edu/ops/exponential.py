@@ -162,9 +162,7 @@ class Logaddexp(SavesInputs):
 class Xlogy(SavesInputs):
     """y = a * log(b), and 0 where a is 0, so da = dy * log(b) and db = dy * a / b."""
 
-    kernel = ScalarOp(
-        "xlogy", lambda a, b: scalar.where((a == 0) & (b == b), 0, a * scalar.log(b)), floating=True
-    )
+    kernel = ScalarOp("xlogy", lambda a, b: scalar.where((a == 0) & (b == b), 0, a * scalar.log(b)), floating=True)
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, Tensor]:

@@ -58,9 +58,7 @@ class Scatter(Op):
     def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor]:
         (index, *contest), dim = ctx.saved_tensors, ctx.dim
         if ctx.op is scalar.mul:
-            raise NotImplementedError(
-                "Scattering by multiplication has no gradient here. Add logarithms instead."
-            )
+            raise NotImplementedError("Scattering by multiplication has no gradient here. Add logarithms instead.")
         if contest:  # For a maximum or minimum, the winners share dy.
             x, src, y = contest
             x_won, src_won = x == y, src == gather(y, dim, index)
@@ -72,17 +70,13 @@ class Scatter(Op):
 def as_index(op: str, index: Tensor) -> Tensor:
     if not isinstance(index, Array) or (index.dtype not in (dtypes.int64, dtypes.int32) and index.numel()):
         found = getattr(index, "dtype", type(index).__name__)
-        raise RuntimeError(
-            f"{op}: indices must be a tensor of int64 or int32, not {found}. Convert with .long()."
-        )
+        raise RuntimeError(f"{op}: indices must be a tensor of int64 or int32, not {found}. Convert with .long().")
     return index if index.dtype is dtypes.int64 else index.to(dtypes.int64)
 
 
 def _check_covers(op: str, shape: Shape, dim: int | None, index: Tensor) -> None:
     wanted = index._layout.shape
-    if len(wanted) != len(shape) or any(
-        n > size for d, (n, size) in enumerate(zip(wanted, shape)) if d != dim
-    ):
+    if len(wanted) != len(shape) or any(n > size for d, (n, size) in enumerate(zip(wanted, shape)) if d != dim):
         raise RuntimeError(
             f"{op}: an index of shape {wanted} does not fit shape {shape}. It needs as many dimensions, and "
             f"may not be larger{'' if dim is None else f' except in dimension {dim}'}."
@@ -112,9 +106,7 @@ def _scatter(name: str, input: Tensor, dim: int, index: Tensor, src: Any, op: Sc
     if not src.ndim or not index.numel():
         src = (src.sum().to(x.dtype) if src.ndim else src).expand(index.shape)
     _check_covers(name, src._layout.shape, None, index)
-    y = Scatter.apply(
-        x, src if src.shape == index.shape else src[tuple(map(slice, index.shape))], dim, index, op
-    )
+    y = Scatter.apply(x, src if src.shape == index.shape else src[tuple(map(slice, index.shape))], dim, index, op)
     return y if input.ndim else y.reshape(())
 
 
@@ -144,9 +136,7 @@ def scatter_reduce(
     if reduce not in ops:
         raise ValueError(f"scatter_reduce: reduce must be one of {', '.join(ops)}, not {reduce!r}.")
     op, neutral = ops[reduce]
-    y = _scatter(
-        "scatter_reduce", input if include_self else scatter(input, dim, index, neutral), dim, index, src, op
-    )
+    y = _scatter("scatter_reduce", input if include_self else scatter(input, dim, index, neutral), dim, index, src, op)
     if reduce != "mean":
         return y
     counts = scatter(input.new_full(input.shape, int(include_self)), dim, index, 1, reduce="add").clamp(min=1)
@@ -165,9 +155,7 @@ def _spread(op: str, x: Tensor, dim: int, index: Tensor) -> Tensor:
 def _spread_for(op: str, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     spread = _spread(op, x, dim, index)
     if atleast_1d(source).shape != spread.shape:
-        raise RuntimeError(
-            f"{op}: the source must have shape {tuple(spread.shape)}, not {tuple(source.shape)}."
-        )
+        raise RuntimeError(f"{op}: the source must have shape {tuple(spread.shape)}, not {tuple(source.shape)}.")
     return spread
 
 
@@ -190,9 +178,7 @@ def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: 
 
 @composite
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
-    return _scatter(
-        "index_copy", input, dim, _spread_for("index_copy", input, dim, index, source), source, None
-    )
+    return _scatter("index_copy", input, dim, _spread_for("index_copy", input, dim, index, source), source, None)
 
 
 @composite
@@ -213,8 +199,6 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
     if dim is None:
         return take(input, indices.flatten())
     dim = axis(dim, input.ndim)
-    shape = list(
-        broadcast("take_along_dim", [(*x.shape[:dim], 1, *x.shape[dim + 1 :]) for x in (input, indices)])
-    )
+    shape = list(broadcast("take_along_dim", [(*x.shape[:dim], 1, *x.shape[dim + 1 :]) for x in (input, indices)]))
     shape[dim] = -1
     return gather(input.expand(shape), dim, from_the_front(indices, input.shape[dim]).expand(shape))

@@ -92,9 +92,7 @@ def _normalised(x: Tensor, part: Any) -> Any:
     if not isinstance(part, (Array, list, tuple, range, np.ndarray, bool, np.bool_)):
         if hasattr(part, "__index__"):
             return operator.index(part)
-        raise IndexError(
-            f"An index is an integer, a slice, None, `...`, a list or a tensor, not {part!r:.40}."
-        )
+        raise IndexError(f"An index is an integer, a slice, None, `...`, a list or a tensor, not {part!r:.40}.")
     if not isinstance(part, Array.result_class):
         part = tensor(part, device=x.device)
         part = part if part.numel() or part.dtype is dtypes.bool_ else part.long()
@@ -123,14 +121,8 @@ def _in_range(index: Tensor, size: int, dim: int) -> Tensor:
 def _parse(x: Tensor, key: Any) -> tuple[Callable[[Layout], Layout], dict[int, Tensor]]:
     """How to get the view, and the index tensors for those of its dimensions that have one."""
     shape = x._layout.shape
-    if (
-        isinstance(key, list)
-        and len(key) < 32
-        and any(isinstance(k, (list, tuple, slice, Array)) for k in key)
-    ):
-        key = (
-            key if all(getattr(k, "ndim", 1) == 0 for k in key) else tuple(key)
-        )  # PyTorch reads it as a tuple.
+    if isinstance(key, list) and len(key) < 32 and any(isinstance(k, (list, tuple, slice, Array)) for k in key):
+        key = key if all(getattr(k, "ndim", 1) == 0 for k in key) else tuple(key)  # PyTorch reads it as a tuple.
     parts = [_normalised(x, part) for part in (key if isinstance(key, tuple) else (key,))]
     spare = len(shape) - sum(map(_dims_taken, parts))
     if spare < 0:
@@ -159,9 +151,7 @@ def _parse(x: Tensor, key: Any) -> tuple[Callable[[Layout], Layout], dict[int, T
         elif part.shape == shape[old : old + part.ndim]:
             indices.update(enumerate(part.nonzero(as_tuple=True), new))
         else:
-            raise IndexError(
-                f"A mask of shape {tuple(part.shape)} does not match shape {shape} at dimension {old}."
-            )
+            raise IndexError(f"A mask of shape {tuple(part.shape)} does not match shape {shape} at dimension {old}.")
         old += _dims_taken(part)
         new += 0 if type(part) is int else max(_dims_taken(part), 1)
 
@@ -204,13 +194,9 @@ def _fitted(value: Any, target: Tensor, shape: Sequence[int]) -> Tensor:
     if isinstance(value, Array.result_class):
         value = value.to(target.device, target.dtype)
     else:
-        value = target.new_tensor(
-            value if isinstance(value, (list, tuple)) else as_operand("Assignment", value)
-        )
+        value = target.new_tensor(value if isinstance(value, (list, tuple)) else as_operand("Assignment", value))
     extra = value.ndim - len(shape)
-    return (
-        value.reshape(value.shape[extra:]) if extra > 0 and prod(value.shape[:extra]) == 1 else value
-    ).expand(shape)
+    return (value.reshape(value.shape[extra:]) if extra > 0 and prod(value.shape[:extra]) == 1 else value).expand(shape)
 
 
 def _assign(x: Tensor, key: Any, value: Any, accumulate: bool) -> None:
@@ -257,7 +243,5 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     x, mask = broadcast_tensors(input, mask)
     count = int(mask.sum())
     if source.numel() < count:
-        raise RuntimeError(
-            f"masked_scatter: the mask has {count} places, and the source {source.numel()} elements."
-        )
+        raise RuntimeError(f"masked_scatter: the mask has {count} places, and the source {source.numel()} elements.")
     return index_put(x, (mask,), source.flatten()[:count])

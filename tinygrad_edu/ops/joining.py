@@ -165,9 +165,7 @@ def _splitter(dim_of: Callable[[Tensor], int]) -> Callable[..., tuple[Tensor, ..
     def split_evenly(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
         dim, size = size_along("split", input, dim_of(input))
         if isinstance(indices_or_sections, int) and (indices_or_sections < 1 or size % indices_or_sections):
-            raise RuntimeError(
-                f"Size {size} does not divide into {indices_or_sections} pieces. Use tensor_split."
-            )
+            raise RuntimeError(f"Size {size} does not divide into {indices_or_sections} pieces. Use tensor_split.")
         return tensor_split(input, indices_or_sections, dim)
 
     return split_evenly

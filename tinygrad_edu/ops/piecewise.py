@@ -121,9 +121,7 @@ sign = unary(stepwise("sign", _sign, kinds=REAL))
 floor = unary(stepwise("floor", scalar.floor, kinds=NUMBERS))
 ceil = unary(stepwise("ceil", scalar.ceil, kinds=NUMBERS))
 trunc = unary(stepwise("trunc", scalar.trunc, kinds=NUMBERS))
-heaviside = binary(
-    stepwise("heaviside", lambda x, at_0: scalar.where(x == 0, at_0, (x > 0).to(x.dtype)), kinds=REAL)
-)
+heaviside = binary(stepwise("heaviside", lambda x, at_0: scalar.where(x == 0, at_0, (x > 0).to(x.dtype)), kinds=REAL))
 _round = unary(stepwise("round", scalar.rint, kinds=NUMBERS))
 _unit = unary(stepwise("copysign", lambda x: scalar.copysign(1, x), floating=True))
 
@@ -149,9 +147,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
         value = value.to(input.dtype)
     elif not input.dtype.is_differentiable:
         if not math.isfinite(value):
-            raise RuntimeError(
-                f"masked_fill: {input.dtype} cannot hold {value}. Convert the tensor with .float()."
-            )
+            raise RuntimeError(f"masked_fill: {input.dtype} cannot hold {value}. Convert the tensor with .float().")
         value = bool(value) if input.dtype is dtypes.bool_ else int(value)
     return Where.apply(mask, value, input)
 

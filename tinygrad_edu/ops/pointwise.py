@@ -29,9 +29,7 @@ class Pointwise(Op):
         """`apply`, or with `out` the kernel alone, which then writes straight there."""
         if out is None:
             return cls.apply(*operands)
-        prepare_out(
-            cls.name, out, lambda: broadcast(cls.name, [getattr(x, "shape", ()) for x in operands]), *operands
-        )
+        prepare_out(cls.name, out, lambda: broadcast(cls.name, [getattr(x, "shape", ()) for x in operands]), *operands)
         return elementwise(cls.kernel, *operands, out=out)
 
 

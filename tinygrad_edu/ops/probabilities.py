@@ -59,9 +59,7 @@ def _scores(op: str, x: Tensor, dim: int | None, dtype: DType | None) -> tuple[T
     x = x if dtype is None else x.to(dtype)
     check_floating(op, x)
     if dim is None:
-        raise TypeError(
-            f"{op} needs dim, the dimension that sums to 1. For a batch of scores that is dim=-1."
-        )
+        raise TypeError(f"{op} needs dim, the dimension that sums to 1. For a batch of scores that is dim=-1.")
     return x, axis(dim, x.ndim)
 
 

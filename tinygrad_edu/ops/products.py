@@ -131,9 +131,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     sizes = broadcast("tensordot", [a.shape[a.ndim - len(left) :], b.shape[: len(right)]])
     a, b = a.expand(a.shape[: a.ndim - len(left)] + sizes), b.expand(sizes + tuple(b.shape[len(right) :]))
     rows, columns = a.shape[: a.ndim - len(left)], b.shape[len(right) :]
-    return matmul(a.reshape(prod(rows), prod(sizes)), b.reshape(prod(sizes), prod(columns))).reshape(
-        rows + columns
-    )
+    return matmul(a.reshape(prod(rows), prod(sizes)), b.reshape(prod(sizes), prod(columns))).reshape(rows + columns)
 
 
 @composite

@@ -60,9 +60,7 @@ class Generator:
 
     def set_state(self, new_state: Tensor) -> Generator:
         if not isinstance(new_state, Array) or (new_state.dtype, new_state.shape) != (dtypes.uint8, (16,)):
-            raise RuntimeError(
-                "A random state is the 16 bytes that get_state() or te.get_rng_state() returned."
-            )
+            raise RuntimeError("A random state is the 16 bytes that get_state() or te.get_rng_state() returned.")
         self._seed, self._offset = struct.unpack("<QQ", primitives.to_host(new_state).tobytes())
         return self
 
@@ -96,20 +94,14 @@ def _join(high: Expr, low: Expr) -> Expr:
 _UNIT32 = ScalarOp("uniform", lambda word: (word & 0xFFFFFF).to(dtypes.float32) * 2.0**-24)
 _UNIT64 = ScalarOp("uniform", lambda high, low: (_join(high, low) >> 10).to(dtypes.float64) * 2.0**-53)
 _BITS63 = ScalarOp("bits", _join)
-_BOX_MULLER = ScalarOp(
-    "normal", lambda u, v: scalar.sqrt(-2 * scalar.log(1 - u)) * scalar.cos(2 * math.pi * v)
-)
+_BOX_MULLER = ScalarOp("normal", lambda u, v: scalar.sqrt(-2 * scalar.log(1 - u)) * scalar.cos(2 * math.pi * v))
 
 
 def _uniform(shape: Shape, dtype: DType, device: Device, generator: Generator | None) -> Tensor:
     if dtype.is_complex:
-        return elementwise(
-            scalar.make_complex, *(_uniform(shape, dtype.to_real(), device, generator) for _ in "ri")
-        )
+        return elementwise(scalar.make_complex, *(_uniform(shape, dtype.to_real(), device, generator) for _ in "ri"))
     if not dtype.is_floating_point:
-        raise RuntimeError(
-            f"Uniform and normal random numbers are floats, not {dtype}. For integers use randint."
-        )
+        raise RuntimeError(f"Uniform and normal random numbers are floats, not {dtype}. For integers use randint.")
     wide = dtype is dtypes.float64
     return elementwise(_UNIT64 if wide else _UNIT32, *_words(1 + wide, shape, device, generator))
 
@@ -124,17 +116,13 @@ def _normal(shape: Shape, dtype: DType, device: Device, generator: Generator | N
 def rand(*size: Any, generator: Generator | None = None, **options: Any) -> Tensor:
     """Uniform on [0, 1)."""
     shape = as_ints(size or [options.pop("size")])
-    return create(
-        "rand", lambda dtype, device: _uniform(shape, dtype, device, generator), dtypes.float32, **options
-    )
+    return create("rand", lambda dtype, device: _uniform(shape, dtype, device, generator), dtypes.float32, **options)
 
 
 def randn(*size: Any, generator: Generator | None = None, **options: Any) -> Tensor:
     """Normal, with mean 0 and variance 1."""
     shape = as_ints(size or [options.pop("size")])
-    return create(
-        "randn", lambda dtype, device: _normal(shape, dtype, device, generator), dtypes.float32, **options
-    )
+    return create("randn", lambda dtype, device: _normal(shape, dtype, device, generator), dtypes.float32, **options)
 
 
 def randint(
@@ -147,9 +135,7 @@ def randint(
     if not isinstance(size, Sequence):
         raise TypeError("randint needs a shape, as in te.randint(0, 10, (3,)).")
     if not 0 < high - low < 2**63:
-        raise RuntimeError(
-            f"randint: there must be between 1 and 2**63 - 1 integers from {low} up to {high}."
-        )
+        raise RuntimeError(f"randint: there must be between 1 and 2**63 - 1 integers from {low} up to {high}.")
 
     def make(dtype: DType, device: Device) -> Tensor:
         bits = elementwise(_BITS63, *_words(2, as_ints(size), device, generator))
@@ -179,13 +165,8 @@ def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) ->
     if not ((std >= 0).all() if isinstance(std, Array) else std >= 0):
         raise RuntimeError("normal: std must not be negative.")
     shape = broadcast("normal", [x.shape for x in tensors]) if size is None else as_ints([size])
-    generator, options = (
-        options.pop("generator", None),
-        options_like(tensors[0], options) if tensors else options,
-    )
-    return create(
-        "normal", lambda *where: mean + std * _normal(shape, *where, generator), dtypes.float32, **options
-    )  # type: ignore[call-arg]
+    generator, options = (options.pop("generator", None), options_like(tensors[0], options) if tensors else options)
+    return create("normal", lambda *where: mean + std * _normal(shape, *where, generator), dtypes.float32, **options)  # type: ignore[call-arg]
 
 
 def _happens(p: Any, x: Tensor, generator: Generator | None) -> Tensor:
@@ -206,9 +187,7 @@ def multinomial(
     """Draws indices from each row, in proportion to its weights."""
     weights = input.detach().double()
     if weights.ndim not in (1, 2) or num_samples < 1:
-        raise RuntimeError(
-            "multinomial takes a vector or a matrix of weights, and draws at least one sample."
-        )
+        raise RuntimeError("multinomial takes a vector or a matrix of weights, and draws at least one sample.")
     if not ((weights >= 0) & weights.isfinite()).all() or not (weights.sum(-1) > 0).all():
         raise RuntimeError(
             "multinomial: weights must be finite and not negative, and not all 0. If these are logits, apply softmax."
@@ -218,9 +197,7 @@ def multinomial(
         draws = _uniform((*weights.shape[:-1], num_samples), weights.dtype, weights.device, generator)
         return searchsorted(totals, (1 - draws) * totals[..., -1:])
     if num_samples > weights.shape[-1]:
-        raise RuntimeError(
-            f"multinomial: cannot draw {num_samples} of {weights.shape[-1]} without replacement=True."
-        )
+        raise RuntimeError(f"multinomial: cannot draw {num_samples} of {weights.shape[-1]} without replacement=True.")
     # A race: each index arrives after an exponential wait, with its weight as the rate.
     return (-rand_like(weights, generator=generator).log() / weights).topk(num_samples, largest=False).indices
 
@@ -233,12 +210,8 @@ def uniform_(input: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Genera
 
 
 @composite
-def normal_(
-    input: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
-) -> Tensor:
-    return write(
-        "normal_", input, normal(mean, std, input.shape, **options_like(input, {"generator": generator}))
-    )
+def normal_(input: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    return write("normal_", input, normal(mean, std, input.shape, **options_like(input, {"generator": generator})))
 
 
 @composite
@@ -252,7 +225,5 @@ def exponential_(input: Tensor, lambd: float = 1.0, *, generator: Generator | No
 
 
 @composite
-def random_(
-    input: Tensor, low: int, high: int | None = None, *, generator: Generator | None = None
-) -> Tensor:
+def random_(input: Tensor, low: int, high: int | None = None, *, generator: Generator | None = None) -> Tensor:
     return write("random_", input, randint_like(input, low, high, generator=generator))

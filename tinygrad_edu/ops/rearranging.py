@@ -87,9 +87,7 @@ def repeat(input: Tensor, *repeats: Any) -> Tensor:
     """The whole tensor, so many times along each dimension."""
     times = as_ints(repeats)
     if len(times) < input.ndim or min(times, default=0) < 0:
-        raise RuntimeError(
-            f"repeat needs a count of 0 or more for each of {input.ndim} dimensions, not {times}."
-        )
+        raise RuntimeError(f"repeat needs a count of 0 or more for each of {input.ndim} dimensions, not {times}.")
     y = input.reshape((1,) * (len(times) - input.ndim) + input._layout.shape)
     for dim, count in enumerate(times):
         y = y if count == 1 else _repeat_along(y, dim, count, each_element=False)
@@ -120,16 +118,10 @@ def repeat_interleave(
         places = arange(int(repeats.sum()), device=input.device)
         y = input.index_select(dim, searchsorted(repeats.cumsum(0), places, right=True))
     if output_size not in (None, y.shape[dim]):
-        raise RuntimeError(
-            f"repeat_interleave: output_size is {output_size}, but the counts add up to {y.shape[dim]}."
-        )
+        raise RuntimeError(f"repeat_interleave: output_size is {output_size}, but the counts add up to {y.shape[dim]}.")
     return y
 
 
 @composite
 def cartesian_prod(*tensors: Tensor) -> Tensor:
-    return (
-        tensors[0]
-        if len(tensors) == 1
-        else cat([grid.reshape(grid.numel(), 1) for grid in meshgrid(tensors)], 1)
-    )
+    return tensors[0] if len(tensors) == 1 else cat([grid.reshape(grid.numel(), 1) for grid in meshgrid(tensors)], 1)

@@ -118,9 +118,7 @@ class Extreme(Op):
 
 
 _PLACE_IF_BEST = ScalarOp(
-    "place_if_best",
-    lambda x, best, place, none: scalar.where((x == best) | (x != x), place, none),
-    conditions=2,
+    "place_if_best", lambda x, best, place, none: scalar.where((x == best) | (x != x), place, none), conditions=2
 )
 
 
@@ -164,13 +162,9 @@ def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DTy
 
 
 @composite
-def prod(
-    input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None
-) -> Tensor:
+def prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     dims = reduced_dims(input, dim)
-    return as_reduced(
-        Prod.apply(with_dims_last(widened(input, dtype), dims)), input._layout.shape, dims, keepdim
-    )
+    return as_reduced(Prod.apply(with_dims_last(widened(input, dtype), dims)), input._layout.shape, dims, keepdim)
 
 
 @composite

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core import dtypes, primitives
 from ..core.layout import axis
-from .calling import composite, refuse
+from .calling import composite
 from .conversion import result_type
 from .creation import arange, as_tensor, zeros
 from .reductions import ValuesAndIndices
@@ -132,7 +132,11 @@ def _runs(x: Tensor, dim: int | None, sort: bool, return_inverse: bool, return_c
 
 @composite
 def unique(
-    input: Tensor, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
 ) -> Any:
     """The distinct elements, always in order."""
     return _runs(input, dim, True, return_inverse, return_counts)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core import dtypes
 from ..core.dtypes import DType
-from .calling import composite, refuse
+from .calling import composite
 from .conversion import check_floating, floating
 from .creation import as_tensor, zeros
 from .reductions import Dims, ValuesAndIndices, as_reduced, count_of, reduced_dims, with_dims_last
@@ -36,12 +36,7 @@ def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DT
 
 @composite
 def var(
-    input: Tensor,
-    dim: Any = None,
-    unbiased: bool | None = None,
-    keepdim: bool = False,
-    *,
-    correction: Any = None,
+    input: Tensor, dim: Any = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: Any = None
 ) -> Tensor:
     """Divides by n - 1, or n - correction. The mean is taken out first: mean(x**2) - mean(x)**2 would cancel."""
     if isinstance(dim, bool):
@@ -76,9 +71,7 @@ def std_mean(input: Tensor, dim: Any = None, *args: Any, **kwargs: Any) -> tuple
 
 def _picked(x: Tensor, rows: Tensor, indices: Tensor, dim: Dims, keepdim: bool) -> ValuesAndIndices:
     results = rows.gather(-1, indices), indices
-    return ValuesAndIndices(
-        *(as_reduced(each, x._layout.shape, reduced_dims(x, dim), keepdim) for each in results)
-    )
+    return ValuesAndIndices(*(as_reduced(each, x._layout.shape, reduced_dims(x, dim), keepdim) for each in results))
 
 
 @composite
@@ -113,9 +106,7 @@ def quantile(
     check_floating("quantile", input)
     levels, dims = as_tensor(q, input.dtype, input.device), reduced_dims(input, dim)
     if not input.numel() or levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
-        raise RuntimeError(
-            "quantile needs a tensor with elements, and a number or a vector q between 0 and 1."
-        )
+        raise RuntimeError("quantile needs a tensor with elements, and a number or a vector q between 0 and 1.")
     rows = with_dims_last(input, dims).sort(-1).values
     last = rows.shape[-1] - 1
     ranks = (levels.flatten() * last).expand(*rows.shape[:-1], -1).masked_fill(rows[..., -1:].isnan(), last)
@@ -128,9 +119,7 @@ def quantile(
         "nearest": ranks.detach().round() - below,
     }
     if interpolation not in weights:
-        raise ValueError(
-            f"quantile: interpolation must be one of {', '.join(weights)}, not {interpolation!r}."
-        )
+        raise ValueError(f"quantile: interpolation must be one of {', '.join(weights)}, not {interpolation!r}.")
     y = rows.gather(-1, below.long()).lerp(rows.gather(-1, above.long()), weights[interpolation])
     shape = as_reduced(y[..., 0], input._layout.shape, dims, keepdim).shape
     return y.movedim(-1, 0).reshape(*levels.shape, *shape) if levels.ndim else y.reshape(shape)
@@ -177,6 +166,4 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     if not -math.inf < min < max < math.inf:
         raise RuntimeError(f"histc needs a finite range, not {min} to {max}. Pass min and max.")
     x = x[(x >= min) & (x <= max)]
-    return bincount(((x - min) * bins / (max - min)).long().clamp(max=bins - 1), minlength=bins).to(
-        input.dtype
-    )
+    return bincount(((x - min) * bins / (max - min)).long().clamp(max=bins - 1), minlength=bins).to(input.dtype)

@@ -192,9 +192,7 @@ def reverse_dims(x: Tensor) -> Tensor:
 @composite
 def t(input: Tensor) -> Tensor:
     if input.ndim > 2:
-        raise RuntimeError(
-            f"t() is for matrices, and this has {input.ndim} dimensions. Use transpose or .mT."
-        )
+        raise RuntimeError(f"t() is for matrices, and this has {input.ndim} dimensions. Use transpose or .mT.")
     return transpose(input, 0, -1)
 
 
@@ -240,9 +238,7 @@ def meshgrid(*tensors: Any, indexing: str | None = "ij") -> tuple[Tensor, ...]:
         raise RuntimeError('meshgrid takes vectors, and indexing="ij" or "xy".')
     dims = list(range(len(vectors)))
     dims[:2] = dims[1::-1] if indexing == "xy" else dims[:2]
-    shapes = [
-        [x.numel() if other == dim else 1 for other in range(len(dims))] for x, dim in zip(vectors, dims)
-    ]
+    shapes = [[x.numel() if other == dim else 1 for other in range(len(dims))] for x, dim in zip(vectors, dims)]
     return broadcast_tensors(*map(reshape, vectors, shapes))
 
 
@@ -288,9 +284,7 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     dim, size = size_along("narrow", input, dim)
     first = int(start) + size if start < 0 else int(start)
     if first < 0 or length < 0 or first + length > size:
-        raise IndexError(
-            f"narrow: {length} elements from {start} do not fit in size {size} (dimension {dim})."
-        )
+        raise IndexError(f"narrow: {length} elements from {start} do not fit in size {size} (dimension {dim}).")
     return picked(input, lambda layout: layouts.sliced(layout, dim, first, first + length, 1))
 
 
@@ -329,9 +323,7 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
 
 
 @composite
-def as_strided(
-    input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
-) -> Tensor:
+def as_strided(input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None) -> Tensor:
     offset = input._layout.offset if storage_offset is None else storage_offset
     layout = Layout(layouts.checked_shape(as_ints(size)), as_ints(stride), offset)
     if len(size) != len(stride) or min((offset, *stride)) < 0:
@@ -348,9 +340,7 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
     def method(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if input.requires_grad:
-            raise NotImplementedError(
-                f"{name} cannot be differentiated. Write x = x.{function.__name__}(...)."
-            )
+            raise NotImplementedError(f"{name} cannot be differentiated. Write x = x.{function.__name__}(...).")
         return wrap(input._storage, function(input, *args, **kwargs)._layout, input.dtype, into=input)
 
     return renamed(method, name)

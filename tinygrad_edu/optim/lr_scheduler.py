@@ -25,9 +25,7 @@ class LRScheduler:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"A scheduler takes an optimizer, not {type(optimizer).__name__}.")
         if last_epoch != -1 and not all("initial_lr" in group for group in optimizer.param_groups):
-            raise KeyError(
-                "To resume at last_epoch, first load the state of an optimizer that had a scheduler."
-            )
+            raise KeyError("To resume at last_epoch, first load the state of an optimizer that had a scheduler.")
         self.optimizer, self.last_epoch = optimizer, last_epoch
         self.base_lrs = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
         self._starting = True
@@ -99,9 +97,7 @@ class _Relative(LRScheduler):
 
 
 class StepLR(_Relative):
-    def __init__(
-        self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
-    ) -> None:
+    def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
         self.step_size, self.gamma = step_size, gamma
         super().__init__(optimizer, last_epoch)
 
@@ -126,9 +122,7 @@ class MultiStepLR(_Relative):
 
 
 class ConstantLR(_Relative):
-    def __init__(
-        self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5, last_epoch: int = -1
-    ) -> None:
+    def __init__(self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5, last_epoch: int = -1) -> None:
         self.factor, self.total_iters = factor, total_iters
         super().__init__(optimizer, last_epoch)
 
@@ -154,13 +148,7 @@ class LinearLR(_Relative):
         def factor(step: int) -> float:
             return self.start_factor + (self.end_factor - self.start_factor) * step / self.total_iters
 
-        return (
-            self.start_factor
-            if step == 0
-            else factor(step) / factor(step - 1)
-            if step <= self.total_iters
-            else 1
-        )
+        return self.start_factor if step == 0 else factor(step) / factor(step - 1) if step <= self.total_iters else 1
 
 
 class CosineAnnealingLR(LRScheduler):
@@ -220,16 +208,13 @@ class OneCycleLR(LRScheduler):
         refuse("OneCycleLR", three_phase=three_phase)
         self.total_steps = total_steps or (epochs or 0) * (steps_per_epoch or 0)
         if self.total_steps < 1 or anneal_strategy not in ("cos", "linear"):
-            raise ValueError(
-                'OneCycleLR needs total_steps, or epochs and steps_per_epoch, and "cos" or "linear".'
-            )
+            raise ValueError('OneCycleLR needs total_steps, or epochs and steps_per_epoch, and "cos" or "linear".')
         if cycle_momentum and not {"momentum", "betas"} & optimizer.defaults.keys():
             raise ValueError(f"{type(optimizer).__name__} has no momentum. Pass cycle_momentum=False.")
         self._peak, self._linear = pct_start * self.total_steps - 1, anneal_strategy == "linear"
         # For each group: the value at the start, at the peak and at the end.
         self._lrs = [
-            (top / div_factor, top, top / div_factor / final_div_factor)
-            for top in _for_each_group(optimizer, max_lr)
+            (top / div_factor, top, top / div_factor / final_div_factor) for top in _for_each_group(optimizer, max_lr)
         ]
         momenta = zip(_for_each_group(optimizer, max_momentum), _for_each_group(optimizer, base_momentum))
         self._momenta = [(high, low, high) for high, low in momenta] if cycle_momentum else []
@@ -251,28 +236,18 @@ class OneCycleLR(LRScheduler):
         super()._set(rates)
         for group, points in zip(self.optimizer.param_groups, self._momenta):
             momentum = self._now(*points)
-            group.update(
-                {"betas": (momentum, group["betas"][1])} if "betas" in group else {"momentum": momentum}
-            )
+            group.update({"betas": (momentum, group["betas"][1])} if "betas" in group else {"momentum": momentum})
 
 
 class SequentialLR(LRScheduler):
     """One schedule after another, each from the starting rate. `milestones` are the steps at which they change."""
 
     def __init__(
-        self,
-        optimizer: Optimizer,
-        schedulers: Sequence[LRScheduler],
-        milestones: Sequence[int],
-        last_epoch: int = -1,
+        self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int], last_epoch: int = -1
     ) -> None:
         refuse("SequentialLR", last_epoch=last_epoch != -1)
-        if len(milestones) != len(schedulers) - 1 or any(
-            each.optimizer is not optimizer for each in schedulers
-        ):
-            raise ValueError(
-                "SequentialLR needs schedulers of this optimizer, and one milestone fewer than those."
-            )
+        if len(milestones) != len(schedulers) - 1 or any(each.optimizer is not optimizer for each in schedulers):
+            raise ValueError("SequentialLR needs schedulers of this optimizer, and one milestone fewer than those.")
         self._schedulers, self._milestones = list(schedulers), list(milestones)
         super().__init__(optimizer)
 

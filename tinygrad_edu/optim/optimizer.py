@@ -40,21 +40,15 @@ class Optimizer:
         """Adds `{"params": ..., "lr": ...}`. Options that it leaves out take the optimizer's defaults."""
         given = param_group["params"]
         if isinstance(given, (set, frozenset)):
-            raise TypeError(
-                "Parameters must come in a list: a set's order changes, and saved state would be mixed up."
-            )
-        parameters = (
-            [given] if isinstance(given, Tensor) else [p[1] if isinstance(p, tuple) else p for p in given]
-        )
+            raise TypeError("Parameters must come in a list: a set's order changes, and saved state would be mixed up.")
+        parameters = [given] if isinstance(given, Tensor) else [p[1] if isinstance(p, tuple) else p for p in given]
         if not all(isinstance(parameter, Tensor) and parameter.is_leaf for parameter in parameters):
             raise ValueError(
                 "Only leaf tensors can be optimized. Set requires_grad last, after any .to(...) or scaling."
             )
         together = self._parameters() + parameters
         if len(set(together)) < len(together):
-            raise ValueError(
-                "A parameter was given twice, and would be stepped twice. Put each in one group, once."
-            )
+            raise ValueError("A parameter was given twice, and would be stepped twice. Put each in one group, once.")
         self.param_groups.append({**self.defaults, **param_group, "params": parameters})
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -81,9 +75,7 @@ class Optimizer:
         numbers = {parameter: number for number, parameter in enumerate(self._parameters())}
         return {
             "state": {numbers[parameter]: dict(state) for parameter, state in self.state.items() if state},
-            "param_groups": [
-                {**group, "params": [numbers[p] for p in group["params"]]} for group in self.param_groups
-            ],
+            "param_groups": [{**group, "params": [numbers[p] for p in group["params"]]} for group in self.param_groups],
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -93,20 +85,12 @@ class Optimizer:
         if own != saved:
             raise ValueError(f"The saved optimizer has groups of {saved} parameters, and this one of {own}.")
         if lacking := {name for name in self.defaults for group in groups if name not in group}:
-            raise ValueError(
-                f"The state is not from {type(self).__name__}: it lacks {', '.join(sorted(lacking))}."
-            )
+            raise ValueError(f"The state is not from {type(self).__name__}: it lacks {', '.join(sorted(lacking))}.")
         numbers = [number for group in groups for number in group["params"]]
-        pairs = [
-            (parameter, states.get(number, {})) for number, parameter in zip(numbers, self._parameters())
-        ]
+        pairs = [(parameter, states.get(number, {})) for number, parameter in zip(numbers, self._parameters())]
         for parameter, state in pairs:
             for name, value in state.items():
-                if (
-                    isinstance(value, Tensor)
-                    and value.ndim == parameter.ndim > 0
-                    and value.shape != parameter.shape
-                ):
+                if isinstance(value, Tensor) and value.ndim == parameter.ndim > 0 and value.shape != parameter.shape:
                     raise ValueError(
                         f"The saved {name} has shape {tuple(value.shape)}, for a parameter of {tuple(parameter.shape)}."
                     )
@@ -115,9 +99,7 @@ class Optimizer:
             group.update(copy.deepcopy(options), params=group["params"])
         for parameter, state in pairs:
             old = self.state[parameter]
-            self.state[parameter] = {
-                name: _loaded(value, old.get(name), parameter) for name, value in state.items()
-            }
+            self.state[parameter] = {name: _loaded(value, old.get(name), parameter) for name, value in state.items()}
 
     def __repr__(self) -> str:
         groups = [{**group, "params": len(group["params"])} for group in self.param_groups]

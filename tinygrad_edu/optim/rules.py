@@ -17,10 +17,7 @@ State = dict[str, Any]
 class _Rule(Optimizer):
     def __init__(self, params: Iterable[Any], extras: Options, **defaults: Any) -> None:
         name, maximize = type(self).__name__, extras.pop("maximize", False)
-        refuse(
-            name,
-            **{key: extras.pop(key, None) for key in ("foreach", "fused", "capturable", "differentiable")},
-        )
+        refuse(name, **{key: extras.pop(key, None) for key in ("foreach", "fused", "capturable", "differentiable")})
         if extras:
             raise TypeError(
                 f"{name} has no argument {next(iter(extras))!r}. It takes: {', '.join(defaults)}, maximize."
@@ -69,13 +66,7 @@ class SGD(_Rule):
         if nesterov and (not momentum or dampening):
             raise ValueError("SGD: nesterov needs a momentum, and no dampening.")
         super().__init__(
-            params,
-            extras,
-            lr=lr,
-            momentum=momentum,
-            dampening=dampening,
-            weight_decay=weight_decay,
-            nesterov=nesterov,
+            params, extras, lr=lr, momentum=momentum, dampening=dampening, weight_decay=weight_decay, nesterov=nesterov
         )
 
     def update(self, parameter: Tensor, grad: Tensor, state: State, options: Options) -> None:
@@ -84,9 +75,7 @@ class SGD(_Rule):
             if state.get("momentum_buffer") is None:
                 velocity = state["momentum_buffer"] = direction.clone()
             else:
-                velocity = (
-                    state["momentum_buffer"].mul_(momentum).add_(direction, alpha=1 - options["dampening"])
-                )
+                velocity = state["momentum_buffer"].mul_(momentum).add_(direction, alpha=1 - options["dampening"])
             direction = direction + momentum * velocity if options["nesterov"] else velocity
         parameter -= options["lr"] * direction
 
@@ -106,14 +95,10 @@ class Adam(_Rule):
         amsgrad: bool = False,
         **extras: Any,
     ) -> None:
-        super().__init__(
-            params, extras, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad
-        )
+        super().__init__(params, extras, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad)
 
     def update(self, parameter: Tensor, grad: Tensor, state: State, options: Options) -> None:
-        step = _count_step(
-            parameter, state, "exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * options["amsgrad"]
-        )
+        step = _count_step(parameter, state, "exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * options["amsgrad"])
         grad, (beta1, beta2) = _descent(parameter, grad, options, not self._decoupled), options["betas"]
         if self._decoupled and options["weight_decay"]:
             parameter *= 1 - options["lr"] * options["weight_decay"]
@@ -160,14 +145,7 @@ class RMSprop(_Rule):
         **extras: Any,
     ) -> None:
         super().__init__(
-            params,
-            extras,
-            lr=lr,
-            alpha=alpha,
-            eps=eps,
-            weight_decay=weight_decay,
-            momentum=momentum,
-            centered=centered,
+            params, extras, lr=lr, alpha=alpha, eps=eps, weight_decay=weight_decay, momentum=momentum, centered=centered
         )
 
     def update(self, parameter: Tensor, grad: Tensor, state: State, options: Options) -> None:
@@ -197,18 +175,13 @@ class Adagrad(_Rule):
         **extras: Any,
     ) -> None:
         start = {"initial_accumulator_value": initial_accumulator_value}
-        super().__init__(
-            params, extras, lr=lr, lr_decay=lr_decay, weight_decay=weight_decay, eps=eps, **start
-        )
+        super().__init__(params, extras, lr=lr, lr_decay=lr_decay, weight_decay=weight_decay, eps=eps, **start)
 
     def update(self, parameter: Tensor, grad: Tensor, state: State, options: Options) -> None:
         step = _count_step(parameter, state)
         if "sum" not in state:
             state["sum"] = ops.full_like(parameter, options["initial_accumulator_value"])
-        grad, rate = (
-            _descent(parameter, grad, options),
-            options["lr"] / (1 + (step - 1) * options["lr_decay"]),
-        )
+        grad, rate = (_descent(parameter, grad, options), options["lr"] / (1 + (step - 1) * options["lr_decay"]))
         parameter -= rate * grad / (state["sum"].addcmul_(grad, grad).sqrt() + options["eps"])
 
 
@@ -229,8 +202,6 @@ class Adadelta(_Rule):
     def update(self, parameter: Tensor, grad: Tensor, state: State, options: Options) -> None:
         _count_step(parameter, state, "square_avg", "acc_delta")
         grad, rate, eps = _descent(parameter, grad, options), 1 - options["rho"], options["eps"]
-        delta = (
-            grad * ((state["acc_delta"] + eps) / (state["square_avg"].lerp_(grad * grad, rate) + eps)).sqrt()
-        )
+        delta = grad * ((state["acc_delta"] + eps) / (state["square_avg"].lerp_(grad * grad, rate) + eps)).sqrt()
         state["acc_delta"].lerp_(delta * delta, rate)
         parameter -= options["lr"] * delta

@@ -70,18 +70,8 @@ class Graph(Record):
             depths.append(1 + max((depths[source] for source in node.inputs), default=0))
         dot = graphviz.Digraph(
             # A notebook is about five nodes wide, and as long as need be.
-            graph_attr={
-                "rankdir": "LR" if depths[-1] <= 5 else "TB",
-                "bgcolor": style.BACKGROUND,
-                "pad": "0.1",
-            },
-            node_attr={
-                "shape": "box",
-                "fontname": "Helvetica",
-                "fontsize": "10",
-                "margin": "0.08,0.04",
-                "height": "0",
-            },
+            graph_attr={"rankdir": "LR" if depths[-1] <= 5 else "TB", "bgcolor": style.BACKGROUND, "pad": "0.1"},
+            node_attr={"shape": "box", "fontname": "Helvetica", "fontsize": "10", "margin": "0.08,0.04", "height": "0"},
             edge_attr={"color": style.LINE, "arrowsize": "0.6"},
         )
         dot.attr(nodesep="0.2", ranksep="0.28")
@@ -131,11 +121,7 @@ def _label(node: GraphNode) -> str:
     rows += [row(" · ".join(facts), style.FAINT)] if facts else []
     rows += [row(format_numbers(node.value), style.VALUE, 10)] if node.value is not None else []
     if node.has_grad:
-        rows.append(
-            row(
-                "has a grad" if node.grad is None else f"grad {format_numbers(node.grad)}", style.GRADIENT, 10
-            )
-        )
+        rows.append(row("has a grad" if node.grad is None else f"grad {format_numbers(node.grad)}", style.GRADIENT, 10))
     rows += [row(f"rule: {node.user_rule}", style.GRADIENT)] if node.user_rule else []
     rows += [row(" · ".join(notes), style.FAINT, 8)] if notes else []
     return f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="1">{"".join(rows)}</TABLE>>'

@@ -40,9 +40,7 @@ def render(dot: str) -> str | None:
 
 def text_card(lines: list[str]) -> str:
     """A picture of a few lines of text, for what is too large to draw."""
-    rows = "".join(
-        f'<text x="16" y="{28 + 20 * row}">{escape(line, 100)}</text>' for row, line in enumerate(lines)
-    )
+    rows = "".join(f'<text x="16" y="{28 + 20 * row}">{escape(line, 100)}</text>' for row, line in enumerate(lines))
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="680" height="{24 + 20 * len(lines)}" fill="{style.INK}" '
         f'font-family="{style.FONT}" font-size="13"><rect width="100%" height="100%" fill="{style.PLAIN_FILL}"/>'

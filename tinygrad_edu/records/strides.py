@@ -18,9 +18,7 @@ _WIDTH, _HEIGHT, _PER_LINE = 52, 36, 12
 
 def shown_indices(shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
     """The elements that the picture has room for."""
-    matrices = itertools.islice(
-        itertools.product(*(range(min(n, MOST_MATRICES)) for n in shape[:-2])), MOST_MATRICES
-    )
+    matrices = itertools.islice(itertools.product(*(range(min(n, MOST_MATRICES)) for n in shape[:-2])), MOST_MATRICES)
     limits = (MOST_ROWS, MOST_COLUMNS)[2 - len(shape[-2:]) :]
     for matrix in matrices:
         for cell in itertools.product(*(range(min(n, limit)) for n, limit in zip(shape[-2:], limits))):
@@ -84,22 +82,12 @@ class Strides(Record):
 
         uses = Counter(place for _, place, _ in self.cells)
         whole = len(self.storage) == self.storage_size
-        text(
-            12,
-            y + 18,
-            f"storage: {self.storage_size} elements" + ("" if whole else f", {len(self.storage)} shown"),
-        )
+        text(12, y + 18, f"storage: {self.storage_size} elements" + ("" if whole else f", {len(self.storage)} shown"))
         y += 28
         for number, value in enumerate(self.storage):
             place = self.storage_start + number
             note = f"@{place}" + (f" ×{uses[place]}" if uses[place] > 1 else "")
-            cell(
-                12 + number % _PER_LINE * _WIDTH,
-                y + number // _PER_LINE * _HEIGHT,
-                value,
-                note,
-                place in uses,
-            )
+            cell(12 + number % _PER_LINE * _WIDTH, y + number // _PER_LINE * _HEIGHT, value, note, place in uses)
         height = y + -(-len(self.storage) // _PER_LINE) * _HEIGHT + 8
         width = 21 + _PER_LINE * _WIDTH
         return (

@@ -17,7 +17,5 @@ def format_numbers(values: Any) -> str:
 
 def escape(text: str, limit: int = 80) -> str:
     """Keeps a user's text as text inside DOT's HTML labels, SVG and HTML."""
-    text = re.sub(
-        r"[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]", "\ufffd", text
-    )  # XML cannot hold these at all.
+    text = re.sub(r"[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)  # XML cannot hold these at all.
     return html.escape(text if len(text) <= limit else text[: limit - 1] + "…")

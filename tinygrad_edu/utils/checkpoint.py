@@ -44,9 +44,7 @@ class _Stretch:
         nodes: list[Operation] = []
         started, outside = tick(), get_rng_state()
         try:
-            set_rng_state(
-                outside if self._random_state is None else self._random_state
-            )  # The same dropout masks.
+            set_rng_state(outside if self._random_state is None else self._random_state)  # The same dropout masks.
             with setting(grad_enabled, True), setting(recomputing, True), setting(observers, (nodes.append,)):
                 self._run()
         finally:
@@ -58,16 +56,14 @@ class _Stretch:
             raise RuntimeError(
                 "A checkpointed function did other ops when it was run again. It must not depend on state that changes."
             )
-        if any(
-            isinstance(x, Tensor) and self.ended_at < x._storage.version < started
-            for each in saved
-            for x in each
-        ):
+        if any(isinstance(x, Tensor) and self.ended_at < x._storage.version < started for each in saved for x in each):
             raise RuntimeError(_CHANGED)
         self._recomputed = dict(enumerate(saved))
 
 
-_CHANGED = "A tensor that a checkpointed function reads was changed in place before backward. Change a .clone() instead."
+_CHANGED = (
+    "A tensor that a checkpointed function reads was changed in place before backward. Change a .clone() instead."
+)
 
 
 def _shapes(saved: Iterable[Any]) -> list[Any]:
@@ -101,14 +97,10 @@ def checkpoint(
     return result
 
 
-def checkpoint_sequential(
-    functions: Iterable[Module], segments: int, input: Tensor, **options: Any
-) -> Tensor:
+def checkpoint_sequential(functions: Iterable[Module], segments: int, input: Tensor, **options: Any) -> Tensor:
     """Runs modules in turn, with each of `segments` stretches but the last checkpointed."""
     modules = list(functions)
     length = len(modules) // segments
     for segment in range(segments - 1):
-        input = checkpoint(
-            Sequential(*modules[segment * length : (segment + 1) * length]).forward, input, **options
-        )
+        input = checkpoint(Sequential(*modules[segment * length : (segment + 1) * length]).forward, input, **options)
     return Sequential(*modules[(segments - 1) * length :]).forward(input)

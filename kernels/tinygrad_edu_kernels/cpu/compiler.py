@@ -49,9 +49,7 @@ def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
 
 def cache_folder() -> Path:
     """Private to the user, because Numba's cache files are pickles. A read-only home gets a temporary one."""
-    root = os.environ.get("TINYGRAD_EDU_CACHE") or platformdirs.user_cache_dir(
-        "tinygrad-edu", appauthor=False
-    )
+    root = os.environ.get("TINYGRAD_EDU_CACHE") or platformdirs.user_cache_dir("tinygrad-edu", appauthor=False)
     folder = Path(root, "kernels")
     with contextlib.suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -85,11 +85,7 @@ def map_kernel(statements: tuple[str, ...], types: tuple[str, ...], steps: tuple
             before.append(f"x{array} = p{array}[0]")
         if step == "strided":
             before.append(f"s{array} = inner_stride(nest, {array})")
-        moving = {
-            "unit": f"p{array}[i]",
-            "strided": f"p{array}[i * s{array}]",
-            "output": places[0] if array else "",
-        }
+        moving = {"unit": f"p{array}[i]", "strided": f"p{array}[i * s{array}]", "output": places[0] if array else ""}
         places.append(moving.get(step, f"x{array}" if array else "p0[0]"))
     body = [*(f"v{position} = {place}" for position, place in enumerate(places[1:])), *statements]
     source = _MAP.format(

@@ -25,11 +25,7 @@ WORK_PER_THREAD = 2**19  # Multiply-adds. With fewer, waking a thread costs more
 def pack(panels: Any, x: Any, extent: int, stride: int, depth: int, k_stride: int, width: int) -> None:
     """Cuts `extent` rows of A, or columns of B, into panels of `width`, each stored one step of k after another."""
     for first in range(0, extent, width):
-        panel, source, filled = (
-            advance(panels, first * depth),
-            advance(x, first * stride),
-            min(width, extent - first),
-        )
+        panel, source, filled = (advance(panels, first * depth), advance(x, first * stride), min(width, extent - first))
         if filled < width:
             for i in range(depth * width):
                 panel[i] = 0
@@ -88,16 +84,12 @@ def multiply(args: Any, start: int, stop: int, element: Any, size: int) -> None:
             width = min(BLOCK_N, right - column)
             for step in range(0, k, BLOCK_K):
                 depth = min(BLOCK_K, k - step)
-                pack(
-                    b_panels, advance(b, step * b_k + column * b_column), width, b_column, depth, b_k, columns
-                )
+                pack(b_panels, advance(b, step * b_k + column * b_column), width, b_column, depth, b_k, columns)
                 for row in range(top, bottom, BLOCK_M):
                     height = min(BLOCK_M, bottom - row)
                     pack(a_panels, advance(a, row * a_row + step * a_k), height, a_row, depth, a_k, ROWS)
                     block = advance(c, row * n + column)
-                    multiply_block(
-                        block, n, a_panels, b_panels, edge, (height, width, depth), columns, step > 0
-                    )
+                    multiply_block(block, n, a_panels, b_panels, edge, (height, width, depth), columns, step > 0)
     room[0] = 0  # Numba frees an array after its last use, and does not see the uses through pointers.
 
 
@@ -127,9 +119,7 @@ def matmul(
     workers = max(1, min(threads(), matrices * m * n * k // WORK_PER_THREAD))
     parts = -(-workers // matrices)
     columns = VECTORS * VECTOR_BYTES // dtype.itemsize
-    part_m, part_n = (
-        (-(-m // (parts * ROWS)) * ROWS, n) if m >= n else (m, -(-n // (parts * columns)) * columns)
-    )
+    part_m, part_n = (-(-m // (parts * ROWS)) * ROWS, n) if m >= n else (m, -(-n // (parts * columns)) * columns)
     pieces = matrices * -(-m // part_m) * -(-n // part_n)
     kernel = build(_KERNEL.format(name=dtype.type.__name__, size=dtype.itemsize))
     launch(kernel, [*addresses, *sizes, part_m, part_n, *strides, *batch], pieces, workers)

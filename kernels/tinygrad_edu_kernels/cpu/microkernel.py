@@ -17,9 +17,7 @@ VECTOR_BYTES, ROWS, VECTORS = register_tile()
 
 
 @intrinsic
-def microkernel(
-    typing_context: Any, depth: Any, a: Any, b: Any, c: Any, c_stride: Any, accumulate: Any
-) -> Any:
+def microkernel(typing_context: Any, depth: Any, a: Any, b: Any, c: Any, c_stride: Any, accumulate: Any) -> Any:
     """C = A @ B, or C += A @ B, for one tile. A and B are packed panels: one step's elements lie side by side."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -44,18 +42,11 @@ def microkernel(
             return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
 
         # These look like memory, but LLVM turns each into a register.
-        tile = {
-            (i, j): cgutils.alloca_once_value(builder, vector(None))
-            for i in range(ROWS)
-            for j in range(VECTORS)
-        }
+        tile = {(i, j): cgutils.alloca_once_value(builder, vector(None)) for i in range(ROWS) for j in range(VECTORS)}
 
         with cgutils.for_range(builder, depth) as loop:
             k = loop.index
-            b_row = [
-                builder.load(as_vector(at(b, k, VECTORS * lanes, j * lanes)), align=size)
-                for j in range(VECTORS)
-            ]
+            b_row = [builder.load(as_vector(at(b, k, VECTORS * lanes, j * lanes)), align=size) for j in range(VECTORS)]
             for i in range(ROWS):
                 a_element = broadcast(builder.load(at(a, k, ROWS, i)))
                 for j in range(VECTORS):
@@ -65,9 +56,7 @@ def microkernel(
         targets = {(i, j): as_vector(at(c, i, c_stride, j * lanes)) for i, j in tile}
         with builder.if_then(accumulate):
             for place, total in tile.items():
-                builder.store(
-                    builder.fadd(builder.load(total), builder.load(targets[place], align=size)), total
-                )
+                builder.store(builder.fadd(builder.load(total), builder.load(targets[place], align=size)), total)
         for place, total in tile.items():
             builder.store(builder.load(total), targets[place], align=size)
         return context.get_dummy_value()

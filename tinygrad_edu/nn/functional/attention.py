@@ -13,21 +13,15 @@ from .dense import dropout
 __all__ = ["scaled_dot_product_attention"]
 
 
-def attention_weights(
-    query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None
-) -> Tensor:
+def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None) -> Tensor:
     """A mask of bools says which keys may be seen. One of floats is added to the scores."""
     scores = (query * (1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale)) @ key.mT
     if is_causal:
-        scores = scores.where(
-            ops.ones(scores.shape[-2:], dtype=dtypes.bool_, device=scores.device).tril(), -math.inf
-        )
+        scores = scores.where(ops.ones(scores.shape[-2:], dtype=dtypes.bool_, device=scores.device).tril(), -math.inf)
     if mask is None:
         return scores.softmax(-1)
     scores = scores.where(mask, -math.inf) if mask.dtype is dtypes.bool_ else scores + mask
-    blind = scores.isneginf().all(
-        -1, True
-    )  # A query that may see nothing gets zeros, where softmax would give NaN.
+    blind = scores.isneginf().all(-1, True)  # A query that may see nothing gets zeros, where softmax would give NaN.
     return scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0)
 
 

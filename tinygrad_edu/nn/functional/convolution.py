@@ -53,9 +53,7 @@ def _batched(op: str, x: Tensor, w: Tensor, ndim: int, groups: int, transposed: 
     check_channels(op, x, ndim)
     check_same_dtype(op, x, w)
     if w.ndim != ndim + 2 or groups < 1 or len(w) % groups:
-        raise RuntimeError(
-            f"{op}: a weight of shape {tuple(w.shape)} is not {ndim}-d filters in {groups} groups."
-        )
+        raise RuntimeError(f"{op}: a weight of shape {tuple(w.shape)} is not {ndim}-d filters in {groups} groups.")
     wanted = len(w) if transposed else w.shape[1] * groups
     if x.shape[-ndim - 1] != wanted:
         raise RuntimeError(
@@ -107,9 +105,7 @@ def _transposed(ndim: int) -> Callable[..., Tensor]:
         windows = Windows.of(name, ndim, weight.shape[2:], stride, padding, dilation)
         extra = for_each_dim(name, "output_padding", output_padding, ndim, 0)
         if any(more >= max(pair) for more, *pair in zip(extra, windows.stride, windows.dilation)):
-            raise RuntimeError(
-                f"{name}: output_padding {extra} must be smaller than the stride or the dilation."
-            )
+            raise RuntimeError(f"{name}: output_padding {extra} must be smaller than the stride or the dilation.")
         windows = windows._replace(
             borders=tuple((width, width - more) for (width, _), more in zip(windows.borders, extra))
         )

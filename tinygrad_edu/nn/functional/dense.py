@@ -63,9 +63,7 @@ def _drop(x: Tensor, p: float, training: bool, inplace: bool, shared_dims: int) 
     if not training or p == 0:
         return x
     kept = ops.rand((*x.shape[: x.ndim - shared_dims], *[1] * shared_dims), device=x.device) >= p
-    scale = kept.to(x.dtype) * (
-        1 / (1 - p) if p < 1 else 0.0
-    )  # Keeps the mean, so evaluation needs no scaling.
+    scale = kept.to(x.dtype) * (1 / (1 - p) if p < 1 else 0.0)  # Keeps the mean, so evaluation needs no scaling.
     return x.mul_(scale) if inplace else x * scale
 
 

@@ -42,29 +42,21 @@ def _error(op: str, input: Tensor, target: Tensor) -> Tensor:
 
 
 @composite
-def mse_loss(
-    input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
-) -> Tensor:
+def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None) -> Tensor:
     """y = mean((x - t)**2), so dx = dy * 2 * (x - t) / n."""
     losses = _error("mse_loss", input, target) ** 2
     return _reduced(losses if weight is None else losses * weight, reduction, weight)
 
 
 @composite
-def l1_loss(
-    input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None
-) -> Tensor:
+def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None) -> Tensor:
     losses = _error("l1_loss", input, target).abs()
     return _reduced(losses if weight is None else losses * weight, reduction, weight)
 
 
 @composite
 def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0) -> Tensor:
-    return (
-        huber_loss(input, target, reduction, beta) / beta
-        if beta
-        else l1_loss(input, target, reduction=reduction)
-    )
+    return huber_loss(input, target, reduction, beta) / beta if beta else l1_loss(input, target, reduction=reduction)
 
 
 @composite
@@ -72,9 +64,7 @@ def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: fl
     if delta <= 0:
         raise ValueError(f"huber_loss: delta must be positive, not {delta}.")
     distance = _error("huber_loss", input, target).abs()
-    return _reduced(
-        ops.where(distance < delta, 0.5 * distance**2, delta * (distance - 0.5 * delta)), reduction
-    )
+    return _reduced(ops.where(distance < delta, 0.5 * distance**2, delta * (distance - 0.5 * delta)), reduction)
 
 
 def _by_class(op: str, scores: Tensor, weight: Tensor | None) -> tuple[int, Tensor | None]:
@@ -105,21 +95,14 @@ def _label_losses(
     labels = target.where(counts, 0)
     low, high = primitives.index_range(labels) if labels.numel() else (0, -1)
     if low < 0 or high >= classes:
-        raise IndexError(
-            f"{op}: label {low if low < 0 else high} is not among the {classes} classes, counted from 0."
-        )
+        raise IndexError(f"{op}: label {low if low < 0 else high} is not among the {classes} classes, counted from 0.")
     weights = counts.to(logs.dtype) if weight is None else weight[labels].where(counts, 0)
     return -logs.gather(dim, labels.unsqueeze(dim)).squeeze(dim).where(counts, 0) * weights, weights
 
 
 @composite
 def nll_loss(
-    input: Tensor,
-    target: Tensor,
-    weight: Tensor | None = None,
-    *,
-    ignore_index: int = -100,
-    reduction: str = "mean",
+    input: Tensor, target: Tensor, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = "mean"
 ) -> Tensor:
     """y = -mean(x[label]), so dx = -dy / n at each label, and 0 elsewhere."""
     losses, weights = _label_losses("nll_loss", input, target, weight, ignore_index)
@@ -146,9 +129,7 @@ def cross_entropy(
     logs = input.log_softmax(dim)
     if target.shape == input.shape and target.dtype.is_floating_point:
         shares = target * (1 - label_smoothing) + label_smoothing / input.size(dim)
-        return _reduced(
-            -(logs * (shares if class_weights is None else shares * class_weights)).sum(dim), reduction
-        )
+        return _reduced(-(logs * (shares if class_weights is None else shares * class_weights)).sum(dim), reduction)
     losses, weights = _label_losses("cross_entropy", logs, target, weight, ignore_index)
     if label_smoothing:
         uniform = -(logs if class_weights is None else logs * class_weights).mean(dim)
@@ -161,17 +142,13 @@ class BinaryCrossEntropy(SavesInputs):
 
     kernel = ScalarOp(  # The logarithms stop at -100, so that a confident mistake is not infinite.
         "binary_cross_entropy",
-        lambda p, t: (
-            (t - 1) * scalar.maximum(scalar.log1p(-p), -100) - t * scalar.maximum(scalar.log(p), -100)
-        ),
+        lambda p, t: (t - 1) * scalar.maximum(scalar.log1p(-p), -100) - t * scalar.maximum(scalar.log(p), -100),
     )
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor | None]:
         p, t = ctx.saved_tensors
-        return dy * (p - t) / (p * (1 - p)).clamp(min=1e-12), -dy * p.logit() if ctx.needs_input_grad[
-            1
-        ] else None
+        return dy * (p - t) / (p * (1 - p)).clamp(min=1e-12), -dy * p.logit() if ctx.needs_input_grad[1] else None
 
 
 def _check_same_shape(op: str, input: Tensor, target: Tensor) -> None:
@@ -205,9 +182,7 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
 ) -> Tensor:
     _check_same_shape("binary_cross_entropy_with_logits", input, target)
-    losses = (1 - target) * input - logsigmoid(input) * (
-        1 if pos_weight is None else (pos_weight - 1) * target + 1
-    )
+    losses = (1 - target) * input - logsigmoid(input) * (1 if pos_weight is None else (pos_weight - 1) * target + 1)
     return _reduced(losses if weight is None else losses * weight, reduction)
 
 
@@ -215,11 +190,7 @@ def binary_cross_entropy_with_logits(
 def kl_div(input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
     """`input` is log-probabilities. The reduction "batchmean" gives the divergence as it is defined."""
     losses = target.exp() * (target - input) if log_target else ops.xlogy(target, target) - target * input
-    return (
-        losses.sum() / (len(input) if input.ndim else 1)
-        if reduction == "batchmean"
-        else _reduced(losses, reduction)
-    )
+    return losses.sum() / (len(input) if input.ndim else 1) if reduction == "batchmean" else _reduced(losses, reduction)
 
 
 @composite
@@ -234,9 +205,7 @@ def poisson_nll_loss(
 ) -> Tensor:
     losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
     if full:  # Stirling's approximation of log(target!).
-        losses = losses + (target * target.log() - target + 0.5 * (2 * math.pi * target).log()).where(
-            target > 1, 0
-        )
+        losses = losses + (target * target.log() - target + 0.5 * (2 * math.pi * target).log()).where(target > 1, 0)
     return _reduced(losses, reduction)
 
 
@@ -253,21 +222,15 @@ def margin_ranking_loss(
 
 
 @composite
-def hinge_embedding_loss(
-    input: Tensor, target: Tensor, margin: float = 1.0, *, reduction: str = "mean"
-) -> Tensor:
-    return _reduced(
-        input.where(target != -1, 0) + (margin - input).clamp(min=0).where(target != 1, 0), reduction
-    )
+def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, *, reduction: str = "mean") -> Tensor:
+    return _reduced(input.where(target != -1, 0) + (margin - input).clamp(min=0).where(target != 1, 0), reduction)
 
 
 @composite
 def cosine_embedding_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, *, reduction: str = "mean"
 ) -> Tensor:
-    cosine = (input1 * input2).sum(-1) / (
-        ((input1**2).sum(-1) + 1e-12) * ((input2**2).sum(-1) + 1e-12)
-    ).sqrt()
+    cosine = (input1 * input2).sum(-1) / (((input1**2).sum(-1) + 1e-12) * ((input2**2).sum(-1) + 1e-12)).sqrt()
     return _reduced(
         (1 - cosine).where(target == 1, 0) + (cosine - margin).clamp(min=0).where(target == -1, 0), reduction
     )

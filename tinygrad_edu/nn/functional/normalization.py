@@ -93,27 +93,19 @@ def rms_norm(
 ) -> Tensor:
     """y = w * x / sqrt(mean(x**2))"""
     dims = _last_dims("rms_norm", input, normalized_shape)
-    scale = (
-        (input * input).mean(dims, True) + (dtypes.finfo(input.dtype).eps if eps is None else eps)
-    ).rsqrt()
+    scale = ((input * input).mean(dims, True) + (dtypes.finfo(input.dtype).eps if eps is None else eps)).rsqrt()
     return _affine("rms_norm", input * scale, weight, None, input.shape[dims[0] :])
 
 
 @composite
 def group_norm(
-    input: Tensor,
-    num_groups: int,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    eps: float = 1e-5,
+    input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
     shape = _per_channel("group_norm", input)
     if shape[0] % num_groups:
         raise RuntimeError(f"group_norm: {shape[0]} channels do not divide into {num_groups} groups.")
     grouped = input.reshape(len(input), num_groups, prod(input.shape[1:]) // num_groups)
-    return _affine(
-        "group_norm", Standardize.apply(grouped, (2,), eps)[0].reshape(input.shape), weight, bias, shape
-    )
+    return _affine("group_norm", Standardize.apply(grouped, (2,), eps)[0].reshape(input.shape), weight, bias, shape)
 
 
 def _tracked_norm(
@@ -180,9 +172,7 @@ def instance_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     dims = tuple(range(2, input.ndim))
-    y = _tracked_norm(
-        "instance_norm", input, dims, (running_mean, running_var), use_input_stats, momentum, eps
-    )
+    y = _tracked_norm("instance_norm", input, dims, (running_mean, running_var), use_input_stats, momentum, eps)
     return _affine("instance_norm", y, weight, bias, _per_channel("instance_norm", input))
 
 
@@ -199,7 +189,5 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
 
 
 @composite
-def pairwise_distance(
-    x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
-) -> Tensor:
+def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     return linalg.vector_norm(x1 - x2 + eps, p, -1, keepdim)

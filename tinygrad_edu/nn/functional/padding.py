@@ -40,12 +40,7 @@ def padded(x: Tensor, borders: Sequence[tuple[int, int]], value: float = 0) -> T
     if any(size + min(before, 0) + min(after, 0) < 0 for size, (before, after) in zip(x.shape, borders)):
         raise RuntimeError(f"pad: cannot crop shape {tuple(x.shape)} by {borders}.")
     if any(min(border) < 0 for border in borders):
-        x = x[
-            tuple(
-                slice(max(-before, 0), size + min(after, 0))
-                for size, (before, after) in zip(x.shape, borders)
-            )
-        ]
+        x = x[tuple(slice(max(-before, 0), size + min(after, 0)) for size, (before, after) in zip(x.shape, borders))]
     grown = [(max(before, 0), max(after, 0)) for before, after in borders]
     return Pad.apply(x, grown, value) if any(map(any, grown)) else x
 
@@ -54,17 +49,13 @@ def padded(x: Tensor, borders: Sequence[tuple[int, int]], value: float = 0) -> T
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
     """`pad` is (before, after) for the last dimension, then for the one before it, and so on."""
     if len(pad) % 2 or len(pad) > 2 * input.ndim:
-        raise RuntimeError(
-            f"pad takes two numbers for each of up to {input.ndim} dimensions, not {tuple(pad)}."
-        )
+        raise RuntimeError(f"pad takes two numbers for each of up to {input.ndim} dimensions, not {tuple(pad)}.")
     borders = list(zip(pad[::2], pad[1::2]))[::-1]
     if mode == "constant":
         y = padded(input, borders, value or 0)
         return y.clone() if y._storage is input._storage else y
     if mode not in _NUMPY_MODES or value:
-        raise ValueError(
-            f'pad: mode must be "constant", or with no value {" or ".join(map(repr, _NUMPY_MODES))}.'
-        )
+        raise ValueError(f'pad: mode must be "constant", or with no value {" or ".join(map(repr, _NUMPY_MODES))}.')
     for dim, (before, after) in enumerate(borders, -len(borders)):
         size = input.shape[dim]
         if mode != "replicate" and max(before, after) > size - (mode == "reflect"):

@@ -65,9 +65,7 @@ def _max_pool(ndim: int) -> Callable[..., Any]:
         y, winners = _stacked(input, windows, dtypes.extremes(input.dtype)[0]).max(0)
         if not return_indices:
             return y
-        return y, _stacked(_pixel_numbers(input, ndim), windows).take_along_dim(
-            winners.unsqueeze(0), 0
-        ).squeeze(0)
+        return y, _stacked(_pixel_numbers(input, ndim), windows).take_along_dim(winners.unsqueeze(0), 0).squeeze(0)
 
     return composite(renamed(function, name))
 
@@ -104,9 +102,7 @@ def _bins(op: str, x: Tensor, ndim: int, output_size: Any) -> list[tuple[int, li
     found = []
     for dim in range(-1, -ndim - 1, -1):
         n, count = x.shape[dim], counts[dim] or x.shape[dim]
-        found.append(
-            (dim, [(i * n // count, -(-(i + 1) * n // count) - i * n // count) for i in range(count)])
-        )
+        found.append((dim, [(i * n // count, -(-(i + 1) * n // count) - i * n // count) for i in range(count)]))
     return found
 
 
@@ -127,9 +123,7 @@ def _adaptive_max_pool(ndim: int) -> Callable[..., Any]:
     def function(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
         y, pixels = input, _pixel_numbers(input, ndim).expand(input.shape)
         for dim, bins in _bins(name, input, ndim, output_size):
-            winners = ops.cat(
-                [y.narrow(dim, start, length).argmax(dim, True) + start for start, length in bins], dim
-            )
+            winners = ops.cat([y.narrow(dim, start, length).argmax(dim, True) + start for start, length in bins], dim)
             y, pixels = y.gather(dim, winners), pixels.gather(dim, winners)
         return (y, pixels) if return_indices else y
 

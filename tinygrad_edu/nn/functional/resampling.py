@@ -19,19 +19,14 @@ _LINEAR = {"linear": 1, "bilinear": 2, "trilinear": 3}
 
 def _resampled(x: Tensor, dim: int, count: int, step: float, mode: str, align_corners: bool | None) -> Tensor:
     """`step` is the distance between two outputs, measured in inputs."""
-    last, outputs = (
-        x.shape[dim] - 1,
-        np.arange(count, dtype=np.float32 if x.element_size() < 8 else np.float64),
-    )
+    last, outputs = (x.shape[dim] - 1, np.arange(count, dtype=np.float32 if x.element_size() < 8 else np.float64))
 
     def at(places: Any) -> Tensor:
         return x.index_select(dim, ops.tensor(np.minimum(places.astype(np.int64), last), device=x.device))
 
     if mode not in _LINEAR:
         return at((outputs + (0.5 if mode == "nearest-exact" else 0)) * step)
-    places = (
-        outputs * (last / max(count - 1, 1)) if align_corners else np.maximum((outputs + 0.5) * step - 0.5, 0)
-    )
+    places = outputs * (last / max(count - 1, 1)) if align_corners else np.maximum((outputs + 0.5) * step - 0.5, 0)
     places = outputs if count == last + 1 else places
     return at(places).lerp(at(places + 1), x.new_tensor(places % 1).view(-1, *[1] * (x.ndim - dim - 1)))
 
@@ -58,11 +53,7 @@ def interpolate(
         factors = np.broadcast_to(scale_factor, ndim).tolist()
         size = [math.floor(n * factor) for n, factor in zip(input.shape[2:], factors)]
     for dim, count in enumerate(for_each_dim("interpolate", "size", size, ndim, 1), 2):
-        step = (
-            input.shape[dim] / count
-            if scale_factor is None or recompute_scale_factor
-            else 1 / factors[dim - 2]
-        )
+        step = input.shape[dim] / count if scale_factor is None or recompute_scale_factor else 1 / factors[dim - 2]
         input = _resampled(input, dim, count, step, mode, align_corners)
     return input
 

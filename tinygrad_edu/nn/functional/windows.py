@@ -38,9 +38,7 @@ class Windows(NamedTuple):
             totals = [gap * (n - 1) for n, gap in zip(size, dilation)]
             return cls(size, stride, dilation, tuple((total // 2, total - total // 2) for total in totals))
         if isinstance(padding, str) and padding != "valid":
-            raise RuntimeError(
-                f'{op}: padding is numbers, "valid", or with a stride of 1 "same", not {padding!r}.'
-            )
+            raise RuntimeError(f'{op}: padding is numbers, "valid", or with a stride of 1 "same", not {padding!r}.')
         widths = for_each_dim(op, "padding", 0 if padding == "valid" else padding, ndim, 0)
         return cls(size, stride, dilation, tuple((width, width) for width in widths))
 
@@ -55,9 +53,7 @@ class Windows(NamedTuple):
         """How many windows fit along each dimension."""
         sizes = self.padded_sizes(shape)
         if any(n < span for n, span in zip(sizes, self.spans)):
-            raise RuntimeError(
-                f"{op}: a window of {self.spans} does not fit into {sizes}. Pad more, or pool less."
-            )
+            raise RuntimeError(f"{op}: a window of {self.spans} does not fit into {sizes}. Pad more, or pool less.")
         return tuple((n - span) // step + 1 for n, span, step in zip(sizes, self.spans, self.stride))
 
     def _pick(self, layout: Layout) -> Layout:
@@ -82,9 +78,7 @@ class Windows(NamedTuple):
 def check_channels(op: str, x: Tensor, ndim: int) -> None:
     if x.ndim not in (ndim + 1, ndim + 2):
         sizes = ("length", "height, width", "depth, height, width")[ndim - 1]
-        raise RuntimeError(
-            f"{op} takes (batch, channels, {sizes}) or (channels, {sizes}), not shape {tuple(x.shape)}."
-        )
+        raise RuntimeError(f"{op} takes (batch, channels, {sizes}) or (channels, {sizes}), not shape {tuple(x.shape)}.")
 
 
 @composite
@@ -93,9 +87,7 @@ def unfold(input: Tensor, kernel_size: Any, dilation: Any = 1, padding: Any = 0,
     check_channels("unfold", input, 2)
     windows = Windows.of("unfold", 2, kernel_size, stride, padding, dilation)
     columns = prod(windows.counts("unfold", input.shape))
-    return (
-        windows.over(input).clone().reshape(*input.shape[:-3], input.shape[-3] * prod(windows.size), columns)
-    )
+    return windows.over(input).clone().reshape(*input.shape[:-3], input.shape[-3] * prod(windows.size), columns)
 
 
 @composite

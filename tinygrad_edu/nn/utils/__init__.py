@@ -15,17 +15,12 @@ __getattr__ = missing_from(__name__)
 
 
 def _grads(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
-    return [
-        p.grad for p in ([parameters] if isinstance(parameters, Tensor) else parameters) if p.grad is not None
-    ]
+    return [p.grad for p in ([parameters] if isinstance(parameters, Tensor) else parameters) if p.grad is not None]
 
 
 @no_grad()
 def clip_grad_norm_(
-    parameters: Tensor | Iterable[Tensor],
-    max_norm: float,
-    norm_type: float = 2.0,
-    error_if_nonfinite: bool = False,
+    parameters: Tensor | Iterable[Tensor], max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False
 ) -> Tensor:
     """Scales all gradients alike, so that together they are no longer than `max_norm`. Returns their old length."""
     grads, order = _grads(parameters), float(norm_type)

@@ -14,10 +14,7 @@ __getattr__ = missing_from(__name__)
 
 
 def pad_sequence(
-    sequences: Iterable[Tensor],
-    batch_first: bool = False,
-    padding_value: float = 0.0,
-    padding_side: str = "right",
+    sequences: Iterable[Tensor], batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right"
 ) -> Tensor:
     if padding_side not in ("left", "right"):
         raise ValueError(f'padding_side must be "left" or "right", not {padding_side!r}.')

@@ -33,9 +33,7 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
 
     def __init__(self, *tensors: Tensor) -> None:
         if not all(isinstance(x, Tensor) for x in tensors) or len({len(x) for x in tensors}) != 1:
-            found = ", ".join(
-                str(tuple(x.shape)) if isinstance(x, Tensor) else type(x).__name__ for x in tensors
-            )
+            found = ", ".join(str(tuple(x.shape)) if isinstance(x, Tensor) else type(x).__name__ for x in tensors)
             raise ValueError(f"TensorDataset needs tensors with equally many rows, not {found}.")
         self.tensors = tensors
 
@@ -51,9 +49,7 @@ class Subset(Dataset[Any]):
         self.dataset, self.indices = dataset, indices
 
     def __getitem__(self, index: Any) -> Any:
-        return self.dataset[
-            [self.indices[i] for i in index] if isinstance(index, list) else self.indices[index]
-        ]
+        return self.dataset[[self.indices[i] for i in index] if isinstance(index, list) else self.indices[index]]
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -73,9 +69,7 @@ class ConcatDataset(Dataset[Any]):
         return self._starts[-1]
 
 
-def random_split(
-    dataset: Any, lengths: Sequence[float], generator: ops.Generator | None = None
-) -> list[Subset]:
+def random_split(dataset: Any, lengths: Sequence[float], generator: ops.Generator | None = None) -> list[Subset]:
     """`lengths` are counts that add up to the dataset's length, or fractions that add up to 1."""
     counts = [int(length) for length in lengths]
     if math.isclose(sum(lengths), 1):

@@ -59,9 +59,7 @@ class DataLoader:
         refuse("DataLoader", pin_memory=pin_memory)
         self._streams = isinstance(dataset, IterableDataset)
         if bool(shuffle) + (sampler is not None) + (batch_sampler is not None) + self._streams > 1:
-            raise ValueError(
-                "The order comes from only one of: shuffle, sampler, batch_sampler, an IterableDataset."
-            )
+            raise ValueError("The order comes from only one of: shuffle, sampler, batch_sampler, an IterableDataset.")
         if batch_sampler is not None and (batch_size != 1 or drop_last):
             raise ValueError("A batch_sampler makes the batches, so leave out batch_size and drop_last.")
         if self._streams:
@@ -77,9 +75,7 @@ class DataLoader:
             num_workers,
             prefetch_factor or 2,
         )
-        self.collate_fn = collate_fn or (
-            default_collate if batch_sampler is not None else lambda sample: sample
-        )
+        self.collate_fn = collate_fn or (default_collate if batch_sampler is not None else lambda sample: sample)
 
     def _keys(self) -> Any:
         return self.sampler if self.batch_sampler is None else self.batch_sampler
@@ -93,9 +89,7 @@ class DataLoader:
         if self.batch_sampler is None:
             return self.collate_fn(self.dataset[key])
         if self.collate_fn is default_collate and _is_tensors(self.dataset):
-            return list(
-                self.dataset[[int(index) for index in key]]
-            )  # One gather, in place of a view for each sample.
+            return list(self.dataset[[int(index) for index in key]])  # One gather, in place of a view for each sample.
         return self.collate_fn([self.dataset[index] for index in key])
 
     def __iter__(self) -> Iterator[Any]:

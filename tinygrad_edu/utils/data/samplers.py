@@ -73,9 +73,7 @@ class WeightedRandomSampler(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         weights = ops.as_tensor(self.weights, dtypes.float64)
-        return iter(
-            ops.multinomial(weights, self.num_samples, self.replacement, generator=self.generator).tolist()
-        )
+        return iter(ops.multinomial(weights, self.num_samples, self.replacement, generator=self.generator).tolist())
 
     def __len__(self) -> int:
         return self.num_samples
