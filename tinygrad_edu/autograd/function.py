@@ -142,8 +142,8 @@ class Function:
 class Op(Function):
     """A built-in Function.
 
-    It returns new tensors, saves its result last if at all, and may leave out trailing gradients that are None. Unless it says otherwise, it is
-    complex-differentiable, so that its rule for real numbers also serves complex ones.
+    It returns new tensors, saves its result last if at all, and may leave out trailing gradients that are None.
+    Unless it says otherwise, it is complex-differentiable, so that its rule for real numbers also serves complex ones.
     """
 
     builtin = True

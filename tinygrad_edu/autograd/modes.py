@@ -43,7 +43,7 @@ class _GradMode:
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         return cls()(args[0]) if args and callable(args[0]) else super().__new__(cls)
 
-    def __init__(self, enabled: bool) -> None:
+    def __init__(self, enabled: bool = True) -> None:
         self._enabled = enabled
         self._previous: list[bool] = []
 

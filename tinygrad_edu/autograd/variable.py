@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import ref
 
 from ..core.array import Array, wrap
@@ -41,7 +41,7 @@ class Variable(Array):
     _base_node: Node | None = None  # The node which that had when this one's was made.
     _untracked = False
 
-    _current_node: Callable[[Any], Node | None] = inplace.current_node
+    _current_node: ClassVar[Callable[[Any], Node | None]] = inplace.current_node
 
     @property
     def requires_grad(self) -> bool:

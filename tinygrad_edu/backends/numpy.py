@@ -59,7 +59,12 @@ NUMPY = Language(
     type_name=lambda dtype: f"np.{dtype.name}",
     literal=repr,
 )
-_COMBINE = {scalar.add: np.add, scalar.mul: np.multiply, scalar.maximum: np.maximum, scalar.minimum: np.minimum}
+_COMBINE: dict[ScalarOp, Any] = {
+    scalar.add: np.add,
+    scalar.mul: np.multiply,
+    scalar.maximum: np.maximum,
+    scalar.minimum: np.minimum,
+}
 _BYTE = np.dtype(np.uint8)
 
 

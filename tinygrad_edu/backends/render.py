@@ -9,7 +9,7 @@ from ..core.dtypes import DType, Kind, Number
 from ..core.expr import Program
 
 #: Operators that Python and C write alike.
-INFIX = {
+INFIX: dict[str | tuple[str, Kind], str] = {
     op: f"{{0}} {symbol} {{1}}"
     for op, symbol in {
         "add": "+",

@@ -82,6 +82,10 @@ log: ScalarOp = _function("log", lambda a, b: make_complex(log(hypot(a, b)), ata
 sin: ScalarOp = _function("sin", lambda a, b: make_complex(sin(a) * cosh(b), cos(a) * sinh(b)))
 cos: ScalarOp = _function("cos", lambda a, b: make_complex(cos(a) * cosh(b), -sin(a) * sinh(b)))
 sqrt, tanh = _function("sqrt", _complex_sqrt), _function("tanh", _complex_tanh)
+hypot: ScalarOp
+atan2: ScalarOp
+sinh: ScalarOp
+cosh: ScalarOp
 expm1, log1p, log2, log10 = map(_function, ("expm1", "log1p", "log2", "log10"))
 tan, asin, acos, atan = map(_function, ("tan", "asin", "acos", "atan"))
 sinh, cosh, asinh, acosh, atanh = map(_function, ("sinh", "cosh", "asinh", "acosh", "atanh"))

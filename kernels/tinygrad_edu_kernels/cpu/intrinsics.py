@@ -10,10 +10,15 @@ from numba.extending import intrinsic
 KERNEL_SIGNATURE = types.void(types.CPointer(types.int64), types.int64, types.int64)
 
 
+def _pointer_to(element: Any) -> Any:
+    """A bool is one bit in a register and a byte in memory, and Numba's pointers do not convert between the two."""
+    return types.CPointer(types.uint8 if element.dtype == types.boolean else element.dtype)
+
+
 @intrinsic
 def pointer(typing_context: Any, address: Any, element: Any) -> Any:
     """`pointer(address, np.float32)`: indexing it has no bounds check and no wrap-around, so loops vectorise."""
-    result = types.CPointer(element.dtype)
+    result = _pointer_to(element)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.inttoptr(args[0], context.get_value_type(result))
@@ -34,7 +39,7 @@ def advance(typing_context: Any, start: Any, elements: Any) -> Any:
 @intrinsic
 def recast(typing_context: Any, start: Any, element: Any) -> Any:
     """The same address, as a pointer to another type."""
-    result = types.CPointer(element.dtype)
+    result = _pointer_to(element)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.bitcast(args[0], context.get_value_type(result))
@@ -45,10 +50,10 @@ def recast(typing_context: Any, start: Any, element: Any) -> Any:
 @intrinsic(prefer_literal=True)
 def on_stack(typing_context: Any, count: Any, element: Any) -> Any:
     """A pointer to room for a constant `count` of elements, valid until the function returns."""
-    result = types.CPointer(element.dtype)
+    result = _pointer_to(element)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return cgutils.alloca_once(builder, context.get_data_type(element.dtype), size=count.literal_value)
+        return cgutils.alloca_once(builder, context.get_data_type(result.dtype), size=count.literal_value)
 
     return result(count, element), generate
 

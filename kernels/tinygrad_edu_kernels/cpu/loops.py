@@ -73,7 +73,8 @@ def kernel(args, start, stop):
 @cache
 def map_kernel(statements: tuple[str, ...], types: tuple[str, ...], steps: tuple[Step, ...]) -> Kernel:
     """`types` and `steps` describe the output, then the inputs. Each has two words, and the nest follows."""
-    before, places = [], []
+    before: list[str] = []
+    places: list[str] = []
     for array, (type_name, step) in enumerate(zip(types, steps)):
         if step == "number":
             before.append(f"x{array} = recast(advance(args, {2 * array}), {type_name})[0]")
@@ -87,11 +88,11 @@ def map_kernel(statements: tuple[str, ...], types: tuple[str, ...], steps: tuple
             before.append(f"s{array} = inner_stride(nest, {array})")
         moving = {"unit": f"p{array}[i]", "strided": f"p{array}[i * s{array}]", "output": places[0] if array else ""}
         places.append(moving.get(step, f"x{array}" if array else "p0[0]"))
-    body = [*(f"v{position} = {place}" for position, place in enumerate(places[1:])), *statements]
+    loads = [f"v{position} = {name}({place})" for position, (name, place) in enumerate(zip(types[1:], places[1:]))]
     source = _MAP.format(
         nest_at=2 * len(types),
         before=indent("\n".join(before), " " * 8),
-        body=indent("\n".join([*body, f"{places[0]} = result"]), " " * 12),
+        body=indent("\n".join([*loads, *statements, f"{places[0]} = result"]), " " * 12),
     )
     return build(_IMPORTS + source)
 
@@ -131,7 +132,7 @@ _ACROSS_COLUMNS = """
         for step in range(length):
             row = advance(first, locate(reduced, 0, step))
             for i in range(run):
-                totals[i] = combine(totals[i], {wide}(row[i]))
+                totals[i] = combine({wide}(totals[i]), {wide}(row[i]))
         for i in range(run):
             out[position + i] = totals[i]
         position += run

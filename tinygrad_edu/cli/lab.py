@@ -1,0 +1,85 @@
+"""Copy the chapters to a folder, never over your edits, and open them in JupyterLab."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder", nargs="?", type=Path, default=Path("tinygrad-edu-chapters"), help="default: %(default)s"
+    )
+    parser.add_argument("--copy-only", action="store_true", help="do not start JupyterLab, as for use in VS Code")
+    parser.add_argument(
+        "--jupyter",
+        nargs=argparse.REMAINDER,
+        default=[],
+        help="pass the rest of the line to JupyterLab, as in: --jupyter --no-browser --port 9000",
+    )
+
+
+def shipped_chapters() -> list[Path]:
+    """They lie inside the package in a wheel, and beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    folder = package / "chapters" if (package / "chapters").is_dir() else package.parent / "chapters"
+    return sorted(folder.glob("*.ipynb"))
+
+
+def copy_chapters(folder: Path) -> list[Path]:
+    """Copies those that the folder lacks, and returns them. A file that is there is the learner's."""
+    copied = []
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for chapter in shipped_chapters():
+            target = folder / chapter.name
+            if not os.path.lexists(target):
+                draft = target.with_suffix(".draft")  # Half a chapter would be taken for an edited one next time.
+                draft.write_bytes(chapter.read_bytes())
+                copied.append(draft.rename(target))
+    except OSError as error:
+        raise OSError(f"Cannot copy the chapters to {folder} ({error.strerror}). Name another folder.") from None
+    return copied
+
+
+def write_kernel(root: Path) -> None:
+    """A kernel that runs this very Python, and whose debugger also stops inside the engine."""
+    folder = root / "kernels" / "python3"
+    folder.mkdir(parents=True)
+    launch = [sys.executable, "-Xfrozen_modules=off", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    kernel = {
+        "argv": [*launch, "--Kernel.debug_just_my_code=False"],
+        "display_name": "Python 3 (tinygrad-edu)",
+        "language": "python",
+        "metadata": {"debugger": True},
+    }
+    (folder / "kernel.json").write_text(json.dumps(kernel), encoding="utf-8")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    folder = arguments.folder.resolve()
+    copied = copy_chapters(folder)
+    kept = len(shipped_chapters()) - len(copied)
+    print(f"Copied {len(copied)} chapters to {folder}.", flush=True)
+    if kept:
+        print(f"Kept the {kept} that were there. For a fresh copy of one, rename yours and run this again.", flush=True)
+    if arguments.copy_only:
+        return 0
+    if not importlib.util.find_spec("jupyterlab"):
+        raise ImportError('JupyterLab is not installed. Run: pip install "tinygrad-edu[lab]"')
+    with tempfile.TemporaryDirectory(prefix="tinygrad-edu-", ignore_cleanup_errors=True) as root:
+        write_kernel(Path(root))
+        search = os.pathsep.join(filter(None, [root, os.environ.get("JUPYTER_PATH")]))
+        command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={folder}", *arguments.jupyter]
+        with subprocess.Popen(command, env={**os.environ, "JUPYTER_PATH": search}) as lab:
+            while True:
+                try:
+                    return lab.wait()
+                except KeyboardInterrupt:  # JupyterLab gets it too, and asks whether to stop.
+                    continue
