@@ -4,9 +4,10 @@ from math import e, inf, nan, pi
 
 from . import backends as backends
 
-from . import autograd, cuda, fft, linalg, nn, ops, optim, sparse, utils  # isort: skip
+from . import autograd, cuda, fft, linalg, nn, ops, optim, sparse, utils, datasets  # isort: skip
+from . import accelerator, distributions
 from ._printing import set_printoptions
-from ._tensor import BoolTensor, DoubleTensor, FloatTensor, LongTensor, Tensor, is_tensor
+from ._tensor import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor, Tensor, is_tensor
 from .autograd.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from .autograd.snapshot import graph
 from .autograd.stepper import BackwardStepper
@@ -43,6 +44,8 @@ from .ops import *
 from .ops.conversion import PRESERVE as preserve_format
 from .ops.conversion import ROW_MAJOR as contiguous_format
 from .ops.creation import strided
+from .serialization import load, save
+from .sparse import mm as spmm
 from .sparse import sparse_coo, sparse_coo_tensor, sparse_csr, sparse_csr_tensor
 
 __version__ = "0.1.0"
@@ -52,17 +55,18 @@ numel, is_floating_point, is_complex = Tensor.numel, Tensor.is_floating_point, T
 
 __all__ = [
     # Ours.
-    "BackwardStepper", "explain", "graph", "strides", "use_backend",
+    "BackwardStepper", "datasets", "explain", "graph", "strides", "use_backend",
     # PyTorch's.
-    "autograd", "cuda", "fft", "linalg", "nn", "optim", "sparse", "utils",
-    "BoolTensor", "DoubleTensor", "FloatTensor", "LongTensor", "Size", "Tensor", "device", "dtype",
+    "accelerator", "autograd", "cuda", "distributions", "fft", "linalg", "nn", "optim", "sparse", "utils",
+    "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor",
+    "Size", "Tensor", "device", "dtype",
     "bool", "cdouble", "cfloat", "complex64", "complex128", "double", "float", "float32", "float64", "int", "int8",
     "int16", "int32", "int64", "long", "short", "uint8", "can_cast", "finfo", "iinfo", "promote_types",
     "contiguous_format", "preserve_format", "sparse_coo", "sparse_csr", "strided", "e", "inf", "nan", "pi",
     "enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled",
     "from_dlpack", "from_numpy", "is_complex", "is_floating_point", "is_tensor", "numel", "set_printoptions",
     "cdist", "cross", "det", "dist", "inverse", "logdet", "matrix_exp", "matrix_power", "norm", "slogdet",
-    "sparse_coo_tensor", "sparse_csr_tensor",
+    "load", "save", "sparse_coo_tensor", "sparse_csr_tensor", "spmm",
 ]  # fmt: skip
 __all__ += [name for family in vars(ops).values() for name in getattr(family, "__all__", ())]
 __getattr__ = _missing_from(__name__)

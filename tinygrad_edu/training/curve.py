@@ -59,7 +59,7 @@ class LossCurve:
         return self.to_svg()
 
     def _show(self) -> None:
-        if not (self.lines and in_notebook()):
+        if not (any(self.lines.values()) and in_notebook()):
             return
         from IPython.display import display
 

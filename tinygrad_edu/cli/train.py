@@ -1,0 +1,136 @@
+"""Train a model on real data, test it on held-out data, and draw its graph."""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from .. import manual_seed, save, use_backend
+from ..core import dispatch
+from ..records.record import plain
+from ..training import Interrupted, Result, tasks, train
+
+SCORES = {
+    "loss": "held-out loss: {:.4f}",
+    "accuracy": "held-out accuracy: {:.2%}",
+    "rmse": "held-out root mean square error: {:,.6g}",
+    "linear_rmse": "  of linear regression on the same features: {:,.6g}",
+    "mean_rmse": "  of always guessing the mean: {:,.6g}",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    choices = parser.add_subparsers(dest="task", required=True)
+
+    def add_task(name: str, about: str) -> argparse.ArgumentParser:
+        task = choices.add_parser(name, help=about, description=about, allow_abbrev=False)
+        add = task.add_argument
+        add("--backend", choices=["numpy", "simd", "cuda"], default="numpy", help="whose kernels run (default: numpy)")
+        add("--steps", type=int, metavar="N", help="the length of the whole run (default: the task's own)")
+        add("--seed", type=int, default=0, metavar="N", help="picks the first weights and the batches (default: 0)")
+        add("--checkpoint", type=Path, metavar="FILE", help="a new file to save to, each minute and at the end")
+        add("--resume", type=Path, metavar="FILE", help="a checkpoint to go on from, and to keep saving to")
+        add("--graph", type=Path, metavar="FILE", help=f"where to draw the loss's graph (default: {name}-graph.svg)")
+        add("--json", action="store_true", help="print the result as JSON")
+        return task
+
+    add_task("digits", "An MLP reads scikit-learn's handwritten digits.")
+    fashion = add_task("fashion", "A CNN sorts Fashion-MNIST's pictures of clothes.")
+    fashion.add_argument("folder", nargs="?", metavar="FOLDER", help="its four IDX files (default: download them)")
+    text = add_task("text", "A GPT learns a text character by character, and then writes some.")
+    text.add_argument("file", nargs="?", metavar="FILE", help="any text (default: Python's own help pages)")
+    add_task("sales", "An MLP predicts what a grocery purchase cost, against linear regression.")
+    csv = add_task("csv", "An MLP predicts one column of your table from the others.")
+    csv.add_argument("file", metavar="FILE", help="a table with a row of column names")
+    csv.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
+    csv.add_argument("--ignore", action="append", default=[], metavar="COLUMN", help="leave it out; may be repeated")
+    csv.add_argument("--predict", choices=["class", "number"], help="what the target is (default: by its values)")
+    csv.add_argument("--decimal", choices=["point", "comma"], help="the decimal mark, if the file does not show it")
+    for task in (text, csv):
+        task.add_argument("--encoding", metavar="NAME", help="such as cp1251 (default: Unicode or Windows-1252)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    graph_path = _graph_path(arguments)
+    dispatch.load(arguments.backend)  # If it cannot work here, say so before reading any data.
+    on_gpu = arguments.backend == "cuda"
+    with use_backend("numpy" if on_gpu else arguments.backend):
+        manual_seed(arguments.seed)
+        task = _task(arguments)
+        task.model.to("cuda" if on_gpu else "cpu")
+        parameters = sum(parameter.numel() for parameter in task.model.parameters())
+        for line in (*getattr(task.data, "notes", ()), task.data, f"{parameters:,} parameters, on {arguments.backend}"):
+            print(line, file=sys.stderr)
+        checkpoint = arguments.checkpoint or arguments.resume
+        try:
+            result = train(task, steps=arguments.steps, checkpoint=arguments.checkpoint, resume=arguments.resume)
+        except Interrupted as interrupted:
+            if checkpoint is None:
+                save(interrupted.state, checkpoint := _unused_name(arguments.task))
+            print(f"{interrupted} To go on, run the same task with: --resume {checkpoint}", file=sys.stderr)
+            return 130
+        report = {
+            "task": arguments.task,
+            "backend": arguments.backend,
+            "parameters": parameters,
+            "steps": len(result.losses),
+            "seconds": result.seconds,
+            "held_out": result.scores,
+            "checkpoint": checkpoint and str(checkpoint),
+            "graph": _draw(result, graph_path),
+            "sample": task.sample() if isinstance(task, tasks.NextCharacter) else None,
+        }
+    print(json.dumps(plain(report), indent=2) if arguments.json else _as_text(report))
+    return 0
+
+
+def _task(arguments: argparse.Namespace) -> tasks.Task:
+    match arguments.task:
+        case "fashion":
+            return tasks.fashion(arguments.folder)
+        case "text":
+            return tasks.text(arguments.file, encoding=arguments.encoding)
+        case "sales":
+            return tasks.sales()
+        case "csv":
+            options = {name: getattr(arguments, name) for name in ("ignore", "predict", "decimal", "encoding")}
+            return tasks.csv(arguments.file, arguments.target, **options)
+    return tasks.digits()
+
+
+def _graph_path(arguments: argparse.Namespace) -> Path:
+    path = arguments.graph or Path(f"{arguments.task}-graph.svg")
+    if path.suffix.lower() != ".svg":  # This also keeps it from landing on the data or a checkpoint.
+        raise ValueError(f"The graph is drawn as SVG, so {path} should end in .svg.")
+    if not os.access(path.resolve().parent, os.W_OK):
+        raise OSError(f"Cannot write {path}: its folder does not exist or is read-only. Give another with --graph.")
+    return path
+
+
+def _draw(result: Result, path: Path) -> str | None:
+    if result.graph is None:
+        return None
+    try:
+        path.write_text(result.graph.to_svg(), encoding="utf-8")
+    except (OSError, RuntimeError, ImportError) as error:  # No reason to lose the scores of a long run.
+        print(f"The graph was not drawn: {error}", file=sys.stderr)
+        return None
+    return str(path)
+
+
+def _unused_name(task: str) -> Path:
+    names = (Path(f"{task}{f'-{number}' if number > 1 else ''}.safetensors") for number in itertools.count(1))
+    return next(name for name in names if not name.exists())
+
+
+def _as_text(report: dict[str, Any]) -> str:
+    lines = [SCORES[name].format(value) for name, value in report["held_out"].items()]
+    lines += [f"{name}: {report[name]}" for name in ("checkpoint", "graph") if report[name]]
+    lines += [f"\n{report['sample']}"] if report["sample"] else []
+    encoding = sys.stdout.encoding or "utf-8"  # A sample may have letters that this terminal lacks.
+    return "\n".join(lines).encode(encoding, "replace").decode(encoding)

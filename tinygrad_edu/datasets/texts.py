@@ -1,0 +1,45 @@
+"""A text as numbers, one for each character."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from .. import ops
+from .._tensor import Tensor
+from ..core import dtypes
+from .decoding import read_text
+
+
+class Text:
+    """`train` and `test` are int64 positions in `alphabet`. The last tenth of the text is held out."""
+
+    def __init__(self, characters: str) -> None:
+        self.alphabet = "".join(sorted(set(characters)))
+        self._numbers = {character: number for number, character in enumerate(self.alphabet)}
+        tokens, cut = self.encode(characters), len(characters) * 9 // 10
+        self.train, self.test = tokens[:cut], tokens[cut:]
+
+    def encode(self, characters: str) -> Tensor:
+        if unknown := set(characters) - set(self.alphabet):
+            raise ValueError(f"The text never uses {''.join(sorted(unknown))!r}, so there is no number for that.")
+        return ops.tensor([self._numbers[character] for character in characters], dtype=dtypes.int64)
+
+    def decode(self, tokens: Tensor | Iterable[int]) -> str:
+        return "".join(self.alphabet[token] for token in (tokens.tolist() if isinstance(tokens, Tensor) else tokens))
+
+    def __repr__(self) -> str:
+        return f"{len(self.train):,} training and {len(self.test):,} held-out characters, of {len(self.alphabet)} kinds"
+
+
+def text(path: str | os.PathLike[str] | None = None, *, encoding: str | None = None) -> Text:
+    """Any text file. With none, the 450 KB or so of English that Python's `help()` shows."""
+    if path is None:
+        from pydoc_data.topics import topics
+
+        return Text("\n".join(topics.values()))
+    characters = read_text(Path(path).expanduser(), encoding)
+    if not characters.strip():
+        raise ValueError(f"{path} has no text in it.")
+    return Text(characters)

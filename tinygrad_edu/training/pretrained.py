@@ -1,0 +1,126 @@
+"""Published weights, loaded into models written with `te.nn`: by name from Hugging Face's hub, or from a folder."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from .. import nn
+from .._tensor import Tensor
+from ..nn import functional as F
+from ..serialization import load
+from .models import GPT
+
+__all__ = ["ResNet18", "gpt2", "gpt2_tokenizer", "resnet18"]
+
+Source = str | os.PathLike[str]
+INSTALL = 'pip install "tinygrad-edu[pretrained]"'
+
+GPT2_NAMES = {
+    "wte": "tokens", "wpe": "positions", "h": "blocks", "ln_f": "norm", "ln_1": "attention_norm", "ln_2": "mlp_norm",
+    "attn": "attention", "c_attn": "query_key_value", "c_fc": "hidden", "c_proj": "output",
+}  # fmt: skip
+GPT2_GELUS = {"gelu_new": "tanh", "gelu_pytorch_tanh": "tanh", "gelu": "none"}
+#: Settings that `GPT` has no argument for, with the values that it has built in.
+GPT2_FIXED = {
+    "layer_norm_epsilon": 1e-5, "scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False,
+    "tie_word_embeddings": True,
+}  # fmt: skip
+
+
+def gpt2(source: Source = "distilbert/distilgpt2") -> GPT:
+    """A GPT-2 of any size, in eval mode."""
+    config = json.loads(_fetch(source, "config.json").read_bytes())
+    if config.get("model_type") != "gpt2":
+        raise ValueError(f"{source} is not a GPT-2: its model_type is {config.get('model_type')!r}.")
+    gelu = GPT2_GELUS.get(config.get("activation_function", "gelu_new"))
+    changed = [name for name, usual in GPT2_FIXED.items() if config.get(name, usual) != usual]
+    if gelu is None or changed:
+        name = changed[0] if changed else "activation_function"
+        raise NotImplementedError(f"{source} has {name}={config[name]!r}, which our GPT does not offer.")
+    sizes = (config[name] for name in ("vocab_size", "n_positions", "n_embd", "n_layer", "n_head"))
+    model, state = GPT(*sizes, bias=True, gelu=gelu), {}
+    for name, tensor in load(_fetch(source, "model.safetensors")).items():
+        if re.search(r"\.attn\.(masked_)?bias$|^lm_head", name):  # The causal mask, and a copy of the tied table.
+            continue
+        ours = ".".join(GPT2_NAMES.get(part, part) for part in name.removeprefix("transformer.").split("."))
+        state[ours] = tensor.T if ".c_" in name and tensor.ndim == 2 else tensor  # Its matrices are (in, out).
+    model.load_state_dict(state)
+    return model.eval()
+
+
+def gpt2_tokenizer(source: Source = "distilbert/distilgpt2") -> Any:
+    """`tokenizer.encode(text).ids` gives the token numbers, and `tokenizer.decode(ids)` the text."""
+    try:
+        from tokenizers import Tokenizer
+    except ImportError:
+        raise ImportError(f"GPT-2's tokenizer needs the tokenizers package: {INSTALL}.") from None
+    return Tokenizer.from_file(str(_fetch(source, "tokenizer.json")))
+
+
+class Residual(nn.Module):
+    """Two convolutions that learn a change to their input. If they change its shape, the input is fitted to match."""
+
+    def __init__(self, fan_in: int, fan_out: int, stride: int = 1) -> None:
+        super().__init__()
+        self.conv1, self.bn1 = nn.Conv2d(fan_in, fan_out, 3, stride, 1, bias=False), nn.BatchNorm2d(fan_out)
+        self.conv2, self.bn2 = nn.Conv2d(fan_out, fan_out, 3, 1, 1, bias=False), nn.BatchNorm2d(fan_out)
+        self.downsample: nn.Module = nn.Identity()
+        if (fan_in, stride) != (fan_out, 1):
+            self.downsample = nn.Sequential(nn.Conv2d(fan_in, fan_out, 1, stride, bias=False), nn.BatchNorm2d(fan_out))
+
+    def forward(self, x: Tensor) -> Tensor:
+        change = self.bn2(self.conv2(F.relu(self.bn1(self.conv1(x)))))
+        return F.relu(self.downsample(x) + change)
+
+
+class ResNet18(nn.Module):
+    """From (batch, 3, height, width) pictures to logits. Its parts have the names that timm and torchvision use."""
+
+    def __init__(self, classes: int = 1000) -> None:
+        super().__init__()
+        self.conv1, self.bn1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64)
+        self.layer1 = nn.Sequential(Residual(64, 64), Residual(64, 64))
+        self.layer2 = nn.Sequential(Residual(64, 128, 2), Residual(128, 128))
+        self.layer3 = nn.Sequential(Residual(128, 256, 2), Residual(256, 256))
+        self.layer4 = nn.Sequential(Residual(256, 512, 2), Residual(512, 512))
+        self.fc = nn.Linear(512, classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = F.max_pool2d(F.relu(self.bn1(self.conv1(x))), 3, 2, 1)
+        x = self.layer4(self.layer3(self.layer2(self.layer1(x))))
+        return self.fc(x.mean((2, 3)))
+
+
+def resnet18(source: Source = "timm/resnet18.a1_in1k") -> ResNet18:
+    """In eval mode. It expects RGB from 0 to 1, less (0.485, 0.456, 0.406), over (0.229, 0.224, 0.225)."""
+    state = load(_fetch(source, "model.safetensors"))
+    if "fc.bias" not in state:
+        raise ValueError(f"{source} is not a ResNet-18 in timm's layout: it has no fc.bias.")
+    model = ResNet18(len(state["fc.bias"]))
+    model.load_state_dict(state)
+    return model.eval()
+
+
+def _fetch(source: Source, filename: str) -> Path:
+    folder = Path(source).expanduser()
+    if folder.exists() or not (isinstance(source, str) and re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", source)):
+        if not (folder / filename).is_file():
+            raise FileNotFoundError(
+                f"There is no {folder / filename}. Give a folder that has it, or a name on the hub."
+            )
+        return folder / filename
+    try:
+        from huggingface_hub import hf_hub_download
+    except ImportError:
+        raise ImportError(f"Fetching {source} needs huggingface_hub: {INSTALL}. Or give a folder.") from None
+    try:
+        return Path(hf_hub_download(source, filename))
+    except Exception as error:  # Which ones it raises depends on its release, and on its HTTP library.
+        raise OSError(
+            f"Could not fetch {filename} of {source} ({type(error).__name__}). "
+            "Check the name and the network, or give a folder that has the file."
+        ) from error

@@ -1,0 +1,179 @@
+"""A task is a model, its data, a loss, and a way to judge the result on held-out data."""
+
+from __future__ import annotations
+
+import math
+import os
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import datasets, nn, ops
+from .._tensor import Tensor
+from ..core.device import Device
+from ..datasets import Examples, Split, Text
+from ..nn import functional as F
+from .baselines import linear_regression
+from .models import GPT, cnn, mlp
+
+__all__ = ["Classification", "NextCharacter", "Regression", "Task", "csv", "digits", "fashion", "sales", "text"]
+
+Scores = dict[str, float]
+
+
+class Task(ABC):
+    """The data stays on the CPU, and each batch is moved to wherever the model is."""
+
+    def __init__(
+        self, model: nn.Module, data: Any, *, steps: int = 1000, batch_size: int = 128, lr: float = 3e-3
+    ) -> None:
+        self.model, self.data = model, data
+        self.steps, self.batch_size, self.lr = steps, batch_size, lr
+
+    @property
+    def device(self) -> Device:
+        return next(self.model.parameters()).device
+
+    def batch(self) -> Examples:
+        """Random training examples. Each draw stands alone, so the random state is all that a resumed run needs."""
+        inputs, targets = self.data.train
+        rows = ops.randint(len(inputs), (self.batch_size,))
+        return Examples(inputs[rows].to(self.device), targets[rows].to(self.device))
+
+    @abstractmethod
+    def loss(self, inputs: Tensor, targets: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def evaluate(self) -> Scores:
+        """Scores over all of the held-out data."""
+
+    def describe(self) -> dict[str, Any]:
+        """What a checkpoint says of its data: enough to read the model's output, and to notice other data."""
+        names = {"classes": self.data.classes, "features": self.data.features}
+        return {"shape": tuple(self.data.train.inputs.shape), "crc32": _crc32(self.data.train), **names}
+
+    def _predictions(self) -> Tensor:
+        inputs = self.data.test.inputs
+        return ops.cat([self.model(some.to(self.device)).cpu() for some in inputs.split(self.batch_size)])
+
+
+def _crc32(tensors: Iterable[Tensor]) -> list[int]:
+    return [zlib.crc32(np.ascontiguousarray(tensor.numpy(force=True)).data) for tensor in tensors]
+
+
+class Classification(Task):
+    data: Split
+
+    def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        return F.cross_entropy(self.model(inputs), targets)
+
+    def evaluate(self) -> Scores:
+        logits, targets = self._predictions(), self.data.test.targets
+        right = (logits.argmax(1) == targets).sum().item()
+        return {"loss": F.cross_entropy(logits, targets).item(), "accuracy": right / len(targets)}
+
+
+class Regression(Task):
+    """The model predicts in standard deviations from the mean, so one learning rate suits cents and millions."""
+
+    data: Split
+
+    def __init__(self, model: nn.Module, data: Split, **settings: Any) -> None:
+        super().__init__(model, data, **settings)
+        targets = data.train.targets.numpy(force=True).astype(np.float64)
+        self.mean, self.spread = float(targets.mean()), float(targets.std()) or 1.0
+
+    def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        return F.mse_loss(self.model(inputs), (targets - self.mean) / self.spread)
+
+    def evaluate(self) -> Scores:
+        """Root mean square errors, in the target's own units: ours, a linear regression's, and the mean's."""
+        targets = self.data.test.targets.double()
+        guesses = {
+            "rmse": self._predictions().double() * self.spread + self.mean,
+            "linear_rmse": linear_regression(self.data.train, self.data.test.inputs),
+            "mean_rmse": self.mean,
+        }
+        scores = {name: math.sqrt((targets - guess).square().mean().item()) for name, guess in guesses.items()}
+        return {"loss": (scores["rmse"] / self.spread) ** 2, **scores}
+
+    def describe(self) -> dict[str, Any]:
+        return {**super().describe(), "target_mean": self.mean, "target_spread": self.spread}
+
+
+class NextCharacter(Task):
+    model: GPT
+    data: Text
+
+    def __init__(self, model: GPT, data: Text, *, steps: int = 2000, batch_size: int = 12, lr: float = 1e-3) -> None:
+        if len(data.train) <= model.context or len(data.test) < 2:
+            raise ValueError(
+                f"The text is too short: it has {data}, and the model reads {model.context} at once. "
+                "Some hundred thousand characters work well."
+            )
+        super().__init__(model, data, steps=steps, batch_size=batch_size, lr=lr)
+
+    def batch(self) -> Examples:
+        """Random stretches of text. The targets are the same stretches, one character later."""
+        starts = ops.randint(len(self.data.train) - self.model.context, (self.batch_size, 1))
+        stretches = self.data.train[starts + ops.arange(self.model.context + 1)].to(self.device)
+        return Examples(stretches[:, :-1], stretches[:, 1:])
+
+    def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        return F.cross_entropy(self.model(inputs).flatten(0, 1), targets.flatten())
+
+    def _held_out(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """Stretches laid end to end, so that every character but the first is predicted exactly once."""
+        inputs, targets = self.data.test[:-1].to(self.device), self.data.test[1:].to(self.device)
+        context = self.model.context
+        whole = len(inputs) - len(inputs) % context
+        if whole:
+            yield from zip(*(x[:whole].view(-1, context).split(self.batch_size) for x in (inputs, targets)))
+        if whole < len(inputs):
+            yield inputs[None, whole:], targets[None, whole:]
+
+    def evaluate(self) -> Scores:
+        total = sum(self.loss(inputs, targets).item() * targets.numel() for inputs, targets in self._held_out())
+        return {"loss": total / (len(self.data.test) - 1)}
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "shape": tuple(self.data.train.shape),
+            "crc32": _crc32([self.data.train]),
+            "alphabet": self.data.alphabet,
+        }
+
+    def sample(self, count: int = 300, prompt: str | None = None) -> str:
+        """What the model writes after `prompt`, or else after the text's first character."""
+        start = self.data.encode(prompt) if prompt else self.data.train[:1]
+        return self.data.decode(self.model.generate(start[None].to(self.device), count, temperature=0.8)[0])
+
+
+def digits() -> Task:
+    return Classification(mlp(64, 128, 10), datasets.digits(), steps=1000, batch_size=64, lr=1e-2)
+
+
+def fashion(folder: str | os.PathLike[str] | None = None) -> Task:
+    data = datasets.fashion_mnist(folder)
+    return Classification(cnn(*data.train.inputs.shape[1:]), data, steps=1500)
+
+
+def text(path: str | os.PathLike[str] | None = None, *, encoding: str | None = None) -> NextCharacter:
+    data = datasets.text(path, encoding=encoding)
+    return NextCharacter(GPT(len(data.alphabet)), data)
+
+
+def sales() -> Task:
+    data = datasets.sales()
+    return Regression(mlp(len(data.features), 128, 64, 1), data, steps=5000, batch_size=512)
+
+
+def csv(path: str | os.PathLike[str], target: str, **options: Any) -> Task:
+    """`options` are those of `te.datasets.csv`."""
+    data = datasets.csv(path, target, **options)
+    steps = min(max(len(data.train.inputs) // 4, 200), 5000)  # About 16 passes: more would memorise a small table.
+    kind = Classification if data.classes else Regression
+    return kind(mlp(len(data.features), 64, 64, len(data.classes) or 1), data, steps=steps, batch_size=64)
