@@ -117,7 +117,7 @@ def sales(rows: int = 450_000) -> Split:
         "quantity": lines["quantity"],
         "log_quantity": np.log1p(lines["quantity"]),  # Most are 1 or 2, but fuel is counted in thousands.
         "week": lines["week"],
-        "weekday": when.weekday,
+        "weekday": when.day_of_week,
         "hour": when.hour,
     }
     columns = [(name, values.to_numpy(np.float64)) for name, values in amounts.items()]

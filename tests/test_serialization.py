@@ -1,0 +1,216 @@
+import io
+import json
+import math
+import os
+import pickle
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import tinygrad_edu as te
+from tinygrad_edu import nn, serialization
+
+VERSION_1 = Path(__file__).with_name("fixtures") / "version_1.safetensors"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "saved.safetensors"
+
+
+def round_trip(value, **options):
+    te.save(value, file := io.BytesIO())
+    file.seek(0)
+    return te.load(file, **options)
+
+
+def raw_file(header, data=b""):
+    text = json.dumps(header).encode()
+    return len(text).to_bytes(8, "little") + text + data
+
+
+def with_metadata(content, **changes):
+    size = int.from_bytes(content[:8], "little")
+    header = json.loads(content[8 : 8 + size])
+    header["__metadata__"].update({f"tinygrad_edu.{name}": value for name, value in changes.items()})
+    return raw_file(header, content[8 + size :])
+
+
+def test_plain_values_keep_their_types():
+    value = {
+        "numbers": [1, 1.0, -0.0, 2**80, 0.1, True, math.inf, -math.inf, math.nan, 1 - 2j, complex(math.inf, 1)],
+        0: (None, "é\n\ud800", (), [], {}),
+        "0": {(1, "a"): {"tensor": "not one"}, None: {"float": "nan"}},
+    }
+    assert repr(round_trip(value)) == repr(value)
+    assert repr(round_trip([np.float32(0.5), np.int64(3), np.bool_(True), te.Size([2])])) == "[0.5, 3, True, (2,)]"
+
+
+@pytest.mark.parametrize("shape", [(), (0, 3), (2, 3)])
+@pytest.mark.parametrize(
+    "dtype", ["bool", "uint8", "int8", "int16", "int32", "int64", "float32", "float64", "complex64", "complex128"]
+)
+def test_every_dtype_and_shape(dtype, shape):
+    values = np.arange(math.prod(shape)).reshape(shape) + (1 / 3 + 2j if "complex" in dtype else 4 / 3)
+    array = np.asarray(values).astype(dtype)
+    loaded = round_trip(te.from_numpy(array))
+    np.testing.assert_array_equal(loaded.numpy(), array, strict=True)
+    loaded.zero_()  # Its memory is writable.
+
+
+def test_views_load_in_their_logical_order(device):
+    x = te.arange(6.0, device=device).view(3, 2)
+    loaded = round_trip([x.T, x[::2, 1], x[1].expand(2, 2), x[2, 1], x[:2], x[1:]])
+    assert [each.tolist() for each in loaded] == [
+        [[0, 2, 4], [1, 3, 5]], [1, 5], [[2, 3], [2, 3]], 5, [[0, 1], [2, 3]], [[2, 3], [4, 5]],
+    ]  # fmt: skip
+    assert {each.device.type for each in loaded} == {device}
+    assert round_trip(x, map_location="cpu").device.type == "cpu"
+
+
+def test_tied_weights_are_stored_once_and_stay_tied(path):
+    model = nn.Sequential(nn.Embedding(100, 100), nn.Linear(100, 100, bias=False))
+    model[1].weight = model[0].weight
+    te.save({**model.state_dict(), "equal": model[0].weight.detach().clone()}, path)
+    assert path.stat().st_size < 2.1 * model[0].weight.nbytes
+    state = te.load(path)
+    state["0.weight"].fill_(7)
+    assert (state["1.weight"] == 7).all() and te.equal(state["equal"], model[0].weight)
+
+
+def test_parameters_and_requires_grad_survive():
+    weight = nn.Parameter(te.ones(2))
+    parameter, result, detached = round_trip([weight, weight * 2, weight.detach()])
+    assert isinstance(parameter, nn.Parameter) and parameter.requires_grad
+    assert result.requires_grad and result.is_leaf and not detached.requires_grad
+
+
+def test_keys_that_would_give_the_same_name_stay_apart():
+    value = {"a.b": te.tensor(1), "a": {"b": te.tensor(2)}, "__metadata__": te.tensor(3), "\ud800": te.tensor(4)}
+    assert repr(round_trip(value)) == repr(value)
+
+
+def test_other_libraries_read_a_saved_state_dict(path):
+    layer = nn.Linear(3, 2)
+    te.save(layer.state_dict(), path)
+    assert {name: x.tolist() for name, x in safetensors.numpy.load_file(path).items()} == {
+        "weight": layer.weight.tolist(),
+        "bias": layer.bias.tolist(),
+    }
+
+
+def test_a_plain_file_is_a_flat_dict_with_half_precision_widened(path, torch):
+    from safetensors.torch import save_file
+
+    values = torch.tensor([[1 / 3, -2e4, math.inf]])
+    tensors = {"half": values.half(), "brain": values.bfloat16(), "single": values, "a.count": torch.tensor(3)}
+    save_file(tensors, path, {"format": "pt"})
+    loaded = te.load(path, weights_only=True)
+    assert {name: x.tolist() for name, x in loaded.items()} == {name: x.tolist() for name, x in tensors.items()}
+    assert loaded["half"].dtype is loaded["brain"].dtype is te.float32
+
+
+def test_a_version_1_file_still_loads():
+    state = te.load(VERSION_1)
+    assert state["model"]["weight"].tolist() == [[0, 2, 4], [1, 3, 5]]
+    assert state["model"]["weight"].data_ptr() == state["model"]["tied"].data_ptr()
+    assert state["state"][0].dtype is te.complex128 and state["state"][0].tolist() == [1 + 2j]
+    assert isinstance(state["bias"], nn.Parameter) and state["bias"].tolist() == [0.5]
+    assert state["rest"] == [(0.9, 0.99), None, "é", -math.inf, True, 1j]
+
+
+def test_no_truncation_goes_unnoticed():
+    content = VERSION_1.read_bytes()
+    for size in range(len(content)):
+        with pytest.raises(ValueError, match="truncated" if size > 8 else "empty|not a safetensors"):
+            te.load(io.BytesIO(content[:size]))
+
+
+def test_no_changed_bit_goes_unnoticed():
+    content = VERSION_1.read_bytes()
+    for place in range(len(content)):
+        changed = bytearray(content)
+        changed[place] ^= 1 << place % 8
+        with pytest.raises(ValueError, match="te.load: the file "):
+            te.load(io.BytesIO(changed))
+
+
+def entry(dtype="F32", shape=(1,), end=4):
+    return {"x": {"dtype": dtype, "shape": shape, "data_offsets": [0, end]}}
+
+
+REFUSED = {
+    "pickle": (pickle.dumps({"a": 1}), "is a pickle"),
+    "picture": (b"\x89PNG\r\n\x1a\n" + bytes(100), "not a safetensors"),
+    "pointer": (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+    "huge header": ((2**62).to_bytes(8, "little") + b"{}", "not a safetensors"),
+    "long header": ((99_000_000).to_bytes(8, "little") + b"{}", "truncated"),
+    "huge data": (raw_file(entry(shape=[2**48], end=2**50)), "truncated"),
+    "huge shape": (raw_file(entry(shape=[2**40, 2**40]), bytes(4)), "damaged"),
+    "deep header": ((100_005).to_bytes(8, "little") + b'{"a":' + b"[" * 100_000, "damaged"),
+    "odd header": (raw_file({"x": 3}), "damaged"),
+    "extra bytes": (raw_file(entry(), bytes(5)), "after its last tensor"),
+    "8-bit floats": (raw_file(entry("F8_E4M3", end=1), bytes(1)), "x as F8_E4M3"),
+    "newer": (with_metadata(VERSION_1.read_bytes(), version="2"), "version 2.*Upgrade"),
+    "edited": (with_metadata(VERSION_1.read_bytes(), tree="[]"), "checksum"),
+}
+
+
+@pytest.mark.parametrize("kind", REFUSED)
+def test_other_files_are_refused_quickly_and_by_name(kind, path):
+    content, message = REFUSED[kind]
+    path.write_bytes(content)
+    started = time.process_time()
+    with pytest.raises(ValueError, match=f"saved.safetensors .*{message}"):
+        te.load(path)
+    assert time.process_time() - started < 2
+
+
+def test_pytorchs_own_format_is_refused_with_a_way_out(path, torch):
+    torch.save({"x": torch.ones(2)}, path)
+    with pytest.raises(ValueError, match="zip archive.*pickle.*save_file"):
+        te.load(path)
+
+
+def test_a_gpu_file_needs_map_location_where_there_is_no_gpu(monkeypatch):
+    tree, arrays = '{"tensor":"x","device":"cuda"}', {"x": np.ones(2, np.float32)}
+    content = with_metadata(
+        safetensors.numpy.save(arrays, {"a": "b"}), version="1", tree=tree, sha256=serialization._checksum(tree, arrays)
+    )
+    monkeypatch.setattr(te.cuda, "is_available", lambda: False)
+    with pytest.raises(ValueError, match='map_location="cpu"'):
+        te.load(io.BytesIO(content))
+    assert te.load(io.BytesIO(content), map_location=te.device("cpu")).tolist() == [1, 1]
+
+
+def test_what_cannot_be_saved_is_named(path):
+    with pytest.raises(TypeError, match=r"obj\['model'\] is a Linear.*state_dict"):
+        te.save({"model": nn.Linear(1, 1)}, path)
+    with pytest.raises(TypeError, match=r"obj\[1\]\[0\] is a set"):
+        te.save([1, [set()]], path)
+    loop = []
+    loop.append(loop)
+    with pytest.raises(ValueError, match="contains itself"):
+        te.save(loop, path)
+    with pytest.raises(FileNotFoundError, match="folder.*does not exist"):
+        te.save(1, path / "inside")
+    with pytest.raises(OSError, match="is a folder"):
+        te.save(1, path.parent)
+    assert not list(path.parent.iterdir())
+
+
+@pytest.mark.parametrize(("call", "failure"), [("fsync", OSError), ("fsync", KeyboardInterrupt), ("replace", OSError)])
+def test_a_failed_save_leaves_the_old_file_and_nothing_else(call, failure, path, monkeypatch):
+    def fail(*arguments):
+        raise failure
+
+    te.save("old", path)
+    with monkeypatch.context() as patch, pytest.raises(failure):
+        patch.setattr(os, call, fail)
+        te.save("new", path)
+    assert te.load(path) == "old" and list(path.parent.iterdir()) == [path]
+    te.save("new", str(path))
+    assert te.load(path) == "new"
