@@ -16,6 +16,7 @@ from .._tensor import Tensor
 from ..records import style
 
 MOST_POINTS = 250  # On one line. More would only make the notebook's file larger.
+LARGEST = 1e100  # Past this an axis overflows.
 COLOURS = (style.VALUE, style.GRADIENT, style.INK, style.LINE)
 DASHES = ("-", "--", ":", "-.", (0, (6, 2, 1, 2, 1, 2)))  # So that colour is never the only difference.
 
@@ -81,15 +82,15 @@ class LossCurve:
             looks = zip(itertools.cycle(COLOURS), itertools.cycle(DASHES))
             for (label, points), (colour, dashes) in zip(self.lines.items(), looks):
                 lost = next((step for step, loss in points if not math.isfinite(loss)), None)
-                label += "" if lost is None else f" (not finite at step {lost:g})"
+                label = label.replace("$", r"\$") + ("" if lost is None else f" (not finite at step {lost:g})")
                 marker = "." if len(points) <= 20 else ""
                 axes.plot(*_thinned(points).T, label=label, color=colour, linestyle=dashes, marker=marker)
-            if self.log and any(0 < loss < math.inf for points in self.lines.values() for _, loss in points):
+            if self.log and any(0 < loss < LARGEST for points in self.lines.values() for _, loss in points):
                 axes.set_yscale("log", nonpositive="mask")
             axes.spines[["top", "right"]].set_visible(False)
             axes.tick_params(colors=style.FAINT)
             if self.lines:
-                axes.legend(frameon=False)
+                axes.legend(axes.lines, [str(line.get_label()) for line in axes.lines], frameon=False)
             figure.savefig(svg := io.StringIO(), format="svg", metadata={"Date": None})
         return svg.getvalue()[svg.getvalue().index("<svg") :]
 
@@ -97,5 +98,5 @@ class LossCurve:
 def _thinned(points: list[tuple[float, float]]) -> NDArray[np.float64]:
     """The means of runs of neighbours. A loss that has blown up leaves a gap."""
     table = np.array(points)
-    table[~(np.abs(table) < 1e100)] = np.nan
+    table[~(np.abs(table) < LARGEST)] = np.nan
     return np.array([run.mean(0) for run in np.array_split(table, min(len(table), MOST_POINTS))])

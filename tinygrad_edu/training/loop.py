@@ -61,7 +61,7 @@ def train(
     loss, started = None, time.monotonic()
     saved_at = started
     hidden = not progress or in_notebook()  # There the curve shows the progress.
-    bar = tqdm(total=run.steps, initial=len(run.losses), unit="step", disable=hidden, mininterval=0.5)
+    bar = tqdm(total=run.steps, initial=len(run.losses), unit="step", disable=hidden, mininterval=0.1)
     with DeferredInterrupt() as interrupt, LossCurve() as curve, bar:
         if progress:
             curve.lines["training"] = list(enumerate(run.losses, start=1))

@@ -1,4 +1,4 @@
-"""Three models, written with `te.nn` alone. They run in PyTorch with only the imports changed."""
+"""Three models, written with `te.nn` alone."""
 
 from __future__ import annotations
 

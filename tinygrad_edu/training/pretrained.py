@@ -5,16 +5,17 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-from .. import nn
+from .. import nn, ops
 from .._tensor import Tensor
+from ..core import dtypes
 from ..nn import functional as F
 from ..serialization import load
 from .models import GPT
 
-__all__ = ["ResNet18", "gpt2", "gpt2_tokenizer", "resnet18"]
+__all__ = ["ResNet18", "Tokenizer", "gpt2", "resnet18"]
 
 Source = str | os.PathLike[str]
 INSTALL = 'pip install "tinygrad-edu[pretrained]"'
@@ -52,13 +53,22 @@ def gpt2(source: Source = "distilbert/distilgpt2") -> GPT:
     return model.eval()
 
 
-def gpt2_tokenizer(source: Source = "distilbert/distilgpt2") -> Any:
-    """`tokenizer.encode(text).ids` gives the token numbers, and `tokenizer.decode(ids)` the text."""
-    try:
-        from tokenizers import Tokenizer
-    except ImportError:
-        raise ImportError(f"GPT-2's tokenizer needs the tokenizers package: {INSTALL}.") from None
-    return Tokenizer.from_file(str(_fetch(source, "tokenizer.json")))
+class Tokenizer:
+    """Cuts text into the pieces that a published model knows, and numbers them."""
+
+    def __init__(self, source: Source = "distilbert/distilgpt2") -> None:
+        try:
+            import tokenizers
+        except ImportError:
+            raise ImportError(f"A tokenizer needs the tokenizers package: {INSTALL}.") from None
+        loaded = tokenizers.Tokenizer.from_file(str(_fetch(source, "tokenizer.json")))
+        self._pieces = loaded.compile() if hasattr(loaded, "compile") else loaded  # Needed from its release 1.0 on.
+
+    def encode(self, text: str) -> Tensor:
+        return ops.tensor(list(self._pieces.encode(text).ids), dtype=dtypes.int64)
+
+    def decode(self, tokens: Tensor | Iterable[int]) -> str:
+        return self._pieces.decode(tokens.flatten().tolist() if isinstance(tokens, Tensor) else list(tokens))
 
 
 class Residual(nn.Module):

@@ -153,7 +153,7 @@ class NextCharacter(Task):
 
 
 def digits() -> Task:
-    return Classification(mlp(64, 128, 10), datasets.digits(), steps=1000, batch_size=64, lr=1e-2)
+    return Classification(mlp(64, 128, 10), datasets.digits(), steps=500, batch_size=64, lr=1e-2)
 
 
 def fashion(folder: str | os.PathLike[str] | None = None) -> Task:
