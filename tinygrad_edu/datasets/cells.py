@@ -16,7 +16,7 @@ from .table import Column, fold
 MISSING = {"", "-", "--", "–", "—", "?", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "<na>", "\\n"}
 CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|kr\.?|zł)"
 DRESSED = re.compile(rf"([+-]?) ?{CURRENCY}? ?([+-]?[\d.,][\d.,' ]*?(?:[eE][+-]?\d+)?)(-?) ?(%?){CURRENCY}?")
-PLAIN = re.compile(r"[+-]?\d{1,30}")
+PLAIN = re.compile(r"[+-]?\d+(?:([.,])(\d+))?")
 DIGITS = {
     mark: re.compile(rf"[+-]?(\d*|[1-9]\d{{0,2}}([{other}' ]\d\d)*([{other}' ]\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?")
     for mark, other in (".,", ",.")
@@ -34,8 +34,11 @@ def is_missing(cell: str) -> bool:
 
 def number(cell: str, mark: str) -> float | None:
     """What `-1,234.50`, `(12)`, `$3` or `45%` is worth if `mark` is the decimal mark. None if it is no number."""
-    if PLAIN.fullmatch(cell):
-        return float(cell)
+    if plain := PLAIN.fullmatch(cell):  # Nearly every cell, so these take a short cut.
+        if plain[1] in (None, mark):
+            return float(cell.replace(",", "."))
+        if len(plain[2]) != 3:
+            return None
     cell = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-").replace("’", "'")
     cell = cell.removeprefix("'").removeprefix("=").strip('"')  # Two ways to make a spreadsheet keep it as text.
     if cell.lower().lstrip("+-") in ("inf", "infinity"):

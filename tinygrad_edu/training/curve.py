@@ -75,6 +75,7 @@ class LossCurve:
     def to_svg(self) -> str:
         import matplotlib
         from matplotlib.figure import Figure
+        from matplotlib.ticker import LogFormatter
 
         with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "loss", "font.size": 9}):
             figure = Figure(figsize=(6.4, 2.8), facecolor=style.BACKGROUND, layout="constrained")
@@ -87,8 +88,10 @@ class LossCurve:
                 axes.plot(*_thinned(points).T, label=label, color=colour, linestyle=dashes, marker=marker)
             if self.log and any(0 < loss < LARGEST for points in self.lines.values() for _, loss in points):
                 axes.set_yscale("log", nonpositive="mask")
+                axes.yaxis.set_major_formatter("{x:g}")
+                axes.yaxis.set_minor_formatter(LogFormatter())
             axes.spines[["top", "right"]].set_visible(False)
-            axes.tick_params(colors=style.FAINT)
+            axes.tick_params(which="both", colors=style.FAINT)
             if self.lines:
                 axes.legend(axes.lines, [str(line.get_label()) for line in axes.lines], frameon=False)
             figure.savefig(svg := io.StringIO(), format="svg", metadata={"Date": None})
