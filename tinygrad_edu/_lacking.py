@@ -22,7 +22,7 @@ LACKING = frozenset(
     is_pinned is_quantized is_same_size is_set_to is_shared is_signed is_sparse_csr is_vulkan is_xla is_xpu
     istft itemsize lcm lcm_ ldexp ldexp_ less_ less_equal_ lgamma lgamma_ log_normal_ logaddexp2
     logcumsumexp logical_xor_ logit_ lstsq lu lu_solve map2_ map_ module_load mtia multiply_ mvlgamma
-    mvlgamma_ name nanmedian nanquantile narrow_copy negative_ new new_empty_strided nextafter nextafter_
+    mvlgamma_ name nanmedian nanquantile narrow_copy negative_ new_empty_strided nextafter nextafter_
     nonzero_static not_equal_ orgqr ormqr output_nr pin_memory pinverse polygamma polygamma_ prelu put put_
     q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point qr qscheme
     rad2deg_ record_stream register_post_accumulate_grad_hook reinforce renorm renorm_ resize resize_

@@ -37,8 +37,13 @@ def _float_format(values: Any) -> Any:
     if scientific is None:
         scientific = sizes.size and (sizes.max() > 1e8 or sizes.min() < 1e-4 or sizes.max() > 1000 * sizes.min())
     style = f".{_options['precision']}e" if scientific else "#.0f" if whole else f".{_options['precision']}f"
-    width = max((len(format(value, style)) for value in finite.tolist()), default=1)
+    width = max((len(format(value, style)) for value in finite[finite != 0].tolist()), default=1)
     return lambda value: format(float(value), f"#{width}{style.lstrip('#')}")
+
+
+def _complex_format(values: Any) -> Any:
+    real, imag = _float_format(values.real), _float_format(values.imag)
+    return lambda value: f"{real(value.real)}{'-' if np.signbit(value.imag) else '+'}{imag(abs(value.imag)).strip()}j"
 
 
 def as_text(x: Tensor) -> str:
@@ -50,12 +55,11 @@ def as_text(x: Tensor) -> str:
         np.array2string(
             values,
             max_line_width=_options["linewidth"],
-            precision=_options["precision"],
             threshold=_options["threshold"],
             edgeitems=edge,
             separator=", ",
             prefix="tensor(",
-            formatter={"float_kind": _float_format(shown)} if x.dtype.is_floating_point else None,
+            formatter={"float_kind": _float_format(shown.real), "complex_kind": _complex_format(shown)},
         )
     ]
     parts += [f"size={tuple(x.shape)}"] if not values.size and x.ndim != 1 else []

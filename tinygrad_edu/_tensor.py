@@ -64,6 +64,9 @@ class Tensor(Variable):
     def __dir__(self) -> list[str]:
         return [name for name in super().__dir__() if name not in LACKING]
 
+    def new(self, *args: Any) -> Tensor:
+        return legacy_tensor(self.dtype, *args).to(self.device)
+
     # The layout.
 
     @property
@@ -125,9 +128,11 @@ class Tensor(Variable):
                 f"A tensor of shape {self._layout.shape} is not one number or truth value. "
                 "Reduce it first (.sum(), .any(), .all()), or use .tolist()."
             )
+        self._leave_for_python()
         return to_host(self).item()
 
     def tolist(self) -> Any:
+        self._leave_for_python()
         return to_host(self).tolist()
 
     def _shared(self) -> Any:
@@ -212,7 +217,7 @@ class Tensor(Variable):
     squeeze, unsqueeze, expand, broadcast_to = ops.squeeze, ops.unsqueeze, views.expand, ops.broadcast_to
     permute, transpose, t, movedim, moveaxis = ops.permute, ops.transpose, ops.t, ops.movedim, ops.moveaxis
     swapaxes, swapdims, select, narrow, diagonal = (ops.swapaxes, ops.swapdims, ops.select, ops.narrow, ops.diagonal)
-    unfold, as_strided, split, chunk, unbind = views.unfold, ops.as_strided, ops.split, ops.chunk, ops.unbind
+    unfold, as_strided, chunk, unbind = views.unfold, ops.as_strided, ops.chunk, ops.unbind
     tensor_split, hsplit, vsplit, dsplit = ops.tensor_split, ops.hsplit, ops.vsplit, ops.dsplit
     squeeze_, unsqueeze_ = views.in_place(ops.squeeze), views.in_place(ops.unsqueeze)
     t_, transpose_ = views.in_place(ops.t), views.in_place(ops.transpose)
@@ -222,12 +227,8 @@ class Tensor(Variable):
     new_full, new_tensor = creation.new(ops.full), creation.new(ops.tensor)
     copy_, fill_, zero_ = conversion.copy_, conversion.fill_, conversion.zero_
     uniform_, normal_, bernoulli_ = random.uniform_, random.normal_, random.bernoulli_
-    exponential_, random_, bernoulli, multinomial = (
-        random.exponential_,
-        random.random_,
-        ops.bernoulli,
-        ops.multinomial,
-    )
+    exponential_, random_ = random.exponential_, random.random_
+    bernoulli, multinomial = ops.bernoulli, ops.multinomial
 
     T = property(views.reverse_dims)
 
@@ -254,6 +255,9 @@ class Tensor(Variable):
     def fill_diagonal_(self, fill_value: Any) -> Tensor:
         self.t().diagonal().fill_(fill_value)
         return self
+
+    def split(self, split_size: Any, dim: int = 0) -> tuple[Tensor, ...]:
+        return ops.split(self, split_size, dim)
 
     def view_as(self, other: Tensor) -> Tensor:
         return self.view(other.shape)
@@ -334,12 +338,8 @@ class Tensor(Variable):
     # Along dimensions.
 
     cumsum_, cumprod_ = in_place(ops.cumsum), in_place(ops.cumprod)
-    sum_to_size, norm, dist, repeat = (
-        reductions.sum_to_size,
-        linalg.norms.norm_of,
-        linalg.norms.dist,
-        rearranging.repeat,
-    )
+    sum_to_size, repeat = reductions.sum_to_size, rearranging.repeat
+    norm, dist = linalg.norms.norm_of, linalg.norms.dist
     sum, nansum, prod, mean, nanmean, var = ops.sum, ops.nansum, ops.prod, ops.mean, ops.nanmean, ops.var
     std, amax, amin, aminmax, max, min = ops.std, ops.amax, ops.amin, ops.aminmax, ops.max, ops.min
     argmax, argmin, all, any, count_nonzero = ops.argmax, ops.argmin, ops.all, ops.any, ops.count_nonzero
@@ -366,12 +366,14 @@ class Tensor(Variable):
     inner, outer, kron, addmm, addmv, addr = ops.inner, ops.outer, ops.kron, ops.addmm, ops.addmv, ops.addr
     addbmm, baddbmm = ops.addbmm, ops.baddbmm
     inverse, det, slogdet, matrix_power = linalg.inv, linalg.det, linalg.slogdet, linalg.matrix_power
-
-    cross, logdet, matrix_exp, addmm_ = linalg.cross, linalg.solving.logdet, linalg.matrix_exp, in_place(addmm)
+    cross, logdet, matrix_exp = linalg.derived.cross_of, linalg.solving.logdet, linalg.matrix_exp
+    addmm_ = in_place(addmm)
 
     # These come last, because from here on they hide Python's own names.
 
-    def type(self, dtype: Any) -> Tensor:
+    def type(self, dtype: Any = None) -> Tensor:
+        if dtype is None or isinstance(dtype, str):
+            raise NotImplementedError("Tensor.type does not give or take a type's name. Use .dtype and .to(dtype).")
         return self.to(getattr(dtype, "dtype", dtype))
 
     float, double, long = _converting(dtypes.float32), _converting(dtypes.float64), _converting(dtypes.int64)
@@ -404,6 +406,8 @@ class _TensorType(type):
 FloatTensor = _TensorType("FloatTensor", (), {"dtype": dtypes.float32})
 DoubleTensor = _TensorType("DoubleTensor", (), {"dtype": dtypes.float64})
 LongTensor = _TensorType("LongTensor", (), {"dtype": dtypes.int64})
+IntTensor = _TensorType("IntTensor", (), {"dtype": dtypes.int32})
+ByteTensor = _TensorType("ByteTensor", (), {"dtype": dtypes.uint8})
 BoolTensor = _TensorType("BoolTensor", (), {"dtype": dtypes.bool_})
 
 

@@ -6,7 +6,9 @@ from .core import dispatch
 from .core.missing import missing_from
 from .ops.random import manual_seed
 
-__all__ = ["device_count", "get_device_name", "is_available", "manual_seed", "manual_seed_all", "synchronize"]
+__all__ = [
+    "device_count", "empty_cache", "get_device_name", "is_available", "manual_seed", "manual_seed_all", "synchronize",
+]  # fmt: skip
 __getattr__ = missing_from(__name__)
 
 manual_seed_all = manual_seed  # One generator serves every device.
@@ -33,3 +35,9 @@ def get_device_name(device: Any = None) -> str:
 def synchronize(device: Any = None) -> None:
     """Waits until every kernel that was launched has finished."""
     dispatch.load("cuda").library.cuda.runtime.deviceSynchronize()
+
+
+def empty_cache() -> None:
+    """Hands the memory that CuPy keeps for reuse back to the driver."""
+    if is_available():
+        dispatch.load("cuda").library.get_default_memory_pool().free_all_blocks()

@@ -29,12 +29,8 @@ class SparseTensor:
 
     def __init__(self, layout: str, indices: Tensor, values: Tensor, shape: Sequence[int]) -> None:
         self.layout, self.shape, self._places, self._stored = layout, Size(shape), indices, values
-        self.dtype, self.device, self.ndim, self.is_sparse = (
-            values.dtype,
-            values.device,
-            len(shape),
-            layout == sparse_coo,
-        )
+        self.dtype, self.device = values.dtype, values.device
+        self.ndim, self.is_sparse = len(shape), layout == sparse_coo
 
     def __getattr__(self, name: str) -> Any:
         raise no_such_name("A sparse tensor, unlike its .to_dense(),", name, dir(type(self)))

@@ -2,8 +2,10 @@
 
 from functools import partial
 from importlib import import_module
+from types import SimpleNamespace
 
 from ..core.dispatch import Backend, register
+from ..core.missing import missing_from
 
 
 def _make(module: str, name: str) -> Backend:
@@ -13,3 +15,6 @@ def _make(module: str, name: str) -> Backend:
 register("numpy", "cpu", partial(_make, "numpy", "NumpyBackend"))
 register("simd", "cpu", partial(_make, "simd", "SimdBackend"))
 register("cuda", "cuda", partial(_make, "cuda", "CudaBackend"))
+
+mps = SimpleNamespace(is_available=lambda: False)  # Programs for PyTorch often ask for Apple's GPU, to pick a device.
+__getattr__ = missing_from(__name__)

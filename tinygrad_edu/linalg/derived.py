@@ -38,6 +38,11 @@ def cross(input: Tensor, other: Tensor, dim: int = -1) -> Tensor:
     return input.roll(-1, dim) * other.roll(1, dim) - input.roll(1, dim) * other.roll(-1, dim)
 
 
+def cross_of(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
+    """`te.cross`, which by default takes the first dimension of size 3 and not the last."""
+    return cross(input, other, dim if dim is not None else input.shape.index(3) if 3 in input.shape else -1)
+
+
 @composite
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     """Multiplies from left to right."""
@@ -102,9 +107,10 @@ class Pinv(MatrixOp):
 
 
 @composite
-def pinv(A: Tensor, rtol: Any = None, hermitian: bool = False, *, atol: Any = None) -> Tensor:
+def pinv(A: Tensor, rcond: Any = None, hermitian: bool = False, *, atol: Any = None, rtol: Any = None) -> Tensor:
+    """`rcond` is NumPy's name for `rtol`."""
     refuse("linalg.pinv", hermitian=hermitian)
-    return Pinv.apply(A, atol, rtol)
+    return Pinv.apply(A, atol, rtol if rcond is None else rcond)
 
 
 class LeastSquares(NamedTuple):

@@ -46,12 +46,8 @@ class MultiheadAttention(Module):
         if embed_dim % num_heads:
             raise ValueError(f"MultiheadAttention: {embed_dim} features do not divide into {num_heads} heads.")
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
-        self.kdim, self.vdim, self.dropout, self.batch_first = (
-            kdim or embed_dim,
-            vdim or embed_dim,
-            dropout,
-            batch_first,
-        )
+        self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
+        self.dropout, self.batch_first = dropout, batch_first
         together = self.kdim == self.vdim == embed_dim
         self.in_proj_weight = new_parameter(3 * embed_dim, embed_dim, device=device, dtype=dtype, wanted=together)
         for name, size in zip("qkv", (embed_dim, self.kdim, self.vdim)):

@@ -78,6 +78,9 @@ class _List(_Container):
 
     __iadd__ = extend
 
+    def __add__(self, other: Iterable[Any]) -> Any:
+        return self._part({str(number): entry for number, entry in enumerate([*self, *other])})
+
     def insert(self, index: int, value: Any) -> Self:
         entries = list(self)
         entries.insert(index, value)
@@ -118,8 +121,11 @@ class _Dict(_Container):
     def pop(self, key: str) -> Any:
         return self._entries.pop(key)
 
+    def clear(self) -> None:
+        self._entries.clear()
+
     def update(self, entries: Any) -> None:
-        for key, value in dict(entries).items():
+        for key, value in entries.items() if hasattr(entries, "items") else entries:
             self._put(key, value)
 
 
@@ -154,8 +160,10 @@ class ModuleDict(_Dict):
 
 
 class ParameterList(_OfParameters, _List):
-    pass
+    def __init__(self, values: Iterable[Tensor] | None = None) -> None:
+        super().__init__(values)
 
 
 class ParameterDict(_OfParameters, _Dict):
-    pass
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__(parameters)

@@ -42,12 +42,8 @@ class _Convolution(Module):
         modes = ("zeros",) if self.transposed else ("zeros", "reflect", "replicate", "circular")
         if padding_mode not in modes:
             raise ValueError(f"{name}: padding_mode must be {' or '.join(map(repr, modes))}, not {padding_mode!r}.")
-        self.in_channels, self.out_channels, self.groups, self.padding_mode = (
-            in_channels,
-            out_channels,
-            groups,
-            padding_mode,
-        )
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.groups, self.padding_mode, self.output_padding = groups, padding_mode, (0,) * self._ndim
         windows = Windows.of(name, self._ndim, kernel_size, stride, padding, dilation)
         self.kernel_size, self.stride, self.dilation, self._borders = windows
         self.padding = padding if isinstance(padding, str) else tuple(before for before, _ in self._borders)

@@ -41,7 +41,7 @@ def _add_grad(parameter: Tensor, grad: Tensor) -> None:
 
 
 class Linear(Layer, linear.Linear):
-    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, x: Tensor) -> Tensor:
         self.cache["x"] = x
         y = x @ self.weight.T
         return y if self.bias is None else y + self.bias
@@ -86,7 +86,10 @@ class MSE(Layer):
 
 
 class Sequential(Layer, containers.Sequential):
-    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+    def _part(self, entries: dict[str, Any]) -> Sequential:
+        return Sequential(entries)
+
+    def forward(self, x: Tensor) -> Tensor:
         if len(set(self)) < len(self):
             raise ValueError("A layer has one cache, so it cannot be used twice in a pass. Make a second one.")
         for layer in self:

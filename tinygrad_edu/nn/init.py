@@ -82,6 +82,11 @@ def _fans(tensor: Tensor) -> dict[str, int]:
     return {"fan_in": max(tensor.shape[1] * window, 1), "fan_out": max(tensor.shape[0] * window, 1)}
 
 
+def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, ...]:
+    """Private in PyTorch, but custom layers often call it."""
+    return tuple(_fans(tensor).values())
+
+
 def _xavier_std(tensor: Tensor, gain: float) -> float:
     return gain * math.sqrt(2 / sum(_fans(tensor).values()))
 

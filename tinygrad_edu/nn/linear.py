@@ -7,6 +7,7 @@ from typing import Any
 from .. import ops
 from .._tensor import Tensor
 from ..ops.calling import refuse
+from ..ops.views import checked_index
 from . import functional as F
 from . import init
 from .module import Module
@@ -94,7 +95,8 @@ class Embedding(Module):
     ) -> None:
         super().__init__()
         refuse("Embedding", max_norm=max_norm is not None, scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
-        self.num_embeddings, self.embedding_dim, self.padding_idx = num_embeddings, embedding_dim, padding_idx
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.padding_idx = None if padding_idx is None else checked_index(padding_idx, num_embeddings, 0)
         self.weight = new_parameter(num_embeddings, embedding_dim, device=device, dtype=dtype)
         self.reset_parameters()
 

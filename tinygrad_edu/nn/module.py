@@ -19,6 +19,11 @@ from .parameter import Parameter
 __all__ = ["Module"]
 
 _TABLES = ("_parameters", "_buffers", "_modules")
+#: Methods of PyTorch's modules that ours lack, so that using one says so.
+_LACKING = {
+    "bfloat16", "compile", "get_extra_state", "half", "ipu", "mtia", "set_extra_state", "set_submodule", "share_memory",
+    "to_empty", "type", "xpu",
+}  # fmt: skip
 
 
 class IncompatibleKeys(NamedTuple):
@@ -88,7 +93,9 @@ class Module:
             return table[name]
         if "_modules" not in vars(self):
             raise AttributeError(f"{type(self).__name__}.__init__ must call super().__init__() before anything else.")
-        if name.startswith(("register_", "half", "bfloat16")):
+        if isinstance(own := getattr(type(self), name, None), property):
+            return own.__get__(self)  # Python comes here when a property fails, and would hide why.
+        if name.startswith("register_") or name in _LACKING:
             raise no_such_name("Module", name, dir(self))
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
 
@@ -125,16 +132,21 @@ class Module:
             (self._table_of(name) or vars(self)).pop(name, None)
         table[name] = value
 
+    def _register_new(self, table: dict[str, Any], name: str, value: Any, kind: type) -> None:
+        if name not in table and hasattr(self, name):
+            raise KeyError(f"{type(self).__name__} already has an attribute `{name}`. Choose another name.")
+        self._register(table, name, value, kind)
+
     def register_parameter(self, name: str, param: Parameter | None) -> None:
-        self._register(self._parameters, name, param, Parameter)
+        self._register_new(self._parameters, name, param, Parameter)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """A tensor that moves with the module and, if `persistent`, is saved with it, but is not learned."""
-        self._register(self._buffers, name, tensor, Tensor)
+        self._register_new(self._buffers, name, tensor, Tensor)
         (self._unsaved.discard if persistent else self._unsaved.add)(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
-        self._register(self._modules, name, module, Module)
+        self._register_new(self._modules, name, module, Module)
 
     register_module = add_module
 
@@ -201,6 +213,8 @@ class Module:
     # State.
 
     def train(self, mode: bool = True) -> Self:
+        if not isinstance(mode, bool):
+            raise ValueError(f"train only switches a mode, so it takes True or False, not {type(mode).__name__}.")
         self.training = mode
         for child in self.children():
             child.train(mode)

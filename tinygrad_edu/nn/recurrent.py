@@ -10,8 +10,10 @@ from .._tensor import Tensor
 from ..ops.calling import composite, refuse
 from . import functional as F
 from . import init
+from .functional.dense import check_dropout
 from .linear import new_parameter
 from .module import Module
+from .utils.rnn import PackedSequence, pad_packed_sequence
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
 
@@ -64,6 +66,8 @@ class _Recurrent(Module):
     ) -> None:
         """`inputs` has, for the suffix of each cell's weights, the size of its input."""
         super().__init__()
+        if hidden_size < 1 or not inputs:
+            raise ValueError(f"{type(self).__name__}: hidden_size and the number of layers must be at least 1.")
         self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
         rows = self._gates * hidden_size
         for suffix, size in inputs.items():
@@ -80,7 +84,8 @@ class _Recurrent(Module):
         name, shape = type(self).__name__, (*leading, self.hidden_size)
         if x.ndim not in ndims or x.shape[-1] != self.input_size:
             raise RuntimeError(
-                f"{name} takes {ndims[0]} or {ndims[1]} dimensions, the last of size {self.input_size}, not shape {tuple(x.shape)}."
+                f"{name} takes {ndims[0]} or {ndims[1]} dimensions, the last of size {self.input_size}, "
+                f"not shape {tuple(x.shape)}."
             )
         state = (x.new_zeros(shape),) * self._states if hx is None else (hx,) if isinstance(hx, Tensor) else tuple(hx)
         if [each.shape for each in state] != [shape] * self._states:
@@ -129,19 +134,22 @@ class _Layers(_Recurrent):
             for direction in directions
         }
         super().__init__(input_size, hidden_size, bias, inputs, device, dtype)
-        self.num_layers, self.batch_first, self.dropout, self.bidirectional = (
-            num_layers,
-            batch_first,
-            dropout,
-            bidirectional,
-        )
-        self._directions = directions
+        self.num_layers, self.batch_first, self.dropout = num_layers, batch_first, check_dropout(dropout)
+        self.bidirectional, self._directions = bidirectional, directions
 
     def flatten_parameters(self) -> None:
         """In PyTorch this lays the weights out for cuDNN. Here they are always ready."""
 
-    def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
-        time = int(self.batch_first and input.ndim == 3)
+    def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
+        if not isinstance(input, PackedSequence):
+            return self._run(input, hx, int(self.batch_first and input.ndim == 3))
+        x, lengths = pad_packed_sequence(input)
+        running = (ops.arange(len(x))[:, None] < lengths).unsqueeze(-1).to(x.device)
+        y, end = self._run(x, hx, 0, running)
+        return input._replace(data=y[input.places()]), end
+
+    def _run(self, input: Tensor, hx: Any, time: int, running: Tensor | None = None) -> tuple[Tensor, Any]:
+        """`time` is the dimension to loop over. Where a sequence is not `running`, its state stands still."""
         batch = input.shape[1 - time : 2 - time] if input.ndim == 3 else ()
         start = self._start(input, hx, (2, 3), (self.num_layers * len(self._directions), *batch))
         if not input.shape[time]:
@@ -156,8 +164,11 @@ class _Layers(_Recurrent):
                 )
                 order = slice(None, None, -1 if direction else 1)
                 state, hidden = tuple(each[len(ends)] for each in start), []
-                for from_input in F.linear(x, weight_ih, bias_ih).unbind(time)[order]:
-                    state = self._step(from_input, state, weight_hh, bias_hh)
+                for now, from_input in list(enumerate(F.linear(x, weight_ih, bias_ih).unbind(time)))[order]:
+                    new = self._step(from_input, state, weight_hh, bias_hh)
+                    state = (
+                        new if running is None else tuple(ops.where(running[now], *pair) for pair in zip(new, state))
+                    )
                     hidden.append(state[0])
                 outputs.append(ops.stack(hidden[order], time))
                 ends.append(state)

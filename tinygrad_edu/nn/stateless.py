@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from .._tensor import Tensor
 from . import functional as F
+from .functional.dense import check_dropout
 from .module import Module
 
 __all__ = [
@@ -20,7 +21,8 @@ __all__ = [
     "MaxPool3d", "Mish", "NLLLoss", "PairwiseDistance", "PixelShuffle", "PixelUnshuffle", "PoissonNLLLoss",
     "ReLU", "ReLU6", "ReflectionPad2d", "ReplicationPad2d", "SELU", "SiLU", "Sigmoid", "SmoothL1Loss",
     "SoftMarginLoss", "Softmax", "Softmin", "Softplus", "Softshrink", "Softsign", "Tanh", "Tanhshrink", "Threshold",
-    "TripletMarginLoss", "Unflatten", "Unfold", "Upsample", "ZeroPad2d",
+    "TripletMarginLoss", "Unflatten", "Unfold", "Upsample", "ZeroPad2d", "ConstantPad1d", "ConstantPad2d",
+    "LocalResponseNorm", "ReflectionPad1d", "ReplicationPad1d",
 ]  # fmt: skip
 
 
@@ -47,19 +49,26 @@ class _Stateless(Module):
         options.apply_defaults()
         self._shown = tuple(options.arguments)
         for name, value in options.arguments.items():
-            (self.register_buffer if isinstance(value, Tensor) else self.__setattr__)(name, value)
+            is_buffer = name in ("weight", "pos_weight")  # Of a loss. They move to the GPU with it.
+            (self.register_buffer if is_buffer else self.__setattr__)(name, value)
+        if options.arguments.get("stride", 1) is None:  # Pooling steps by its window.
+            self.stride = self.kernel_size
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return type(self)._function(*args, **kwargs, **{name: getattr(self, name) for name in self._shown})
 
 
 class _Dropout(_Stateless):
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__(check_dropout(p), inplace)
+
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input, training=self.training)
 
 
 def _layer(name: str, function: Callable[..., Any], inputs: int = 1, base: type = _Stateless) -> Any:
-    return type(name, (base,), {"_function": function, "_inputs": inputs, "__doc__": function.__doc__})
+    for_help = {"__doc__": function.__doc__, "__signature__": _options(function, inputs)}
+    return type(name, (base,), {"_function": function, "_inputs": inputs, **for_help})
 
 
 def _max_pool(name: str, pool: Callable[..., Any]) -> Any:
@@ -77,10 +86,15 @@ def _max_pool(name: str, pool: Callable[..., Any]) -> Any:
     return _layer(name, function)
 
 
-def _pad2d(name: str, mode: str) -> Any:
-    return _layer(
-        name, lambda input, padding: F.pad(input, [padding] * 4 if isinstance(padding, int) else padding, mode)
-    )
+def _pad(name: str, ndim: int, mode: str | None = None) -> Any:
+    """Without a mode, the layer takes the value to pad with."""
+
+    def borders(padding: Any) -> Any:
+        return [padding] * 2 * ndim if isinstance(padding, int) else padding
+
+    if mode is None:
+        return _layer(name, lambda input, padding, value: F.pad(input, borders(padding), value=value))
+    return _layer(name, lambda input, padding: F.pad(input, borders(padding), mode))
 
 
 ReLU = _layer("ReLU", F.relu)
@@ -126,9 +140,14 @@ Fold = _layer("Fold", F.fold)
 Upsample = _layer("Upsample", F.interpolate)
 PixelShuffle = _layer("PixelShuffle", F.pixel_shuffle)
 PixelUnshuffle = _layer("PixelUnshuffle", F.pixel_unshuffle)
-ZeroPad2d = _pad2d("ZeroPad2d", "constant")
-ReflectionPad2d = _pad2d("ReflectionPad2d", "reflect")
-ReplicationPad2d = _pad2d("ReplicationPad2d", "replicate")
+ZeroPad2d = _pad("ZeroPad2d", 2, "constant")
+ConstantPad1d = _pad("ConstantPad1d", 1)
+ConstantPad2d = _pad("ConstantPad2d", 2)
+ReflectionPad1d = _pad("ReflectionPad1d", 1, "reflect")
+ReflectionPad2d = _pad("ReflectionPad2d", 2, "reflect")
+ReplicationPad1d = _pad("ReplicationPad1d", 1, "replicate")
+ReplicationPad2d = _pad("ReplicationPad2d", 2, "replicate")
+LocalResponseNorm = _layer("LocalResponseNorm", F.local_response_norm)
 Flatten = _layer("Flatten", lambda input, start_dim=1, end_dim=-1: input.flatten(start_dim, end_dim))
 Unflatten = _layer("Unflatten", lambda input, dim, unflattened_size: input.unflatten(dim, unflattened_size))
 

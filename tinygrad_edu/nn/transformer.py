@@ -169,20 +169,9 @@ class Transformer(Module):
     ) -> None:
         super().__init__()
         self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first
-        layer = (
-            d_model,
-            nhead,
-            dim_feedforward,
-            dropout,
-            activation,
-            layer_norm_eps,
-            batch_first,
-            norm_first,
-            bias,
-            device,
-            dtype,
-        )
-        norm = (d_model, layer_norm_eps, True, bias, device, dtype)
+        shared = (bias, device, dtype)
+        layer = (d_model, nhead, dim_feedforward, dropout, activation, layer_norm_eps, batch_first, norm_first, *shared)
+        norm = (d_model, layer_norm_eps, True, *shared)
         self.encoder = custom_encoder or TransformerEncoder(
             TransformerEncoderLayer(*layer), num_encoder_layers, LayerNorm(*norm)
         )

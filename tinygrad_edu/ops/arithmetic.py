@@ -11,7 +11,7 @@ from ..core.dtypes import Kind, Number
 from ..core.elementwise import elementwise
 from ..core.expr import Expr, ScalarOp
 from .calling import composite
-from .conversion import result_type
+from .conversion import floating, result_type
 from .pointwise import Pointwise, SavesInputs, SavesOutput, binary, stepwise, unary
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Mul(Pointwise):
     kernel = scalar.mul
 
     @staticmethod
-    def forward(ctx: Context, a: Any, b: Any) -> Tensor:  # type: ignore[override]
+    def forward(ctx: Context, a: Any, b: Any) -> Tensor:
         needs_a, needs_b = ctx.needs_input_grad
         ctx.saved_tensors = (a if needs_b else None, b if needs_a else None)  # Each serves the other's gradient.
         return elementwise(scalar.mul, a, b)
@@ -78,7 +78,7 @@ class Div(Pointwise):
     kernel = scalar.div
 
     @staticmethod
-    def forward(ctx: Context, a: Any, b: Any) -> Tensor:  # type: ignore[override]
+    def forward(ctx: Context, a: Any, b: Any) -> Tensor:
         ctx.save_for_backward(a if ctx.needs_input_grad[1] else None, b)
         return elementwise(scalar.div, a, b)
 
@@ -107,6 +107,7 @@ _POWERS = {
     3: ScalarOp("pow", lambda x, _: x * x * x, kinds=scalar.SIGNED),
     1: ScalarOp("pow", lambda x, _: x, kinds=scalar.SIGNED),
     0.5: ScalarOp("pow", lambda x, _: scalar.sqrt(x)),
+    -0.5: ScalarOp("pow", lambda x, _: 1 / scalar.sqrt(x)),
 }
 
 
@@ -116,7 +117,7 @@ class Pow(Pointwise):
     kernel = scalar.power
 
     @staticmethod
-    def forward(ctx: Context, a: Any, b: Any) -> Tensor:  # type: ignore[override]
+    def forward(ctx: Context, a: Any, b: Any) -> Tensor:
         ctx.save_for_backward(a, b)
         return elementwise(_POWERS.get(b, scalar.power) if type(b) in (int, float) else scalar.power, a, b)
 
@@ -221,7 +222,7 @@ def positive(input: Tensor) -> Tensor:
 
 
 def _dividing(op: type[Pointwise], a: Any, b: Any, out: Tensor | None) -> Tensor:
-    if result_type(a, b).kind <= Kind.INTEGER and ((b == 0).any() if isinstance(b, Array) else b == 0):
+    if result_type(a, b).kind <= Kind.INTEGER and ((b == 0).any() if isinstance(b, Array.result_class) else b == 0):
         raise ZeroDivisionError(f"{op.name}: an integer cannot be divided by zero. Use floats to get inf or nan.")
     return op.into(out, a, b)
 
@@ -266,6 +267,8 @@ def square(input: Tensor) -> Tensor:
 @composite
 def addcmul(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1, out: Tensor | None = None) -> Tensor:
     """input + value * tensor1 * tensor2"""
+    if isinstance(tensor1, Array.result_class) and not tensor1.dtype.is_differentiable:
+        tensor1 = tensor1.to(result_type(input, tensor1, tensor2))  # Or small integers would wrap around.
     scaled = tensor1 if type(value) is int and value == 1 else value * tensor1
     return Add.into(out, input, scaled * tensor2)
 
@@ -273,7 +276,7 @@ def addcmul(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1, out: Tens
 @composite
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1, out: Tensor | None = None) -> Tensor:
     """input + value * tensor1 / tensor2"""
-    return Add.into(out, input, value * tensor1 / tensor2)
+    return Add.into(out, input, value * floating(tensor1) / tensor2)
 
 
 subtract, divide = sub, div

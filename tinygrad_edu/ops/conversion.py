@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from ..autograd.cuts import follow
 from ..autograd.function import Context, Op
 from ..autograd.inplace import write
+from ..autograd.modes import current_call, grad_enabled, pause
 from ..core import dtypes, primitives, scalar
 from ..core.array import Array, restrided
 from ..core.device import Device
@@ -17,7 +19,7 @@ from .calling import composite
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-__all__ = ["clone", "detach", "result_type"]
+__all__ = ["clone", "detach", "get_default_dtype", "result_type"]
 
 ROW_MAJOR, PRESERVE = "contiguous_format", "preserve_format"
 
@@ -97,6 +99,15 @@ def check_floating(op: str, x: Tensor) -> None:
         raise RuntimeError(f"{op} needs a floating-point tensor, not {x.dtype}. Convert it with .float().")
 
 
+def check_holds(op: str, dtype: DType, *numbers: Any) -> None:
+    """A number that was typed in must not silently wrap around."""
+    if dtype.kind is dtypes.Kind.INTEGER:
+        lowest, highest = dtypes.extremes(dtype)
+        for number in numbers:
+            if isinstance(number, complex) or not lowest <= number <= highest:
+                raise RuntimeError(f"{op}: {dtype} cannot hold {number}. Use a wider dtype, such as te.float32.")
+
+
 def check_same_dtype(op: str, a: Tensor, b: Tensor) -> None:
     if a.dtype is not b.dtype:
         raise RuntimeError(
@@ -115,9 +126,17 @@ def result_type(*values: Any) -> DType:
     )
 
 
+def get_default_dtype() -> DType:
+    """What Python's floats become. Here it cannot be changed."""
+    return dtypes.float32
+
+
 def detach(input: Tensor) -> Tensor:
     """The same memory, cut off from the graph."""
-    return restrided(input, input._layout)
+    result = restrided(input, input._layout)
+    if (grad_enabled.get() or pause.get()) and current_call.get() is None:
+        follow("detach", [input], result)
+    return result
 
 
 @composite
@@ -130,6 +149,8 @@ def copy_(input: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
 def fill_(input: Tensor, value: Any) -> Tensor:
     if getattr(value, "ndim", 0):
         raise RuntimeError(f"fill_ takes one number, not shape {tuple(value.shape)}. Use copy_ for that.")
+    if not isinstance(value, Array):
+        check_holds("fill_", input.dtype, value)
     return write("fill_", input, value)
 
 

@@ -14,7 +14,7 @@ from ..core.device import CPU, Device
 from ..core.dtypes import DType, Number
 from ..core.layout import as_ints
 from .calling import deliver, refuse, renamed
-from .conversion import ROW_MAJOR, check_memory_format
+from .conversion import ROW_MAJOR, check_holds, check_memory_format
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -104,6 +104,8 @@ def tensor(data: Any, **options: Any) -> Tensor:
     for kind in set(_kinds(data)) if options.get("dtype") is None else ():
         found = dtypes.DEFAULT[dtypes.EXACT[kind].kind] if isinstance(kind, type) else dtypes.from_numpy(kind)
         default = dtypes.promote_types(default, found)
+    if options.get("dtype") is not None and values.size and not isinstance(data, np.ndarray):
+        check_holds("tensor", dtypes.checked(options["dtype"]), values.min().item(), values.max().item())
     return _from_host("tensor", values, default, **options)
 
 
@@ -120,6 +122,7 @@ def full(size: Sequence[int], fill_value: Any, **options: Any) -> Tensor:
     if type(value) not in dtypes.EXACT:
         raise TypeError(f"full fills a tensor with a number, not with {type(value).__name__}.")
     default = dtypes.DEFAULT[dtypes.EXACT[type(value)].kind]
+    check_holds("full", dtypes.checked(options.get("dtype") or default), value)
     return create("full", lambda *where: primitives.full(as_ints([size]), value, *where), default, **options)
 
 

@@ -9,7 +9,6 @@ from ..autograd.function import Context
 from ..core import scalar
 from ..core.expr import ScalarOp
 from .calling import composite
-from .conversion import floating
 from .pointwise import SavesInputs, SavesOutput, binary, unary
 
 if TYPE_CHECKING:
@@ -171,6 +170,17 @@ class Xlogy(SavesInputs):
         return da, dy * a / b
 
 
+class Logit(SavesInputs):
+    """y = log(p / (1 - p)), so dp = dy / (p * (1 - p))."""
+
+    kernel = ScalarOp("logit", lambda p: scalar.log(p / (1 - p)), floating=True)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        (p,) = ctx.saved_tensors
+        return (dy / (p * (1 - p)).abs()).where((p >= 0) & (p <= 1), math.nan)
+
+
 exp, expm1, sigmoid, erf, erfc = unary(Exp), unary(Expm1), unary(Sigmoid), unary(Erf), unary(Erfc)
 log, log1p, log2, log10 = unary(Log), unary(Log1p), unary(Log2), unary(Log10)
 sqrt, rsqrt, logaddexp, xlogy = unary(Sqrt), unary(Rsqrt), binary(Logaddexp), binary(Xlogy)
@@ -184,5 +194,4 @@ def exp2(input: Tensor) -> Tensor:
 @composite
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """The inverse of `sigmoid`."""
-    p = floating(input) if eps is None else input.clamp(max=1 - eps).masked_fill(input < eps, eps)
-    return log(p / (1 - p))
+    return Logit.apply(input if eps is None else input.clamp(max=1 - eps).masked_fill(input < eps, eps))

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..core.layout import axes
 from .calling import composite
-from .creation import positions
+from .creation import ones, positions
 from .joining import cat
 from .views import atleast_2d, diagonal_of, put_back
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-__all__ = ["block_diag", "diag", "diag_embed", "diagflat", "trace", "tril", "triu"]
+__all__ = ["block_diag", "diag", "diag_embed", "diagflat", "trace", "tril", "tril_indices", "triu", "triu_indices"]
 
 
 def check_matrices(op: str, x: Tensor, *, square: bool = False) -> None:
@@ -34,6 +34,14 @@ def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zeroes what lies below a diagonal."""
     check_matrices("triu", input)
     return input.masked_fill(positions(input, -1) - positions(input, -2) < diagonal, 0)
+
+
+def tril_indices(row: int, col: int, offset: int = 0, *, dtype: Any = int, device: Any = None) -> Tensor:
+    return tril(ones(row, col, device=device), offset).nonzero().T.to(dtype)
+
+
+def triu_indices(row: int, col: int, offset: int = 0, *, dtype: Any = int, device: Any = None) -> Tensor:
+    return triu(ones(row, col, device=device), offset).nonzero().T.to(dtype)
 
 
 @composite

@@ -12,7 +12,8 @@ from ..core.elementwise import elementwise
 from ..core.expr import Expr, ScalarOp
 from ..core.scalar import NUMBERS, REAL
 from .calling import composite
-from .conversion import floating
+from .complex_numbers import complex
+from .conversion import check_holds, floating
 from .pointwise import Pointwise, SavesInputs, SavesOutput, binary, stepwise, unary
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class Where(Pointwise):
     kernel = scalar.where
 
     @staticmethod
-    def forward(ctx: Context, condition: Tensor, a: Any, b: Any) -> Tensor:  # type: ignore[override]
+    def forward(ctx: Context, condition: Tensor, a: Any, b: Any) -> Tensor:
         ctx.save_for_backward(condition)
         return elementwise(scalar.where, condition, a, b)
 
@@ -146,8 +147,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
     if isinstance(value, Array.result_class):
         value = value.to(input.dtype)
     elif not input.dtype.is_differentiable:
-        if not math.isfinite(value):
-            raise RuntimeError(f"masked_fill: {input.dtype} cannot hold {value}. Convert the tensor with .float().")
+        check_holds("masked_fill", input.dtype, value)
         value = bool(value) if input.dtype is dtypes.bool_ else int(value)
     return Where.apply(mask, value, input)
 
@@ -215,6 +215,8 @@ def nan_to_num(
 ) -> Tensor:
     if not input.dtype.is_differentiable:
         return input.clone()
+    if input.dtype.is_complex:
+        return complex(*(nan_to_num(part, nan, posinf, neginf) for part in (input.real, input.imag)))
     largest = dtypes.finfo(input.dtype).max
     y = where(input.isnan(), nan or 0.0, input)
     y = where(input.isposinf(), largest if posinf is None else posinf, y)

@@ -130,12 +130,13 @@ def cov(input: Tensor, *, correction: int = 1, fweights: Any = None, aweights: A
     """Each row is a variable, and each column an observation."""
     if input.ndim > 2:
         raise RuntimeError(f"cov takes a vector or a matrix, not shape {tuple(input.shape)}.")
-    x = floating(input if input.ndim == 2 else input.reshape(1, input.numel()))
+    rows = floating(input if input.ndim == 2 else input.reshape(1, input.numel()))
+    x = rows.to(dtypes.promote_types(rows.dtype, dtypes.float64))  # The weights' gradient is a small difference.
     importance = 1 if aweights is None else aweights
     weights = x.real.new_ones(x.shape[1]) * importance * (1 if fweights is None else fweights)
     centred = x - (x * weights).sum(1, True) / weights.sum()
     freedom = weights.sum() - correction * ((weights * importance).sum() / weights.sum() if x.shape[1] else 1)
-    return (centred * weights @ centred.mH / freedom.clamp(min=0)).squeeze()
+    return (centred * weights @ centred.mH / freedom.clamp(min=0)).squeeze().to(rows.dtype)
 
 
 @composite

@@ -108,12 +108,12 @@ def _resolve(old: Shape, strides: Shape, new: Shape) -> tuple[Shape, Shape | Non
 
 
 @composite
-def view(input: Tensor, *size: Any) -> Tensor:
+def view(input: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     """The same elements in another shape, without a copy."""
-    if size and isinstance(size[0], DType):
+    if sizes and isinstance(sizes[0], DType):
         raise NotImplementedError("view(dtype) is not supported. Use .to(dtype) to convert the values.")
     old, old_strides, offset = input._layout
-    shape, strides = _resolve(old, old_strides, as_ints(size))
+    shape, strides = _resolve(old, old_strides, as_ints(sizes if size is None else size))
     if strides is None:
         raise RuntimeError(
             f"view: no strides read shape {old} with strides {old_strides} as {shape}. "
@@ -210,9 +210,9 @@ moveaxis, swapaxes, swapdims = movedim, transpose, transpose
 
 
 @composite
-def expand(input: Tensor, *size: Any) -> Tensor:
+def expand(input: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     """Repeats dimensions of size 1 without copying. -1 keeps a size."""
-    sizes, old = as_ints(size), input._layout.shape
+    sizes, old = as_ints(sizes if size is None else size), input._layout.shape
     added = len(sizes) - len(old)
     shape = tuple(old[dim - added] if n == -1 and 0 <= added <= dim else n for dim, n in enumerate(sizes))
     return become_view_of(Expand.apply(input, shape), input)

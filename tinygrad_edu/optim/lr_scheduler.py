@@ -13,7 +13,7 @@ from .optimizer import Optimizer
 
 __all__ = [
     "ConstantLR", "CosineAnnealingLR", "CosineAnnealingWarmRestarts", "ExponentialLR", "LRScheduler", "LambdaLR",
-    "LinearLR", "MultiStepLR", "OneCycleLR", "ReduceLROnPlateau", "SequentialLR", "StepLR",
+    "LinearLR", "MultiStepLR", "OneCycleLR", "PolynomialLR", "ReduceLROnPlateau", "SequentialLR", "StepLR",
 ]  # fmt: skip
 __getattr__ = missing_from(__name__)
 
@@ -27,7 +27,7 @@ class LRScheduler:
         if last_epoch != -1 and not all("initial_lr" in group for group in optimizer.param_groups):
             raise KeyError("To resume at last_epoch, first load the state of an optimizer that had a scheduler.")
         self.optimizer, self.last_epoch = optimizer, last_epoch
-        self.base_lrs = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
+        self.base_lrs: list[Any] = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
         self._starting = True
         LRScheduler.step(self)
         self._starting = False
@@ -58,6 +58,9 @@ class LRScheduler:
         """Also restores the rates, so it does not matter whether the optimizer was loaded before or after."""
         vars(self).update(state_dict)
         self._set(self._last_lr)
+
+
+_LRScheduler = LRScheduler  # Its old name, which much code still uses.
 
 
 def _for_each_group(optimizer: Optimizer, value: Any) -> list[Any]:
@@ -151,6 +154,18 @@ class LinearLR(_Relative):
         return self.start_factor if step == 0 else factor(step) / factor(step - 1) if step <= self.total_iters else 1
 
 
+class PolynomialLR(_Relative):
+    """The starting rate times (1 - step / total_iters) ** power."""
+
+    def __init__(self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1) -> None:
+        self.total_iters, self.power = total_iters, power
+        super().__init__(optimizer, last_epoch)
+
+    def _change(self, step: int) -> float:
+        left = self.total_iters - step
+        return (left / (left + 1)) ** self.power if 0 < step <= self.total_iters else 1
+
+
 class CosineAnnealingLR(LRScheduler):
     """Down half a cosine to `eta_min` in `T_max` steps."""
 
@@ -177,6 +192,11 @@ class CosineAnnealingWarmRestarts(LRScheduler):
             raise ValueError(f"T_0 and T_mult must be at least 1, not {T_0} and {T_mult}.")
         self.T_0, self.T_mult, self.eta_min = T_0, T_mult, eta_min
         super().__init__(optimizer, last_epoch)
+
+    def step(self, epoch: float | None = None) -> None:
+        """`epoch` may be a fraction, to move on after every batch."""
+        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch  # type: ignore[assignment]
+        self._set(self.get_lr())
 
     def get_lr(self) -> list[float]:
         step, period = self.last_epoch % self.T_0 if self.T_mult == 1 else self.last_epoch, self.T_0
@@ -288,11 +308,8 @@ class ReduceLROnPlateau(LRScheduler):
                 'ReduceLROnPlateau needs mode "min" or "max", threshold_mode "rel" or "abs", and a factor below 1.'
             )
         self.mode, self.factor, self.patience, self.cooldown, self.eps = mode, factor, patience, cooldown, eps
-        self.threshold, self.threshold_mode, self.min_lrs = (
-            threshold,
-            threshold_mode,
-            _for_each_group(optimizer, min_lr),
-        )
+        self.threshold, self.threshold_mode = threshold, threshold_mode
+        self.min_lrs = _for_each_group(optimizer, min_lr)
         self.best, self.num_bad_epochs, self.cooldown_counter = math.inf if mode == "min" else -math.inf, 0, 0
         super().__init__(optimizer)
 
@@ -305,14 +322,12 @@ class ReduceLROnPlateau(LRScheduler):
 
     def step(self, metrics: Any) -> None:  # type: ignore[override]
         value, sign = float(metrics), -1 if self.mode == "min" else 1
-        bar = (
-            self.best * (1 + sign * self.threshold)
-            if self.threshold_mode == "rel"
-            else self.best + sign * self.threshold
-        )
-        self.best, self.num_bad_epochs = (
-            (value, 0) if sign * value > sign * bar else (self.best, self.num_bad_epochs + 1)
-        )
+        margin = sign * self.threshold
+        bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
+        if sign * value > sign * bar:
+            self.best, self.num_bad_epochs = value, 0
+        else:
+            self.num_bad_epochs += 1
         if self.cooldown_counter:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
         super().step()

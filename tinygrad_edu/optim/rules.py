@@ -12,12 +12,13 @@ from ..ops.calling import refuse
 from .optimizer import Optimizer, Options
 
 State = dict[str, Any]
+_NOT_HONOURED = ("foreach", "fused", "capturable", "differentiable")
 
 
 class _Rule(Optimizer):
     def __init__(self, params: Iterable[Any], extras: Options, **defaults: Any) -> None:
         name, maximize = type(self).__name__, extras.pop("maximize", False)
-        refuse(name, **{key: extras.pop(key, None) for key in ("foreach", "fused", "capturable", "differentiable")})
+        refuse(name, **{key: extras.pop(key, None) for key in _NOT_HONOURED})
         if extras:
             raise TypeError(
                 f"{name} has no argument {next(iter(extras))!r}. It takes: {', '.join(defaults)}, maximize."
@@ -28,6 +29,7 @@ class _Rule(Optimizer):
         super().__init__(params, {**defaults, "maximize": maximize})
 
     def add_param_group(self, param_group: Options) -> None:
+        refuse(type(self).__name__, **{key: param_group.get(key) for key in _NOT_HONOURED})
         super().add_param_group(param_group)
         if not isinstance(self, SGD) and any(p.is_complex() for p in self.param_groups[-1]["params"]):
             self.param_groups.pop()

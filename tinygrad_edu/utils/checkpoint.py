@@ -14,6 +14,7 @@ from ..core.storage import tick
 from ..nn.containers import Sequential
 from ..nn.functional.normalization import recomputing
 from ..nn.module import Module
+from ..ops.calling import refuse
 from ..ops.random import get_rng_state, set_rng_state
 
 __all__ = ["checkpoint", "checkpoint_sequential"]
@@ -81,6 +82,7 @@ def checkpoint(
 
     Both values of `use_reentrant` behave like PyTorch's False, which can do all that True can.
     """
+    refuse("checkpoint", **{key: key in kwargs for key in ("context_fn", "determinism_check", "debug", "early_stop")})
     if not grad_enabled.get():
         return function(*args, **kwargs)
     started = tick()

@@ -16,9 +16,9 @@ from ...ops.calling import composite, in_place, renamed
 from ...ops.pointwise import SavesInputs
 
 __all__ = [
-    "celu", "elu", "gelu", "glu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "log_softmax",
-    "logsigmoid", "mish", "prelu", "relu", "relu6", "selu", "sigmoid", "silu", "softmax", "softmin", "softplus",
-    "softshrink", "softsign", "tanh", "tanhshrink", "threshold",
+    "celu", "elu", "gelu", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu",
+    "log_softmax", "logsigmoid", "mish", "prelu", "relu", "relu6", "selu", "sigmoid", "silu", "softmax", "softmin",
+    "softplus", "softshrink", "softsign", "tanh", "tanhshrink", "threshold",
 ]  # fmt: skip
 
 _STEEPNESS, _CUBIC = math.sqrt(2 / math.pi), 0.044715  # Of GELU's approximation by tanh.
@@ -200,3 +200,11 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
 @composite
 def softmin(input: Tensor, dim: int | None = None, dtype: Any = None) -> Tensor:
     return softmax(-input.to(dtype), dim)
+
+
+@composite
+def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, *, dim: int = -1) -> Tensor:
+    """A draw from softmax(logits) that has a gradient. With `hard` it is one-hot, and has the soft one's gradient."""
+    waits = ops.empty_like(logits).exponential_().clamp(min=1e-20)
+    y = softmax((logits - waits.log()) / tau, dim)
+    return ops.zeros_like(y).scatter(dim, y.argmax(dim, True), 1) + (y - y.detach()) if hard else y

@@ -41,7 +41,7 @@ class Convolution(Op):
         (x, w), windows, groups = ctx.saved_tensors, ctx.windows, ctx.groups
         dx = dw = None
         if ctx.needs_input_grad[0]:
-            dx = _spread(dy, w, windows, groups, x.shape[2:])
+            dx = _spread(dy, w, windows, groups, x.shape[2:]).contiguous()
         if ctx.needs_input_grad[1]:
             uses = len(dy) * prod(dy.shape[2:])  # Each weight was used in every window of every sample.
             columns = windows.over(x).movedim(0, x.ndim - 1).reshape(groups, prod(w.shape[1:]), uses)

@@ -7,6 +7,7 @@ from ..._tensor import Tensor
 from ...core import dtypes, primitives
 from ...ops.calling import composite, refuse
 from ...ops.gathering import as_index
+from ...ops.views import checked_index
 
 __all__ = ["bilinear", "dropout", "dropout1d", "dropout2d", "embedding", "linear", "one_hot"]
 
@@ -42,7 +43,9 @@ def embedding(
     y = weight.index_select(0, index.flatten()).view(*index.shape, weight.shape[1])
     if padding_idx is None:
         return y
-    return y.where((index != padding_idx % len(weight)).unsqueeze(-1), y.detach())  # That row does not learn.
+    return y.where(
+        (index != checked_index(padding_idx, len(weight), 0)).unsqueeze(-1), y.detach()
+    )  # That row does not learn.
 
 
 @composite
@@ -57,10 +60,14 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     return (index.unsqueeze(-1) == ops.arange(count, device=index.device)).to(dtypes.int64)
 
 
-def _drop(x: Tensor, p: float, training: bool, inplace: bool, shared_dims: int) -> Tensor:
+def check_dropout(p: float) -> float:
     if not 0 <= p <= 1:
-        raise ValueError(f"dropout: p is a probability, so it cannot be {p}.")
-    if not training or p == 0:
+        raise ValueError(f"dropout is a probability, so it cannot be {p}.")
+    return p
+
+
+def _drop(x: Tensor, p: float, training: bool, inplace: bool, shared_dims: int) -> Tensor:
+    if check_dropout(p) == 0 or not training:
         return x
     kept = ops.rand((*x.shape[: x.ndim - shared_dims], *[1] * shared_dims), device=x.device) >= p
     scale = kept.to(x.dtype) * (1 / (1 - p) if p < 1 else 0.0)  # Keeps the mean, so evaluation needs no scaling.

@@ -60,11 +60,14 @@ def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", be
 
 
 @composite
-def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0) -> Tensor:
+def huber_loss(
+    input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
+) -> Tensor:
     if delta <= 0:
         raise ValueError(f"huber_loss: delta must be positive, not {delta}.")
     distance = _error("huber_loss", input, target).abs()
-    return _reduced(ops.where(distance < delta, 0.5 * distance**2, delta * (distance - 0.5 * delta)), reduction)
+    losses = ops.where(distance < delta, 0.5 * distance**2, delta * (distance - 0.5 * delta))
+    return _reduced(losses if weight is None else losses * weight, reduction)
 
 
 def _by_class(op: str, scores: Tensor, weight: Tensor | None) -> tuple[int, Tensor | None]:
@@ -164,9 +167,10 @@ def binary_cross_entropy(
     input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
 ) -> Tensor:
     _check_same_shape("binary_cross_entropy", input, target)
-    if not ((input >= 0) & (input <= 1)).all():
+    if not ((input >= 0) & (input <= 1) & (target >= 0) & (target <= 1)).all():
         raise RuntimeError(
-            "binary_cross_entropy takes probabilities. For raw scores use binary_cross_entropy_with_logits."
+            "binary_cross_entropy takes inputs and targets between 0 and 1. "
+            "For raw scores use binary_cross_entropy_with_logits."
         )
     losses = BinaryCrossEntropy.apply(input, target)
     return _reduced(losses if weight is None else losses * weight, reduction)

@@ -15,10 +15,11 @@ from ...core.layout import Shape, as_ints
 from ...ops.calling import composite
 from ...ops.conversion import check_same_dtype
 from ...ops.reductions import Dims, count_of
+from .padding import padded
 
 __all__ = [
-    "batch_norm", "cosine_similarity", "group_norm", "instance_norm", "layer_norm", "normalize", "pairwise_distance",
-    "rms_norm",
+    "batch_norm", "cosine_similarity", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "normalize",
+    "pairwise_distance", "rms_norm",
 ]  # fmt: skip
 
 #: True while activation checkpointing runs a forward pass for the second time, which must not count twice.
@@ -49,14 +50,16 @@ class Standardize(Op):
         return dx if dscale is None else dx - y * (dscale * scale * scale / count_of(y, dims))  # type: ignore[return-value]
 
 
+def _wrong_features(op: str, wanted: int, x: Tensor, found: int) -> RuntimeError:
+    return RuntimeError(f"{op}: the layer has {wanted} features, and the input {tuple(x.shape)} has {found}.")
+
+
 def _affine(op: str, y: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Sequence[int]) -> Tensor:
     for parameter in (weight, bias):
         if parameter is not None:
             check_same_dtype(op, y, parameter)
             if parameter.numel() != prod(shape):
-                raise RuntimeError(
-                    f"{op}: the layer has {parameter.numel()} features, and the input {tuple(y.shape)} has {prod(shape)}."
-                )
+                raise _wrong_features(op, parameter.numel(), y, prod(shape))
     y = y if weight is None else y * weight.reshape(shape)
     return y if bias is None else y + bias.reshape(shape)
 
@@ -120,9 +123,7 @@ def _tracked_norm(
     """Standardises by the statistics of `x`, moving the running ones towards them, or else by the running ones."""
     shape, (running_mean, running_var) = _per_channel(op, x), running
     if running_mean is not None and running_mean.numel() != shape[0]:
-        raise RuntimeError(
-            f"{op}: the layer has {running_mean.numel()} features, and the input {tuple(x.shape)} has {shape[0]}."
-        )
+        raise _wrong_features(op, running_mean.numel(), x, shape[0])
     if not measure:
         if running_mean is None or running_var is None:
             raise RuntimeError(f"{op} needs running_mean and running_var when it is not training.")
@@ -174,6 +175,13 @@ def instance_norm(
     dims = tuple(range(2, input.ndim))
     y = _tracked_norm("instance_norm", input, dims, (running_mean, running_var), use_input_stats, momentum, eps)
     return _affine("instance_norm", y, weight, bias, _per_channel("instance_norm", input))
+
+
+@composite
+def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
+    """AlexNet's: damps each channel by the mean square of `size` neighbouring ones."""
+    squares = padded((input * input).movedim(1, -1), [(size // 2, (size - 1) // 2)])
+    return input / (k + alpha * squares.unfold(-1, size, 1).mean(-1).movedim(-1, 1)) ** beta
 
 
 @composite

@@ -31,7 +31,7 @@ class Pad(Op):
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
-        return dy[ctx.inside]
+        return dy[ctx.inside].contiguous()
 
 
 def padded(x: Tensor, borders: Sequence[tuple[int, int]], value: float = 0) -> Tensor:

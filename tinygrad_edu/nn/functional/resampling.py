@@ -10,25 +10,38 @@ import numpy as np
 from ... import ops
 from ..._tensor import Tensor
 from ...ops.calling import composite, refuse
+from .pooling import adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d
 from .windows import for_each_dim
 
 __all__ = ["interpolate", "pixel_shuffle", "pixel_unshuffle"]
 
-_LINEAR = {"linear": 1, "bilinear": 2, "trilinear": 3}
+_SMOOTH = {"linear": 1, "bilinear": 2, "trilinear": 3, "bicubic": 2}  # With the dimensions that each is for.
+
+
+def _cubic(distance: Any) -> Any:
+    """How much an input counts at a distance of up to 2."""
+    near, far = (1.25 * distance - 2.25) * distance**2 + 1, -0.75 * (distance - 1) * (distance - 2) ** 2
+    return np.where(distance <= 1, near, far)
 
 
 def _resampled(x: Tensor, dim: int, count: int, step: float, mode: str, align_corners: bool | None) -> Tensor:
     """`step` is the distance between two outputs, measured in inputs."""
-    last, outputs = (x.shape[dim] - 1, np.arange(count, dtype=np.float32 if x.element_size() < 8 else np.float64))
+    last = x.shape[dim] - 1
+    outputs: Any = np.arange(count, dtype=np.float32 if x.element_size() < 8 else np.float64)
 
     def at(places: Any) -> Tensor:
-        return x.index_select(dim, ops.tensor(np.minimum(places.astype(np.int64), last), device=x.device))
+        return x.index_select(dim, ops.tensor(np.floor(places).astype(np.int64).clip(0, last), device=x.device))
 
-    if mode not in _LINEAR:
+    def along_dim(weights: Any) -> Tensor:
+        return x.new_tensor(weights).view(-1, *[1] * (x.ndim - dim - 1))
+
+    if mode not in _SMOOTH:
         return at((outputs + (0.5 if mode == "nearest-exact" else 0)) * step)
-    places = outputs * (last / max(count - 1, 1)) if align_corners else np.maximum((outputs + 0.5) * step - 0.5, 0)
-    places = outputs if count == last + 1 else places
-    return at(places).lerp(at(places + 1), x.new_tensor(places % 1).view(-1, *[1] * (x.ndim - dim - 1)))
+    places = outputs * (last / max(count - 1, 1)) if align_corners else (outputs + 0.5) * step - 0.5
+    if mode == "bicubic":
+        return ops.stack([at(places + n) * along_dim(_cubic(abs(places % 1 - n))) for n in (-1, 0, 1, 2)]).sum(0)
+    places = outputs if count == last + 1 else np.maximum(places, 0)
+    return at(places).lerp(at(places + 1), along_dim(places % 1))
 
 
 @composite
@@ -42,16 +55,18 @@ def interpolate(
     antialias: bool = False,
 ) -> Tensor:
     ndim = input.ndim - 2
-    refuse("interpolate", antialias=antialias, **{f'mode="{mode}"': mode in ("bicubic", "area", "lanczos")})
+    refuse("interpolate", antialias=antialias, **{f'mode="{mode}"': mode == "lanczos"})
     if ndim < 1 or (size is None) == (scale_factor is None):
         raise ValueError("interpolate takes (batch, channels, ...), and either size or scale_factor.")
-    if _LINEAR.get(mode) != ndim and (mode not in ("nearest", "nearest-exact") or align_corners is not None):
+    if _SMOOTH.get(mode) != ndim and (mode not in ("nearest", "nearest-exact", "area") or align_corners is not None):
         raise ValueError(
             f"interpolate: mode {mode!r} with align_corners={align_corners} does not suit {ndim}-d images."
         )
     if size is None:
         factors = np.broadcast_to(scale_factor, ndim).tolist()
         size = [math.floor(n * factor) for n, factor in zip(input.shape[2:], factors)]
+    if mode == "area":
+        return (adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d)[ndim - 1](input, size)
     for dim, count in enumerate(for_each_dim("interpolate", "size", size, ndim, 1), 2):
         step = input.shape[dim] / count if scale_factor is None or recompute_scale_factor else 1 / factors[dim - 2]
         input = _resampled(input, dim, count, step, mode, align_corners)

@@ -8,6 +8,7 @@ from ... import linalg, ops
 from ..._tensor import Tensor
 from ...autograd.modes import no_grad
 from ...core.missing import missing_from
+from ...ops.calling import refuse
 from . import rnn
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "rnn", "vector_to_parameters"]
@@ -20,9 +21,14 @@ def _grads(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
 
 @no_grad()
 def clip_grad_norm_(
-    parameters: Tensor | Iterable[Tensor], max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
 ) -> Tensor:
     """Scales all gradients alike, so that together they are no longer than `max_norm`. Returns their old length."""
+    refuse("clip_grad_norm_", foreach=foreach)
     grads, order = _grads(parameters), float(norm_type)
     if not grads:
         return ops.tensor(0.0)
@@ -38,7 +44,8 @@ def clip_grad_norm_(
 
 
 @no_grad()
-def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
+def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:
+    refuse("clip_grad_value_", foreach=foreach)
     for grad in _grads(parameters):
         grad.clamp_(-clip_value, clip_value)
 

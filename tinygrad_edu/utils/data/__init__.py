@@ -1,9 +1,9 @@
 """A dataset gives samples, a sampler their order, and a loader batches of them."""
 
 from ...core.missing import missing_from
-from .datasets import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split
-from .loader import DataLoader, default_collate
-from .samplers import (
+from .dataloader import DataLoader, default_collate, default_convert
+from .dataset import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split
+from .sampler import (
     BatchSampler,
     RandomSampler,
     Sampler,
@@ -15,6 +15,6 @@ from .samplers import (
 __all__ = [
     "BatchSampler", "ConcatDataset", "DataLoader", "Dataset", "IterableDataset", "RandomSampler", "Sampler",
     "SequentialSampler", "Subset", "SubsetRandomSampler", "TensorDataset", "WeightedRandomSampler", "default_collate",
-    "random_split",
+    "default_convert", "random_split",
 ]  # fmt: skip
 __getattr__ = missing_from(__name__)

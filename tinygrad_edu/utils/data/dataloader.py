@@ -11,8 +11,8 @@ import numpy as np
 from ... import ops
 from ..._tensor import Tensor
 from ...ops.calling import refuse
-from .datasets import IterableDataset, Subset, TensorDataset
-from .samplers import BatchSampler, RandomSampler, SequentialSampler
+from .dataset import IterableDataset, Subset, TensorDataset
+from .sampler import BatchSampler, RandomSampler, SequentialSampler
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
@@ -34,6 +34,15 @@ def default_collate(batch: Sequence[Any]) -> Any:
     )
 
 
+def default_convert(data: Any) -> Any:
+    """Turns the arrays in one sample into tensors."""
+    if isinstance(data, Mapping):
+        return {key: default_convert(value) for key, value in data.items()}
+    if isinstance(data, (list, tuple)):
+        return getattr(data, "_make", list)(map(default_convert, data))
+    return ops.as_tensor(data) if isinstance(data, (np.ndarray, np.generic)) and data.dtype.kind in "biufc" else data
+
+
 def _is_tensors(dataset: Any) -> bool:
     return type(dataset) is TensorDataset or (type(dataset) is Subset and _is_tensors(dataset.dataset))
 
@@ -53,10 +62,16 @@ class DataLoader:
         pin_memory: bool = False,
         drop_last: bool = False,
         *,
+        worker_init_fn: Callable[[int], None] | None = None,
         generator: ops.Generator | None = None,
         prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
     ) -> None:
-        refuse("DataLoader", pin_memory=pin_memory)
+        refuse(
+            "DataLoader", pin_memory=pin_memory, worker_init_fn=worker_init_fn, persistent_workers=persistent_workers
+        )
+        if num_workers < 0:
+            raise ValueError(f"num_workers cannot be {num_workers}. With 0, batches are fetched when they are needed.")
         self._streams = isinstance(dataset, IterableDataset)
         if bool(shuffle) + (sampler is not None) + (batch_sampler is not None) + self._streams > 1:
             raise ValueError("The order comes from only one of: shuffle, sampler, batch_sampler, an IterableDataset.")
@@ -69,13 +84,9 @@ class DataLoader:
         if batch_sampler is None and batch_size is not None:
             batch_sampler = BatchSampler(sampler, batch_size, drop_last)
         self.dataset, self.sampler, self.batch_sampler = dataset, sampler, batch_sampler
-        self.batch_size, self.drop_last, self.num_workers, self.prefetch_factor = (
-            batch_size,
-            drop_last,
-            num_workers,
-            prefetch_factor or 2,
-        )
-        self.collate_fn = collate_fn or (default_collate if batch_sampler is not None else lambda sample: sample)
+        self.batch_size, self.drop_last = batch_size, drop_last
+        self.num_workers, self.prefetch_factor = num_workers, prefetch_factor or 2
+        self.collate_fn = collate_fn or (default_collate if batch_sampler is not None else default_convert)
 
     def _keys(self) -> Any:
         return self.sampler if self.batch_sampler is None else self.batch_sampler
