@@ -1,17 +1,18 @@
 """Runs PyTorch's own op samples against us. `python tests/op_db.py` prints the coverage table."""
 
+import argparse
+import importlib.util
+import sys
+import types
+import unittest
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
+from functools import cache
 from operator import attrgetter
 
-import numpy as np
-import torch
-from torch.testing._internal.common_methods_invocations import op_db
-
 import tinygrad_edu as te
-
-#: An element may differ by RTOL of its own size, plus ATOL of the largest in its tensor (or of 1, if that is more).
-RTOL, ATOL = 1e-4, 1e-5
+from oracle import assert_same, flat, torch
+from tinygrad_edu.core import dispatch
 
 #: Their results are random or undefined, or the entry tests a private variant.
 NOT_COMPARABLE = {
@@ -53,9 +54,17 @@ def ours(entry):
     return found.fget if isinstance(found, property) else found
 
 
+@cache
+def taking_floats():
+    if not importlib.util.find_spec("expecttest"):  # Only PyTorch's own test classes use it, and we use none.
+        sys.modules["expecttest"] = types.SimpleNamespace(TestCase=unittest.TestCase)
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    return [entry for entry in op_db if torch.float32 in entry.supported_dtypes("cpu")]
+
+
 def entries():
-    taking_floats = [entry for entry in op_db if torch.float32 in entry.supported_dtypes("cpu")]
-    return {entry.full_name: entry for entry in taking_floats if entry.name not in NOT_COMPARABLE and ours(entry)}
+    return {entry.full_name: entry for entry in taking_floats() if entry.name not in NOT_COMPARABLE and ours(entry)}
 
 
 def converted(value, device, leaves):
@@ -83,29 +92,21 @@ def converted(value, device, leaves):
     return device if isinstance(value, torch.device) or value == "cpu" else value
 
 
-def flat(result):
-    return [leaf for item in result for leaf in flat(item)] if isinstance(result, (list, tuple)) else [result]
-
-
-def assert_same(got, expected):
-    if not isinstance(expected, torch.Tensor):
-        assert got == expected
-        return
-    if expected.layout != torch.strided:
-        got, expected = got.to_dense(), expected.to_dense()
-    assert (tuple(got.shape), got.dtype.name) == (tuple(expected.shape), str(expected.dtype).removeprefix("torch."))
-    got, expected = got.numpy(force=True), expected.numpy(force=True)
-    if expected.dtype.kind not in "fc":
-        np.testing.assert_array_equal(got, expected)
-        return
-    scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
-    np.testing.assert_allclose(got, expected, rtol=RTOL, atol=ATOL * scale)
+def reference(entry, sample):
+    if entry.name != "cov":
+        return entry.op(sample.input, *sample.args, **sample.kwargs)
+    # Where the gradient of its weights is exactly 0, PyTorch's float32 gives 3e-5. Its float64 is right.
+    wide = {
+        key: value.double() if key == "aweights" and value is not None else value
+        for key, value in sample.kwargs.items()
+    }
+    return entry.op(sample.input.double(), **wide).float()
 
 
 def check_sample(entry, sample, device):
     leaves = []
     args, kwargs = converted(((sample.input, *sample.args), sample.kwargs), device, leaves)
-    expected, got = entry.op(sample.input, *sample.args, **sample.kwargs), ours(entry)(*args, **kwargs)
+    expected, got = reference(entry, sample), ours(entry)(*args, **kwargs)
     if invariant := INVARIANTS.get(entry.name):
         expected, got = invariant(*expected), invariant(*got)
     pairs = list(zip(flat(got), flat(expected), strict=True))
@@ -154,3 +155,40 @@ def check_entry(entry, device="cpu", every=1):
             else:
                 agreed += 1
     return agreed, refused
+
+
+def family(name):
+    return next((each for each in ("nn.functional", "linalg", "fft", "sparse") if name.startswith(f"{each}.")), "other")
+
+
+def print_coverage(backend, every):
+    device = "cuda" if backend == "cuda" else "cpu"
+    if backend == "simd":
+        te.use_backend("simd")
+        dispatch.load("simd").smallest = 0  # Otherwise samples this small would all be handed to NumPy.
+    rows, notes = defaultdict(Counter), []
+    for entry in taking_floats():
+        rows[family(entry.full_name)]["Entries"] += 1
+    for name, entry in entries().items():
+        row = rows[family(name)]
+        row["Offered"] += 1
+        try:
+            agreed, refused = check_entry(entry, device, every)
+        except Exception as error:
+            row["Wrong"] += 1
+            notes.append(f"WRONG {name}: {error!r:.300}")
+            continue
+        row.update({"Refuse some" if refused else "Agree on all": 1, "Samples that agree": agreed})
+        notes += [f"{name} refuses {count}: {reason}" for reason, count in refused.items()]
+    columns = ["Entries", "Offered", "Agree on all", "Refuse some", "Wrong", "Samples that agree"]
+    print(f"| Family | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
+    for name, row in [*sorted(rows.items()), ("all", sum(rows.values(), Counter()))]:
+        print(f"| {name} | {' | '.join(f'{row[column]:,}' for column in columns)} |")
+    print("", *notes, sep="\n")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("backend", nargs="?", default="numpy", choices=["numpy", "simd", "cuda"])
+    parser.add_argument("--every", type=int, default=1, help="take only every nth sample of an entry")
+    print_coverage(**vars(parser.parse_args()))
