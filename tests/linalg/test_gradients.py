@@ -52,6 +52,10 @@ def test_every_backend_factorises_and_transforms(line, device):
     assert_agrees(line, device, **arrays("float32"))
 
 
+def test_the_zeroth_power_of_a_complex_matrix_is_the_identity():
+    assert_agrees("t.linalg.matrix_power(a, 0)", **arrays("complex64"))
+
+
 def test_a_singular_matrix_has_a_determinants_gradient_but_no_inverse(device):
     a = te.tensor([[1.0, 2.0], [2.0, 4.0]], device=device, requires_grad=True)
     te.linalg.det(a).backward()

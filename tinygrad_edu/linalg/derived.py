@@ -55,7 +55,7 @@ def matrix_power(A: Tensor, n: int) -> Tensor:
     if n < 0:
         return matrix_power(inv(A), -n)
     if n == 0:
-        return A.where(identity_like(A) < 0, identity_like(A))
+        return identity_like(A).where(identity_like(A).isfinite(), A)  # So that A gets a gradient, of 0.
     if n == 1:
         return A.clone()
     half = matrix_power(A @ A, n // 2)

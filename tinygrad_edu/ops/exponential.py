@@ -150,6 +150,7 @@ class Logaddexp(SavesInputs):
             a == b, a + math.log(2), scalar.maximum(a, b) + scalar.log1p(scalar.exp(-scalar.absolute(a - b)))
         ),
         floating=True,
+        kinds=scalar.REAL,
     )
 
     @staticmethod
