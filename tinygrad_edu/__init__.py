@@ -6,11 +6,10 @@ from . import backends as backends
 
 from . import autograd, cuda, fft, linalg, nn, ops, optim, sparse, utils, datasets  # isort: skip
 from . import accelerator, distributions
+from ._explore import explore
 from ._printing import set_printoptions
 from ._tensor import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor, Tensor, is_tensor
 from .autograd.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
-from .autograd.snapshot import graph
-from .autograd.stepper import BackwardStepper
 from .core.device import Device as device
 from .core.dispatch import use_backend
 from .core.dtypes import DType as dtype
@@ -35,8 +34,12 @@ from .core.explain import explain
 from .core.layout import Size
 from .core.missing import missing_from as _missing_from
 from .core.picture import strides
-from .linalg import cross, det, matrix_exp, matrix_power, slogdet
+from .debugging.reasons import why_no_grad
+from .debugging.snapshot import graph
+from .debugging.stepper import BackwardStepper
+from .linalg import det, matrix_exp, matrix_power, slogdet
 from .linalg import inv as inverse
+from .linalg.derived import cross_of as cross
 from .linalg.norms import cdist, dist
 from .linalg.norms import norm_of as norm
 from .linalg.solving import logdet
@@ -55,7 +58,7 @@ numel, is_floating_point, is_complex = Tensor.numel, Tensor.is_floating_point, T
 
 __all__ = [
     # Ours.
-    "BackwardStepper", "datasets", "explain", "graph", "strides", "use_backend",
+    "BackwardStepper", "datasets", "explain", "explore", "graph", "strides", "use_backend", "why_no_grad",
     # PyTorch's.
     "accelerator", "autograd", "cuda", "distributions", "fft", "linalg", "nn", "optim", "sparse", "utils",
     "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor",

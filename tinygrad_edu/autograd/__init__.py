@@ -1,13 +1,14 @@
 """Automatic differentiation: the graph that ops leave behind, and the walk back through it."""
 
 from ..core.missing import missing_from
+from .anomaly import detect_anomaly, set_detect_anomaly
 from .checking import GradcheckError, gradcheck, gradgradcheck
 from .engine import backward, grad
 from .function import Function
 from .modes import enable_grad, no_grad, set_grad_enabled
 
 __all__ = [
-    "Function", "GradcheckError", "backward", "enable_grad", "grad", "gradcheck", "gradgradcheck", "no_grad",
-    "set_grad_enabled",
+    "Function", "GradcheckError", "backward", "detect_anomaly", "enable_grad", "grad", "gradcheck", "gradgradcheck",
+    "no_grad", "set_detect_anomaly", "set_grad_enabled",
 ]  # fmt: skip
 __getattr__ = missing_from(__name__)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..core import primitives
 from ..core.array import Array, restrided
 from ..core.storage import tick
-from .modes import current_call, grad_enabled
+from .modes import current_call, grad_enabled, inspectors, looking
 from .node import TINY_BYTES, Leaf, Node
 
 if TYPE_CHECKING:
@@ -84,6 +84,8 @@ def walk(
         finally:
             grad_enabled.reset(tokens[0])
             current_call.reset(tokens[1])
+        for inspect in inspectors.get():
+            inspect(visit, node is order[0])
         if not retain_graph and not wanted.isdisjoint(node.sources):
             node.release()
         yield visit
@@ -93,7 +95,7 @@ def walk(
 def visit_node(node: Node, pending: dict[Node, Any], wanted: set[Node], deposit: bool) -> Visit:
     grad, sent = pending.pop(node, None), []
     if grad is not None:
-        if node.hooks:
+        if node.hooks and not looking.get():
             grad = _run_hooks(node, grad)
         if deposit and node.owner and (tensor := node.owner()) is not None:
             _accumulate(tensor, grad)
@@ -102,9 +104,10 @@ def visit_node(node: Node, pending: dict[Node, Any], wanted: set[Node], deposit:
                 if part is not None and source in wanted:
                     pending[source] = pending[source] + part if source in pending else part
                     sent.append(Sent(source, part, pending[source]))
-    node.visited_at = tick()
-    tiny = isinstance(grad, Array) and grad._storage.nbytes <= TINY_BYTES
-    node.gradient = restrided(grad, grad._layout) if tiny else None
+    if not looking.get():
+        node.visited_at = tick()
+        tiny = isinstance(grad, Array) and grad._storage.nbytes <= TINY_BYTES
+        node.gradient = restrided(grad, grad._layout) if tiny else None
     return Visit(node, grad, sent)
 
 
@@ -137,10 +140,9 @@ def _several(values: Any) -> list[Any]:
 def node_of(tensor: Tensor, role: str) -> Node:
     node = tensor._current_node()
     if node is None:
-        raise RuntimeError(
-            f"{role} does not require a gradient, so there is no graph behind it. Make a tensor that it depends on "
-            "with requires_grad=True, and check for no_grad, .detach() or .item() on the way."
-        )
+        cut = max(tensor._cuts, key=lambda cut: cut.time, default=None)
+        remedy = f"It was cut off by {cut}." if cut else "Make a tensor that it depends on with requires_grad=True."
+        raise RuntimeError(f"{role} does not require a gradient, so there is no graph behind it. {remedy}")
     return node
 
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..core.array import Array, restrided
 from ..core.elementwise import announce_write
-from .modes import current_call, grad_enabled, observers
-from .node import Call, Node, Operation
+from .cuts import follow
+from .modes import current_call, grad_enabled, observers, pause
+from .node import Call, Constant, Node, Operation
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -45,6 +46,9 @@ class Context:
         other.saved_tensors = tensors
         return other
 
+    def __repr__(self) -> str:
+        return f"Context({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
@@ -74,6 +78,7 @@ class Function:
     name: ClassVar[str]
     builtin: ClassVar[bool] = False
     holomorphic: ClassVar[bool] = False
+    repeatable: ClassVar[bool] = True  # Running forward again gives the result again.
     setup_context: ClassVar[Callable[..., None] | None] = None
 
     def __init_subclass__(cls) -> None:
@@ -105,25 +110,32 @@ class Function:
             sources.append(node)
             needs.append(node is not None)
         ctx.needs_input_grad = tuple(needs)
-        if True not in needs and cls.builtin:
-            return cls.forward(ctx, *args)
+        if cls.builtin and True not in needs:
+            result = cls.forward(ctx, *args)
+        else:
+            token = grad_enabled.set(False)  # This op is one node, whatever its forward is made of.
+            try:
+                if cls.setup_context is None:
+                    result = cls.forward(ctx, *args)
+                else:
+                    result = cls.forward(*args)
+                    cls.setup_context(ctx, args, result)
+            finally:
+                grad_enabled.reset(token)
 
-        token = grad_enabled.set(False)  # This op is one node, whatever its forward is made of.
-        try:
-            if cls.setup_context is None:
-                result = cls.forward(ctx, *args)
-            else:
-                result = cls.forward(*args)
-                cls.setup_context(ctx, args, result)
-        finally:
-            grad_enabled.reset(token)
-        if True not in needs:
+        call = current_call.get()
+        if True not in needs or (type(result) is Array.result_class and not result.dtype.is_differentiable):
+            if call is None and (recording or pause.get()):
+                follow(cls.name, args, result, pause.get())
             return result
 
-        call = current_call.get() or Call(cls.name, args if False in needs else ())
+        arguments: list[Any] = []
+        for x, source in zip(args, sources) if False in needs else ():
+            arguments.append(... if source else Constant(x) if isinstance(x, Array) else x)
+        if call is None:
+            call = Call(cls.name)
+            call.arguments = arguments
         if cls.builtin and type(result) is not tuple:
-            if not result.dtype.is_differentiable:
-                return result
             node = Operation(result, call)
             node.function, node.ctx, node.sources = cls, ctx, sources
             if (saved := ctx.saved_tensors) and saved[-1] is result:
@@ -134,7 +146,10 @@ class Function:
             result._node = node
         else:
             node, result = _record_any(cls, ctx, call, args, sources, result)
-        for observe in observers.get() if node else ():
+            if node is None:
+                return result
+        node.arguments = arguments
+        for observe in observers.get():
             observe(node)
         return result
 

@@ -74,6 +74,8 @@ class AsStrided(Op):
 class Overwrite(Op):
     """base[region] = value. The region's gradient goes to the value, and the rest to what the base was before."""
 
+    repeatable = False  # The write has happened by the time it is recorded.
+
     @staticmethod
     def forward(ctx: Context, base: Tensor, value: Any, region: Layout) -> Tensor:
         ctx.layouts = (base._layout, region)
@@ -160,8 +162,7 @@ def write(op: str, target: Tensor, value: Any) -> Tensor:
         check_writable(op, target)
         node = (target if target._base is None else target._base)._node
         if node and isinstance(node.storage, Storage) and (old := node.value()) is not None:
-            kept = primitives.pack(old)  # The picture still shows what a tiny value was before.
-            node.storage, node.layout = kept._storage, kept._layout
+            node.storage = primitives.duplicate(old)._storage  # A value that the graph keeps stays what it was.
         if is_recorded(value):
             current_node(value)
     elementwise(scalar.copy, value, out=target)

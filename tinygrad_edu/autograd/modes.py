@@ -4,12 +4,19 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ..core.generator import default_generator
+from ..core.site import Site, is_ours, user_site
+from .cuts import Cut
+
 if TYPE_CHECKING:
+    from .engine import Visit
     from .node import Call, Operation, Scope
 
 T = TypeVar("T")
@@ -21,6 +28,12 @@ current_call: ContextVar[Call | None] = ContextVar("current_call", default=None)
 current_scope: ContextVar[Scope | None] = ContextVar("current_scope", default=None)
 #: Each is shown every new node.
 observers: ContextVar[tuple[Callable[[Operation], None], ...]] = ContextVar("observers", default=())
+#: Each is shown every visit of backward, and told whether it is the first.
+inspectors: ContextVar[tuple[Callable[[Visit, bool], None], ...]] = ContextVar("inspectors", default=())
+#: The `no_grad` that is in force, if the user wrote it and not the engine.
+pause: ContextVar[Cut | None] = ContextVar("pause", default=None)
+#: Ops are being run only to be looked at, so no hook may fire.
+looking: ContextVar[bool] = ContextVar("looking", default=False)
 
 
 @contextmanager
@@ -30,6 +43,17 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
         yield
     finally:
         variable.reset(token)
+
+
+@contextmanager
+def aside() -> Iterator[None]:
+    """For running ops only to look at them: no hook fires, and no random numbers are used up."""
+    random_state = dict(vars(default_generator))
+    try:
+        with setting(looking, True), setting(pause, None), setting(observers, ()), setting(inspectors, ()):
+            yield
+    finally:
+        vars(default_generator).update(random_state)
 
 
 def is_grad_enabled() -> bool:
@@ -45,18 +69,30 @@ class _GradMode:
 
     def __init__(self, enabled: bool = True) -> None:
         self._enabled = enabled
-        self._previous: list[bool] = []
+        self._previous: list[tuple[bool, Cut | None]] = []
+
+    def _cut(self, site: Site) -> Cut | None:
+        return None if self._enabled or is_ours(site[0]) else Cut.at("no_grad", site)
+
+    def _switch(self, frame: FrameType) -> None:
+        self._previous.append((grad_enabled.get(), pause.get()))
+        grad_enabled.set(self._enabled)
+        pause.set(self._cut((frame.f_code, frame.f_lasti)))
 
     def __enter__(self) -> None:
-        self._previous.append(grad_enabled.get())
-        grad_enabled.set(self._enabled)
+        self._switch(sys._getframe(1))
 
     def __exit__(self, *exception: object) -> None:
-        grad_enabled.set(self._previous.pop())
+        enabled, cut = self._previous.pop()
+        grad_enabled.set(enabled)
+        pause.set(cut)
 
     def __call__(self, function: Callable[..., T]) -> Callable[..., T]:
+        code = getattr(function, "__code__", None)
+        cut = self._cut((code, -1) if code else user_site())
+
         def in_mode(step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-            with setting(grad_enabled, self._enabled):
+            with setting(grad_enabled, self._enabled), setting(pause, cut):
                 return step(*args, **kwargs)
 
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -106,7 +142,7 @@ class set_grad_enabled(_GradMode):
 
     def __init__(self, mode: bool) -> None:
         super().__init__(bool(mode))
-        super().__enter__()
+        self._switch(sys._getframe(1))
 
     def __enter__(self) -> None:
         pass

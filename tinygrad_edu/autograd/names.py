@@ -52,7 +52,10 @@ def user_variables() -> dict[str, Any]:
 
 def identity(node: Node) -> object:
     """Each use of a constant leaves a node of its own. Those over the same elements are one thing to the user."""
-    return (id(node.storage), node.layout) if isinstance(node, Constant) else node
+    if not isinstance(node, Constant):
+        return node
+    value = node.value()
+    return id(node.storage if value is None else value._storage), node.layout
 
 
 class Names:
@@ -60,17 +63,21 @@ class Names:
 
     def __init__(self, scopes: Iterable[Scope | None], variables: dict[str, Any]) -> None:
         self._tensors: dict[object, str] = {}
+        self.tensors: dict[str, Any] = {}
+        self._owners: dict[object, str] = {}
         self._modules: dict[int, str] = {}
         self._probes: list[Node] = []  # They keep alive what `identity` took the id of.
         modules = {name: value for name, value in variables.items() if hasattr(type(value), "named_parameters")}
         variable_of = {id(module): name for name, module in modules.items()}
 
+        scopes = {id(scope): scope for scope in scopes}.values()
         ran = {id(scope.module): scope.module for innermost in scopes for scope in _outermost_first(innermost)}
         inner = {id(child) for module in ran.values() for path, child in module.named_modules() if path}
         roots = [module for key, module in ran.items() if key not in inner]
         for root in roots:
             # One model's parameters go by their keys in its state_dict. Several models have to be told apart.
             self._add_module(root, variable_of.get(id(root), type(root).__name__) if len(roots) > 1 else "")
+        self.of_models = set(self.tensors)  # The names that belong to modules which ran.
         for name, value in variables.items():
             if isinstance(value, Array.result_class):
                 self._add_tensor(value, name)
@@ -81,17 +88,22 @@ class Names:
         for path, child in module.named_modules(prefix=prefix):
             self._modules.setdefault(id(child), path)
         for path, tensor in (*module.named_parameters(prefix=prefix), *module.named_buffers(prefix=prefix)):
-            self._add_tensor(tensor, path)
+            if isinstance(tensor, Array):  # A PyTorch model may be among the user's variables too.
+                self._add_tensor(tensor, path)
+            self._owners.setdefault(identity(self._probes[-1]), path.rpartition(".")[0] or type(module).__name__)
 
     def _add_tensor(self, tensor: Any, name: str) -> None:
-        self._probes.append(tensor._node or Constant(tensor, None))  # type: ignore[arg-type]
-        self._tensors.setdefault(identity(self._probes[-1]), name)
+        self._probes.append(tensor._node or Constant(tensor))
+        self.tensors[self._tensors.setdefault(identity(self._probes[-1]), name)] = tensor
 
-    def of_module(self, scope: Scope | None) -> str | None:
-        return scope and (self._modules.get(id(scope.module)) or type(scope.module).__name__)
+    def of_module(self, scope: Scope) -> str:
+        return self._modules.get(id(scope.module)) or type(scope.module).__name__
+
+    def owner_of(self, node: Node) -> str | None:
+        """The path of the module that a parameter or a buffer belongs to."""
+        return self._owners.get(identity(node))
 
     def of_node(self, node: Node, ends_its_line: bool) -> str | None:
-        """A layer leaves several nodes on the user's one line, and only the last is what the line assigns."""
         if identity(node) in self._tensors or isinstance(node, Constant) or not ends_its_line:
             return self._tensors.get(identity(node))
         if isinstance(node, Leaf) and type(node.owner and node.owner()) is not Array.result_class:
@@ -102,7 +114,7 @@ class Names:
 def name_of(tensor: Any) -> str | None:
     """What the user calls a tensor, or the one that it is a view of, for an error message."""
     base = tensor if tensor._base is None else tensor._base
-    name = Names([current_scope.get()], user_variables()).of_node(base._node or Constant(base, None), False)  # type: ignore[arg-type]
+    name = Names([current_scope.get()], user_variables()).of_node(base._node or Constant(base), False)
     transposed = tensor._layout.strides == base._layout.strides[::-1]
     return name and (
         f"`{name}`" if base is tensor else f"`{name}`, transposed" if transposed else f"a view of `{name}`"

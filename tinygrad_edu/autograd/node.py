@@ -6,7 +6,7 @@ whole graph at once.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import ref
 
@@ -15,6 +15,7 @@ from ..core.dtypes import EXACT
 from ..core.primitives import full
 from ..core.site import describe, user_site
 from ..core.storage import Storage, tick
+from .cuts import NO_CUTS, Cut
 from .modes import current_scope, grad_enabled
 
 if TYPE_CHECKING:
@@ -34,35 +35,43 @@ class Scope(NamedTuple):
 class Call:
     """One call that the user made. An op composed of others leaves several nodes, which share it."""
 
-    #: For the picture: the numbers and tensors passed, the latter as a Constant or, if they have a node, as `...`.
+    #: The numbers and tensors passed, the latter as a Constant or, if they have a node, as `...`.
     arguments: Sequence[Any] = ()
+    composition: Callable[..., Any] | None = None  # The function that composes it.
 
-    def __init__(self, name: str, arguments: Sequence[Any] = ()) -> None:
+    def __init__(self, name: str) -> None:
         self.name = name
         self.site = user_site(3)
         self.scope = current_scope.get()
-        if arguments:
-            self.arguments = self._noted(arguments)
 
-    def _noted(self, arguments: Sequence[Any]) -> list[Any]:
-        noted: list[Any] = []
-        for x in arguments:
-            if isinstance(x, Array):
-                noted.append(Constant(x, self) if x._node is None else ...)  # type: ignore[attr-defined]
-            elif type(x) in EXACT:
-                noted.append(x)
-            elif isinstance(x, (list, tuple)) and x and isinstance(x[0], Array):
-                noted += self._noted(x)
-        return noted
+    @property
+    def cuts(self) -> list[Cut]:
+        """Those that its constants have been through."""
+        return [cut for x in self.arguments if isinstance(x, Constant) for cut in x.cuts]
 
     def __str__(self) -> str:
         return f"{self.name} ({describe(self.site)})"
+
+
+def noted(arguments: Iterable[Any]) -> list[Any]:
+    """The `arguments` of a call that is composed of several ops."""
+    found: list[Any] = []
+    for x in arguments:
+        if isinstance(x, Array):
+            found.append(Constant(x) if x._node is None else ...)  # type: ignore[attr-defined]
+        elif type(x) in EXACT:
+            found.append(x)
+        elif isinstance(x, (list, tuple)) and x and isinstance(x[0], Array):
+            found += noted(x)
+    return found
 
 
 class Node:
     """What `tensor.grad_fn` returns."""
 
     sources: Sequence[Node | None] = ()  # For each argument of the op, its node, if it needs a gradient.
+    arguments: Sequence[Any] = ()  # Unless all have a node: each argument, with tensors as in `Call.arguments`.
+    cuts = NO_CUTS  # Where what was computed from this has been cut off.
     hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None
     owner: ref[Tensor] | None = None  # The tensor whose `.grad` collects this node's gradient.
 
@@ -108,9 +117,9 @@ class Leaf(Node):
 class Constant(Node):
     """A tensor that needs no gradient. Backward never sees it; the picture does."""
 
-    def __init__(self, value: Array, call: Call) -> None:
-        super().__init__(value, call)
-        del self.call  # The call holds its constants, and nothing may point back.
+    def __init__(self, value: Any) -> None:
+        super().__init__(value, None)  # type: ignore[arg-type]  # Its call holds it, and nothing may point back.
+        self.cuts = value._cuts  # For a constant, those that it has been through.
 
 
 class Operation(Node):

@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import ref
 
 from ..core.array import Array, wrap
+from ..core.site import user_site
 from . import engine, inplace
+from .cuts import NO_CUTS, Cut
+from .modes import current_call, grad_enabled
 from .node import Leaf, Node
 
 if TYPE_CHECKING:
@@ -40,6 +43,7 @@ class Variable(Array):
     _base: Tensor | None = None  # The tensor that this is a view of.
     _base_node: Node | None = None  # The node which that had when this one's was made.
     _untracked = False
+    _cuts = NO_CUTS  # Why it has no node, if it was computed from something that had one.
 
     _current_node: ClassVar[Callable[[Any], Node | None]] = inplace.current_node
 
@@ -112,8 +116,14 @@ class Variable(Array):
     def detach_(self: Any) -> Tensor:
         if self._base is not None:
             raise RuntimeError("A view cannot be detached in place. Use .detach().")
+        if self._node:
+            self._cuts = self.detach()._cuts
         self._node = None
         return self
+
+    def _leave_for_python(self) -> None:
+        if self._node and grad_enabled.get() and current_call.get() is None:
+            Cut.at("item", user_site()).mark(self._node)
 
     def backward(
         self: Any,

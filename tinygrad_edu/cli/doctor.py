@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from .. import __version__, cuda, ops
-from ..autograd.snapshot import graph
 from ..core import dispatch
 from ..core.device import CPU
+from ..debugging.snapshot import graph
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

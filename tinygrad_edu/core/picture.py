@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..records.strides import MOST_CELLS, Strides, shown_indices
-from .array import Array, restrided
-from .layout import Layout
-from .primitives import to_host
+from ..records.strides import MOST_PLACES, Strides, shown_indices
+from . import plugged
+from .array import Array
+from .primitives import to_host, whole_storage
 
 
 def strides(tensor: Array) -> Strides:
@@ -13,12 +13,9 @@ def strides(tensor: Array) -> Strides:
     if not isinstance(tensor, Array):
         raise TypeError(f"te.strides takes a tensor, not {type(tensor).__name__}.")
     shape, steps, offset = tensor._layout
-    size = tensor._storage.nbytes // tensor.dtype.itemsize
-    start = 0 if offset < MOST_CELLS else min(offset, size)
-    storage = to_host(restrided(tensor, Layout((min(size - start, MOST_CELLS),), (1,), start)))
-    values = to_host(tensor)
-    cells = tuple(
-        (index, offset + sum(i * step for i, step in zip(index, steps)), values[index].item())
-        for index in shown_indices(shape)
-    )
-    return Strides(shape, steps, offset, size, cells, start, tuple(storage.tolist()))
+    storage = to_host(whole_storage(tensor))
+    places = {index: offset + sum(i * step for i, step in zip(index, steps)) for index in shown_indices(shape)}
+    cells = tuple((index, place, storage[place].item()) for index, place in places.items())
+    shown = range(len(storage)) if len(storage) <= MOST_PLACES else sorted(set(places.values()))
+    values = tuple((place, storage[place].item()) for place in shown)
+    return Strides(shape, steps, offset, len(storage), cells, values, plugged.caption())

@@ -43,6 +43,18 @@ def pack(x: Array, dtype: DType | None = None) -> Tensor:
     return elementwise(scalar.copy, x, out=allocate(x._layout.shape, dtype or x.dtype, x.device))
 
 
+def whole_storage(x: Array) -> Tensor:
+    """Every element of the storage that `x` lies in, as a vector."""
+    return restrided(x, packed((x._storage.nbytes // x.dtype.itemsize,)))
+
+
+def duplicate(x: Array) -> Tensor:
+    """The same layout over a copy of the whole storage, to which nothing has been written since."""
+    copy = pack(whole_storage(x))
+    copy._storage.version = 0
+    return restrided(copy, x._layout)
+
+
 def contiguous(x: Tensor) -> Tensor:
     return x if is_contiguous(x._layout) else pack(x)
 

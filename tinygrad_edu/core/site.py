@@ -29,7 +29,7 @@ def is_ours(code: CodeType) -> bool:
 
 def line_number(site: Site) -> int:
     code, offset = site
-    return next((line for start, end, line in code.co_lines() if start <= offset < end and line), 0)
+    return next((line for start, end, line in code.co_lines() if start <= offset < end and line), code.co_firstlineno)
 
 
 def describe(site: Site) -> str:

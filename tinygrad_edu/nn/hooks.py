@@ -8,6 +8,7 @@ from typing import Any
 from .._tensor import Tensor
 from ..autograd.function import Context, Op
 from ..autograd.inplace import is_recorded
+from ..autograd.modes import looking
 
 
 class BackwardHook(Op):
@@ -23,7 +24,7 @@ class BackwardHook(Op):
 
     @staticmethod
     def backward(ctx: Context, *dys: Any) -> tuple[Any, ...]:
-        return None, *ctx.report(dys)
+        return None, *(dys if looking.get() else ctx.report(dys))
 
 
 def _watched(values: Sequence[Any], report: Callable[..., Any]) -> tuple[Any, ...]:

@@ -6,9 +6,10 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ..autograd.cuts import follow
 from ..autograd.inplace import is_recorded, write
-from ..autograd.modes import current_call, grad_enabled
-from ..autograd.node import Call
+from ..autograd.modes import current_call, grad_enabled, pause
+from ..autograd.node import Call, noted
 from ..core import scalar
 from ..core.array import Array, allocate, wrap
 from ..core.elementwise import Operand, check_output, elementwise
@@ -37,10 +38,15 @@ def composite(function: Callable[..., R]) -> Callable[..., R]:
             out = kwargs.pop("out", None)
             return op(*args, **kwargs) if out is None else deliver(name, op(*args, **kwargs), out)
         token = None
-        if grad_enabled.get() and current_call.get() is None:
-            token = current_call.set(Call(name, (*args, *kwargs.values()) if kwargs else args))
+        if current_call.get() is None and (grad_enabled.get() or pause.get()):
+            given = (*args, *kwargs.values()) if kwargs else args
+            token = current_call.set(call := Call(name))
+            call.composition, call.arguments = function, noted(given)
         try:
-            return function(*args, **kwargs)
+            result = function(*args, **kwargs)
+            if token and getattr(result, "_node", None) is None:
+                follow(name, given, args[:1] if result is None else result, pause.get())
+            return result
         except AttributeError as error:
             if not isinstance(error.obj, Array) and any(error.obj is x for x in (*args, *kwargs.values())):
                 kind = type(error.obj).__name__

@@ -1,15 +1,10 @@
-"""Random numbers. A generator is a seed and a count of the bits drawn, so every backend draws the same numbers."""
+"""Random numbers, made from a generator's bits."""
 
 from __future__ import annotations
 
 import math
-import os
-import struct
-import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from ..autograd.inplace import write
 from ..core import dtypes, primitives, scalar
@@ -18,8 +13,10 @@ from ..core.device import Device
 from ..core.dtypes import DType
 from ..core.elementwise import elementwise
 from ..core.expr import Expr, ScalarOp
+from ..core.generator import Generator, default_generator
 from ..core.layout import Shape, as_ints, broadcast, checked_shape
 from .calling import composite
+from .conversion import check_holds
 from .creation import create, like, options_like
 from .sorting import searchsorted
 
@@ -32,46 +29,8 @@ __all__ = [
     "set_rng_state",
 ]  # fmt: skip
 
-_drawing = threading.Lock()
-
-
-class Generator:
-    """A stream of random numbers. One serves every device."""
-
-    def __init__(self, device: str | Device = "cpu") -> None:
-        self.device = Device(device)
-        self._seed = self._offset = 0
-
-    def manual_seed(self, seed: int) -> Generator:
-        self._seed, self._offset = int(seed) % 2**64, 0
-        return self
-
-    def seed(self) -> int:
-        """Starts from a seed that the operating system picks, and returns it."""
-        return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()
-
-    def initial_seed(self) -> int:
-        return self._seed
-
-    def get_state(self) -> Tensor:
-        return primitives.from_host(
-            np.frombuffer(struct.pack("<QQ", self._seed, self._offset), np.uint8), Device("cpu")
-        )
-
-    def set_state(self, new_state: Tensor) -> Generator:
-        if not isinstance(new_state, Array) or (new_state.dtype, new_state.shape) != (dtypes.uint8, (16,)):
-            raise RuntimeError("A random state is the 16 bytes that get_state() or te.get_rng_state() returned.")
-        self._seed, self._offset = struct.unpack("<QQ", primitives.to_host(new_state).tobytes())
-        return self
-
-
-default_generator = Generator()
-default_generator.seed()
-manual_seed, seed, initial_seed = (
-    default_generator.manual_seed,
-    default_generator.seed,
-    default_generator.initial_seed,
-)
+manual_seed = default_generator.manual_seed
+seed, initial_seed = default_generator.seed, default_generator.initial_seed
 get_rng_state, set_rng_state = default_generator.get_state, default_generator.set_state
 
 
@@ -80,9 +39,7 @@ def _words(count: int, shape: Shape, device: Device, generator: Generator | None
     generator = generator or default_generator
     needed = count * math.prod(checked_shape(shape))
     blocks = -(-needed // 4)
-    with _drawing:
-        offset, generator._offset = generator._offset, generator._offset + blocks
-    bits = primitives.random_bits(blocks, generator._seed, offset, device).view(-1 if blocks else 0)
+    bits = primitives.random_bits(blocks, *generator._take(blocks), device).view(-1 if blocks else 0)
     return tuple(part.view(shape) for part in bits[:needed].view(count, needed // count).unbind())
 
 
@@ -138,6 +95,7 @@ def randint(
         raise RuntimeError(f"randint: there must be between 1 and 2**63 - 1 integers from {low} up to {high}.")
 
     def make(dtype: DType, device: Device) -> Tensor:
+        check_holds("randint", dtype, low, high - 1)
         bits = elementwise(_BITS63, *_words(2, as_ints(size), device, generator))
         return (bits % int(high - low) + int(low)).to(dtype)
 
@@ -162,7 +120,7 @@ def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) ->
     """As in PyTorch, no gradient flows to `mean` and `std`. For that, write `mean + std * te.randn_like(std)`."""
     mean, std = (x.detach() if isinstance(x, Array.result_class) else x for x in (mean, std))
     tensors = [x for x in (mean, std) if isinstance(x, Array.result_class)]
-    if not ((std >= 0).all() if isinstance(std, Array) else std >= 0):
+    if not ((std >= 0).all() if isinstance(std, Array.result_class) else std >= 0):
         raise RuntimeError("normal: std must not be negative.")
     shape = broadcast("normal", [x.shape for x in tensors]) if size is None else as_ints([size])
     generator, options = (options.pop("generator", None), options_like(tensors[0], options) if tensors else options)
@@ -170,7 +128,7 @@ def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) ->
 
 
 def _happens(p: Any, x: Tensor, generator: Generator | None) -> Tensor:
-    if not (((p >= 0) & (p <= 1)).all() if isinstance(p, Array) else 0 <= p <= 1):
+    if not (((p >= 0) & (p <= 1)).all() if isinstance(p, Array.result_class) else 0 <= p <= 1):
         raise RuntimeError("bernoulli: probabilities must lie between 0 and 1.")
     return rand(x.shape, device=x.device, generator=generator) < p
 
@@ -203,10 +161,10 @@ def multinomial(
 
 
 @composite
-def uniform_(input: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None) -> Tensor:
-    if a > b:
-        raise RuntimeError(f"uniform_: the lower bound {a} is above the upper bound {b}.")
-    return write("uniform_", input, a + (b - a) * rand_like(input, generator=generator))
+def uniform_(input: Tensor, low: float = 0.0, to: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    if low > to:
+        raise RuntimeError(f"uniform_: the lower bound {low} is above the upper bound {to}.")
+    return write("uniform_", input, low + (to - low) * rand_like(input, generator=generator))
 
 
 @composite
@@ -221,6 +179,8 @@ def bernoulli_(input: Tensor, p: Any = 0.5, *, generator: Generator | None = Non
 
 @composite
 def exponential_(input: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    if not lambd > 0:
+        raise RuntimeError(f"exponential_: the rate lambd must be positive, not {lambd}.")
     return write("exponential_", input, -(-rand_like(input, generator=generator)).log1p() / lambd)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..autograd.modes import no_grad
-from ..autograd.snapshot import graph
+from ..debugging.snapshot import graph
 from ..records.graph import Graph
 from ..serialization import load, save
 from .curve import LossCurve, in_notebook

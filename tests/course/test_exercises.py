@@ -1,0 +1,128 @@
+"""Each exercise, with the starter that its chapter really holds."""
+
+import importlib
+import inspect
+import json
+import re
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import tinygrad_edu as te
+from mistakes import MISTAKES
+from tinygrad_edu.cli.lab import shipped_chapters
+from tinygrad_edu.course import exercise
+from tinygrad_edu.course.exercise import names
+
+
+def exercises_of(notebook):
+    tagged = [(tag, cell) for cell in notebook.cells for tag in cell.metadata.get("tags", ())]
+    return {tag.removeprefix("exercise-"): cell for tag, cell in tagged if tag.startswith("exercise-")}
+
+
+STARTERS = {
+    name: cell.source for path in shipped_chapters() for name, cell in exercises_of(nbformat.read(path, 4)).items()
+}
+
+
+def module_of(name):
+    return importlib.import_module(f"tinygrad_edu.course.exercises.{name}")
+
+
+def part_name(starter):
+    return re.findall(r"^def (\w+)", starter, re.MULTILINE)[-1]
+
+
+def starter_of(name):
+    scope = {"te": te}
+    exec(STARTERS[name], scope)
+    return scope[part_name(STARTERS[name])]
+
+
+def test_every_exercise_has_a_chapter_and_a_typical_mistake():
+    assert sorted(STARTERS) == sorted(MISTAKES) == names()
+
+
+@pytest.mark.parametrize("name", names())
+def test_the_solution_passes_and_fits_the_starter(name):
+    solution = module_of(name).solution
+    assert exercise(name).check(solution)
+    assert list(inspect.signature(solution).parameters) == list(inspect.signature(starter_of(name)).parameters)
+    assert "def solution" in exercise(name).solution() and "Hint 1" in exercise(name).hint()
+
+
+@pytest.mark.parametrize("name", names())
+def test_the_starter_fails_without_raising_and_is_not_plugged_in(name):
+    before = [getattr(owner, attribute) for owner, attribute, _ in module_of(name).sockets(print)]
+    plug = exercise(name).plug_in(starter_of(name))
+    assert not plug and "Not written yet" in repr(plug)
+    assert [getattr(owner, attribute) for owner, attribute, _ in module_of(name).sockets(print)] == before
+
+
+@pytest.mark.parametrize(
+    ("name", "mistake", "message"), [(name, *each) for name in MISTAKES for each in MISTAKES[name]]
+)
+def test_a_typical_mistake_fails_and_is_explained(name, mistake, message):
+    verdict = exercise(name).check(mistake)
+    assert not verdict and re.search(message, verdict.message), verdict
+
+
+@pytest.mark.parametrize("name", names())
+@pytest.mark.parametrize("part", [lambda *args: None, lambda *args: 1 / 0, lambda: 0, "no function"])
+def test_nonsense_fails_without_raising(name, part):
+    assert not exercise(name).plug_in(part)
+
+
+def test_a_plugged_part_shows_in_the_picture_until_it_is_unplugged():
+    def picture():
+        y = te.tensor(0.5, requires_grad=True).tanh()
+        y.backward()
+        return te.graph(y).to_svg()
+
+    def mine(ctx, dy):
+        return dy * 7
+
+    with exercise("tanh_rule").plug_in(mine, even_if_wrong=True):
+        assert exercise("tanh_rule").check(module_of("tanh_rule").solution)
+        svg = picture()
+        assert all(text in svg for text in ("rule: mine", "grad 7", "running your mine (1 call)"))
+    assert "mine" not in picture()
+
+
+def test_checking_leaves_the_random_numbers_alone():
+    before = te.get_rng_state()
+    for name in names():
+        exercise(name).check(module_of(name).solution)
+    assert te.equal(before, te.get_rng_state())
+
+
+@pytest.mark.parametrize("path", shipped_chapters(), ids=lambda path: path.stem)
+def test_a_chapter_holds_no_answers_and_nothing_of_the_machine_that_ran_it(path):
+    notebook = nbformat.read(path, 4)
+    text = json.dumps(notebook, ensure_ascii=False)
+    assert not re.search(r"Right on \d+ random|def solution|Hint \d|widget-view|site-packages|/tmp/|/home/", text)
+    for cell in notebook.cells:
+        if "reveals-solution" in cell.metadata.get("tags", ()):
+            assert not cell.outputs
+    assert all(hint not in text for name in exercises_of(notebook) for hint in module_of(name).HINTS)
+
+
+@pytest.mark.parametrize("path", shipped_chapters(), ids=lambda path: path.stem)
+def test_a_solved_chapter_runs_on_the_learners_parts(path, tmp_path):
+    notebook = nbformat.read(path, 4)
+    for name, cell in exercises_of(notebook).items():
+        cell.source = f"from tinygrad_edu.course.exercises.{name} import solution as {part_name(cell.source)}"
+    # Each part's count of runs is looked at as it is unplugged.
+    watch = """
+from tinygrad_edu.core import plugged
+from tinygrad_edu.course import Exercise
+_ran, _unplug = set(), Exercise.unplug
+def _watched(self):
+    _ran.update([self.name] * bool(self._part_name == "solution" and plugged.runs.get("solution")))
+    _unplug(self)
+Exercise.unplug = _watched
+"""
+    check = f"assert _ran == set({list(exercises_of(notebook))}), _ran"
+    notebook.cells = [nbformat.v4.new_code_cell(watch), *notebook.cells, nbformat.v4.new_code_cell(check)]
+    NotebookClient(notebook, kernel_name="python3", resources={"metadata": {"path": tmp_path}}).execute()

@@ -1,0 +1,90 @@
+"""`te.explore`: decides what there is to look at, and hands it to the widgets."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+from weakref import ref
+
+from ._tensor import Tensor
+from .autograd.engine import node_of
+from .autograd.modes import aside, enable_grad, observers, setting
+from .autograd.names import user_variables
+from .autograd.recall import keep_value
+from .core.picture import strides
+from .debugging.calls import Calls
+from .debugging.stepper import BackwardStepper
+from .nn import Module
+from .records import Graph, Strides
+
+if TYPE_CHECKING:
+    from tinygrad_edu_widgets import Explorer
+
+
+def explore(thing: Any, /, *inputs: Any, gradients: bool = False, live: bool = True) -> Explorer:
+    """An interactive view of a tensor's graph, a `BackwardStepper`, a record, or a model called on `inputs`.
+
+    A tensor that has no graph shows its strides. `gradients=True` starts with edges coloured by gradient size.
+    `live=False` shows the self-contained page, for notebooks whose widgets do not work.
+    """
+    from tinygrad_edu_widgets import Explorer
+
+    weak = [_weakly(x) for x in (thing, *inputs)]
+
+    def reopen() -> Any:
+        """After its view was closed, an explorer can be shown again if the user still has what it showed."""
+        again = [get() for get in weak]
+        gone = any(x is None and isinstance(get, ref) for x, get in zip(again, weak))
+        return None if gone else _subject(again[0], again[1:], vars(sys.modules["__main__"]))
+
+    return Explorer(_subject(thing, list(inputs), user_variables()), reopen, gradients, live)
+
+
+def _weakly(x: Any) -> Callable[[], Any]:
+    if x is None or isinstance(x, (bool, int, float, str, Graph, Strides)):
+        return lambda: x
+    try:
+        return ref(x)
+    except TypeError:  # A tuple, which may hold tensors. This reference is dead at once.
+        return ref(set())
+
+
+def _subject(thing: Any, inputs: list[Any], variables: dict[str, Any]) -> Calls | BackwardStepper | Graph | Strides:
+    if callable(thing):
+        return Calls(node_of(_forward(thing, inputs), "The model's output"), variables)
+    if inputs:
+        raise TypeError(f"te.explore takes inputs only after a model, and {type(thing).__name__} cannot be called.")
+    if isinstance(thing, Tensor):
+        node = thing._current_node()
+        if node is None and thing._cuts and thing.numel() == 1:
+            node_of(thing, "The tensor")  # This is a loss, and the error says what cut it off.
+        return Calls(node, variables) if node and node.sources else strides(thing)
+    if isinstance(thing, (BackwardStepper, Graph, Strides)):
+        return thing
+    raise TypeError(
+        f"te.explore takes a tensor, a model and its inputs, a BackwardStepper or a record, not {type(thing).__name__}."
+    )
+
+
+def _forward(model: Callable[..., Any], inputs: list[Any]) -> Tensor:
+    """Keeps every value. Random numbers and a module's buffers, such as running means, are left as they were."""
+    if isinstance(model, Module) and not inputs:
+        raise TypeError("A graph is the record of a forward pass, so give an input too: te.explore(model, x).")
+    owners = list(model.modules()) if isinstance(model, Module) else []
+    real = [dict(module._buffers) for module in owners]
+    try:
+        with aside(), enable_grad(), setting(observers, (keep_value,)):
+            for module in owners:
+                module._buffers.update(
+                    {name: x.detach().clone() for name, x in module._buffers.items() if x is not None}
+                )
+            output = model(*inputs)
+    finally:
+        for module, buffers in zip(owners, real):
+            module._buffers.update(buffers)
+    while isinstance(output, (tuple, list, dict)) and output:  # The first of several results is the main one.
+        output = next(iter(output.values() if isinstance(output, dict) else output))
+    if not isinstance(output, Tensor):
+        raise TypeError(f"The model returned {type(output).__name__}, and only a tensor has a graph.")
+    return output

@@ -1,0 +1,77 @@
+"""Where a value was cut off from the graph, so that "why has this no gradient?" can be answered with a line.
+
+A tensor that was cut off must not hold the graph behind it, or `detach` would free nothing. So a cut leaves its mark
+on both sides instead: on every node behind it, and on every tensor that is computed from it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+from ..core.array import Array
+from ..core.site import Site, describe, user_site
+from ..core.storage import tick
+
+if TYPE_CHECKING:
+    from .node import Node
+
+NO_CUTS: frozenset[Cut] = frozenset()
+
+
+class Cut:
+    """One place in the user's code, however often it runs."""
+
+    _known: WeakValueDictionary[tuple[str, int, int], Cut] = WeakValueDictionary()
+
+    def __init__(self, op: str, site: Site) -> None:
+        self.op, self.site = op, site
+        self.earlier: set[Cut] = set()  # Those that values had been through before they came here.
+        self.time = 0  # When it last cut.
+
+    @classmethod
+    def at(cls, op: str, site: Site) -> Cut:
+        key = (op, id(site[0]), site[1])
+        return cls._known.get(key) or cls._known.setdefault(key, cls(op, site))
+
+    @property
+    def kind(self) -> str:
+        return "no_grad" if self.op == "no_grad" else "detached" if self.op in ("detach", "item") else "no_derivative"
+
+    def mark(self, node: Node) -> None:
+        """Stops at nodes that have the mark, so a cut inside a loop walks each node once."""
+        self.time, stack = tick(), [node]
+        while stack:
+            node = stack.pop()
+            if self not in node.cuts:
+                node.cuts |= {self}
+                self.earlier.update(node.call.cuts)
+                stack += filter(None, node.sources)
+
+    def __str__(self) -> str:
+        what = {"no_grad": "no_grad", "detach": "detach() or .data", "item": "a conversion to Python numbers"}
+        return f"{what.get(self.op, f'{self.op}, which has no derivative')} ({describe(self.site)})"
+
+
+def _tensors(values: Iterable[Any]) -> Iterator[Any]:
+    for x in values:
+        if isinstance(x, Array):
+            yield x
+        elif isinstance(x, (list, tuple)) and x and isinstance(x[0], Array):
+            yield from _tensors(x)
+
+
+def follow(op: str, args: Iterable[Any], result: Any, pause: Cut | None = None) -> None:
+    """Notes, on the results of an op that have no node, why they have none."""
+    unrecorded = [y for y in _tensors([result]) if y._node is None]
+    cuts = NO_CUTS
+    for x in _tensors(args) if unrecorded else ():
+        if x._node is not None:
+            cut = pause or Cut.at(op, user_site())
+            cut.mark(x._node)
+            cuts |= {cut}
+        elif x._cuts:
+            cuts |= x._cuts
+    for y in unrecorded if cuts else ():
+        y._cuts |= cuts

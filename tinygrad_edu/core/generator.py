@@ -1,0 +1,59 @@
+"""A generator is a seed and a count of the bits drawn, so every backend draws the same numbers."""
+
+from __future__ import annotations
+
+import os
+import struct
+import threading
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from . import dtypes, primitives
+from .array import Array
+from .device import Device
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+_drawing = threading.Lock()
+
+
+class Generator:
+    """A stream of random numbers. One serves every device."""
+
+    def __init__(self, device: str | Device = "cpu") -> None:
+        self.device = Device(device)
+        self._seed = self._offset = 0
+
+    def manual_seed(self, seed: int) -> Generator:
+        self._seed, self._offset = int(seed) % 2**64, 0
+        return self
+
+    def seed(self) -> int:
+        """Starts from a seed that the operating system picks, and returns it."""
+        return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()
+
+    def initial_seed(self) -> int:
+        return self._seed
+
+    def _take(self, blocks: int) -> tuple[int, int]:
+        """The seed and the offset of the next `blocks` blocks of bits, which nobody else then gets."""
+        with _drawing:
+            self._offset += blocks
+            return self._seed, self._offset - blocks
+
+    def get_state(self) -> Tensor:
+        return primitives.from_host(
+            np.frombuffer(struct.pack("<QQ", self._seed, self._offset), np.uint8), Device("cpu")
+        )
+
+    def set_state(self, new_state: Tensor) -> Generator:
+        if not isinstance(new_state, Array) or (new_state.dtype, new_state.shape) != (dtypes.uint8, (16,)):
+            raise RuntimeError("A random state is the 16 bytes that get_state() or te.get_rng_state() returned.")
+        self._seed, self._offset = struct.unpack("<QQ", primitives.to_host(new_state).tobytes())
+        return self
+
+
+default_generator = Generator()
+default_generator.seed()

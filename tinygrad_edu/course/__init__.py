@@ -1,0 +1,6 @@
+"""What the chapters use: exercises, whose hints and solutions live here and not in the learner's copy."""
+
+from .exercise import Exercise, exercise
+from .showing import show_source
+
+__all__ = ["Exercise", "exercise", "show_source"]

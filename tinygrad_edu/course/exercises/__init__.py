@@ -1,0 +1,1 @@
+"""One module for each exercise. `course/exercise.py` says what it defines."""

@@ -1,0 +1,35 @@
+"""What the exercises' tests share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ... import ops
+from ..._tensor import Tensor
+from ..exercise import Wrong
+
+
+def random_tensor(random: np.random.Generator, *shape: int) -> Tensor:
+    return ops.tensor(random.normal(size=shape))
+
+
+def random_shape(random: np.random.Generator, ndim: int) -> tuple[int, ...]:
+    """No two sizes are equal, so mixing up two dimensions shows."""
+    return tuple(random.permutation(np.arange(2, 4 + ndim))[:ndim].tolist())
+
+
+def expect(found: Any, wanted: Tensor, what: str, advice: str = "") -> None:
+    """Raises `Wrong`, naming the first element that differs."""
+    if not isinstance(found, Tensor):
+        raise Wrong(
+            f"{what} must be a tensor, and is {type(found).__name__}." + " Is a return missing?" * (found is None)
+        )
+    if found.shape != wanted.shape:
+        raise Wrong(f"{what} must have shape {tuple(wanted.shape)}, and has {tuple(found.shape)}. {advice}".strip())
+    got, right = found.numpy(force=True), wanted.numpy(force=True)
+    if len(wrong := np.argwhere(~np.isclose(got, right, rtol=1e-4, atol=1e-6))):
+        index = tuple(wrong[0].tolist())
+        where = f" at {list(index)}" if index else ""
+        raise Wrong(f"{what}{where} must be {right[index]:.4g}, and is {got[index]:.4g}. {advice}".strip())

@@ -1,0 +1,86 @@
+"""A session's answers, worked out beforehand for a page that has no kernel to ask."""
+
+from __future__ import annotations
+
+from collections import deque
+from contextlib import suppress
+
+from ..autograd.recall import Recall
+from ..records import graphviz
+from ..records.drawing import Drawing
+from . import details
+from .details import Data
+from .session import Session
+from .stepper import BackwardStepper
+
+# What a page holds at most. It says so when asked for more.
+MOST_VIEWS, MOST_ITEMS, MOST_STEPS, MOST_CHECKS, MOST_REASONS = 300, 3000, 1000, 30, 30
+
+
+def all_answers(session: Session) -> Data:
+    calls, outline, recall = session.calls, session.outline, Recall()
+    items = _from_the_outside_in(session)[:MOST_ITEMS]
+    answers: Data = {
+        "start": session.start(),
+        "views": _views(session, items),
+        "item": {item: details.of_item(outline, item, calls, recall) for item in items},
+    }
+    if calls is None:
+        return answers
+    ops = [item for item in items if item < calls.count and calls.operations(item)][:MOST_CHECKS]
+    answers["check_all"] = session.check_all()
+    answers["check"] = {item: session.check(item) for item in ops} | {
+        c["id"]: c for c in answers["check_all"]["checks"]
+    }
+    answers["why"] = {name: session.why(name) for name in answers["start"]["parameters"][:MOST_REASONS]}
+    if session.stepper:
+        answers |= _steps(session.stepper)
+    else:
+        with suppress(RuntimeError):  # Backward has freed the graph, and the page shows what that left.
+            answers["gradients"] = session.gradients()
+            answers["step"] = list(map(details.of_step, session._finished_trial()._steps[:MOST_STEPS]))
+    return answers
+
+
+def _from_the_outside_in(session: Session) -> list[int]:
+    found, waiting = [], deque(session.outline.top)
+    while waiting and len(found) < MOST_ITEMS:
+        found.append(waiting.popleft())
+        waiting += session.outline.members(found[-1])
+    return found
+
+
+def _views(session: Session, items: list[int]) -> list[Data]:
+    """The picture as it stands, and with each one group opened or folded. All combinations would be too many."""
+    outline, now = session.outline, frozenset(session.opened)
+    states = [now]
+    for item in [item for item in items if outline.members(item)][:MOST_VIEWS]:
+        folded = frozenset(each for each in now if item not in (each, *outline.ancestors(each)))
+        states.append(folded if item in now else now | {item, *outline.ancestors(item)})
+    budget = max(1, 10 * MOST_VIEWS * 1000 // len(outline.nodes))  # Each drawing walks the whole graph.
+    drawings = [(state, Drawing(outline, state, live=True)) for state in states[:budget]]
+    drawings = [(state, drawing) for state, drawing in drawings if not drawing.too_large]
+    placed = graphviz.lay_out([drawing.to_dot() for _, drawing in drawings])
+    return [{"opened": sorted(state), "svg": drawing.drawn(each)} for (state, drawing), each in zip(drawings, placed)]
+
+
+def _steps(stepper: BackwardStepper) -> Data:
+    """Steps that have not been taken come from a trial, so that saving a page adds to no `.grad`."""
+    note, breakpoints = "", stepper._breakpoints
+    if len(stepper._steps) < min(len(stepper), MOST_STEPS):
+        if any(node.hooks for node in stepper._calls.users):
+            note = "This page was saved before the last step, so its gradients are those without hooks."
+        stepper = BackwardStepper._trial(stepper._calls, stepper._seed)
+        try:
+            stepper.seek(MOST_STEPS)
+        except Exception as error:  # The steps before it are still worth having.
+            note = f"Step {len(stepper._steps) + 1} raises {type(error).__name__}: {error}"
+    steps = stepper._steps[:MOST_STEPS]
+    stops = {str(each): [step.number for step in steps if each.stops(step)] for each in breakpoints}
+    return {
+        "steps": list(map(details.brief, steps)),
+        "step": list(map(details.of_step, steps)),
+        "stops": stops | {"the first NaN or infinity": [step.number for step in steps if step.anomaly]},
+        "culprit": stepper._culprit,
+        "note": note,
+    }
