@@ -16,7 +16,7 @@ from .core.picture import strides
 from .debugging.calls import Calls
 from .debugging.stepper import BackwardStepper
 from .nn import Module
-from .records import Graph, Strides
+from .records.record import Record
 
 if TYPE_CHECKING:
     from tinygrad_edu_widgets import Explorer
@@ -42,7 +42,7 @@ def explore(thing: Any, /, *inputs: Any, gradients: bool = False, live: bool = T
 
 
 def _weakly(x: Any) -> Callable[[], Any]:
-    if x is None or isinstance(x, (bool, int, float, str, Graph, Strides)):
+    if x is None or isinstance(x, (bool, int, float, str, Record)):
         return lambda: x
     try:
         return ref(x)
@@ -50,7 +50,7 @@ def _weakly(x: Any) -> Callable[[], Any]:
         return ref(set())
 
 
-def _subject(thing: Any, inputs: list[Any], variables: dict[str, Any]) -> Calls | BackwardStepper | Graph | Strides:
+def _subject(thing: Any, inputs: list[Any], variables: dict[str, Any]) -> Calls | BackwardStepper | Record:
     if callable(thing):
         return Calls(node_of(_forward(thing, inputs), "The model's output"), variables)
     if inputs:
@@ -60,7 +60,7 @@ def _subject(thing: Any, inputs: list[Any], variables: dict[str, Any]) -> Calls 
         if node is None and thing._cuts and thing.numel() == 1:
             node_of(thing, "The tensor")  # This is a loss, and the error says what cut it off.
         return Calls(node, variables) if node and node.sources else strides(thing)
-    if isinstance(thing, (BackwardStepper, Graph, Strides)):
+    if isinstance(thing, (BackwardStepper, Record)):
         return thing
     raise TypeError(
         f"te.explore takes a tensor, a model and its inputs, a BackwardStepper or a record, not {type(thing).__name__}."

@@ -62,7 +62,8 @@ class Session:
             "about": [numbered(f"{node.module or ''} {node.source or ''}") for node in results],
             "root": len(outline.graph.nodes) - 1,
             "opened": sorted(self.opened),
-            "view": self.view(self.opened),
+            "view": "graph",
+            "picture": self.view(self.opened),
             "isRecord": self.calls is None,
             "kept": {}
             if stepper

@@ -48,6 +48,9 @@ class Strides(Record):
             lines += [f'cell{number} [label="{list(index)}"]', f"cell{number} -> storage:p{place}"]
         return "\n".join([*lines, "}"])
 
+    def for_widget(self) -> dict[str, Any]:
+        return {"view": "strides", "svg": self.to_svg()}
+
     def _address(self, index: tuple[int, ...], place: int) -> str:
         terms = "".join(f" + {i} × {stride}" for i, stride in zip(index, self.strides))
         return f"{list(index)} is at {self.offset}{terms} = {place}"

@@ -11,7 +11,8 @@ from typing import Any
 
 from tinygrad_edu.debugging.answers import all_answers
 from tinygrad_edu.debugging.session import Session
-from tinygrad_edu.records import Strides, svg
+from tinygrad_edu.records import Graph, svg
+from tinygrad_edu.records.record import Record
 
 from .page import page
 
@@ -24,13 +25,14 @@ class Explorer:
     def __init__(self, subject: Any, reopen: Callable[[], Any], gradients: bool, live: bool) -> None:
         self._reopen, self._gradients, self._live = reopen, gradients, live
         self._views: list[Any] = []
-        self._shown: Session | Strides | None = None
+        self._shown: Session | Record | None = None
         self._show(subject)
 
     def _show(self, subject: Any) -> None:
-        self._shown = subject if subject is None or isinstance(subject, Strides) else Session(subject)
+        as_it_is = subject is None or (isinstance(subject, Record) and not isinstance(subject, Graph))
+        self._shown = subject if as_it_is else Session(subject)
 
-    def _open(self) -> Session | Strides:
+    def _open(self) -> Session | Record:
         if self._shown is None:
             self._show(self._reopen())
         if self._shown is None:
@@ -48,16 +50,16 @@ class Explorer:
     def to_svg(self) -> str:
         """The picture as it stands: with the same groups open, and at the same step."""
         shown = self._open()
-        return (shown if isinstance(shown, Strides) else shown.static(self._gradients)).to_svg()
+        return (shown if isinstance(shown, Record) else shown.static(self._gradients)).to_svg()
 
     def to_dot(self) -> str:
         shown = self._open()
-        return (shown if isinstance(shown, Strides) else shown.static(False)).to_dot()
+        return (shown if isinstance(shown, Record) else shown.static(False)).to_dot()
 
     def to_html(self) -> str:
         """One page that needs no kernel and no network."""
         shown = self._open()
-        answers = {"start": self._start(shown)} if isinstance(shown, Strides) else all_answers(shown)
+        answers = {"start": self._start(shown)} if isinstance(shown, Record) else all_answers(shown)
         answers["start"]["coloured"] = self._gradients
         return page(answers)
 
@@ -70,12 +72,8 @@ class Explorer:
 
     # The notebook.
 
-    def _start(self, shown: Session | Strides) -> dict[str, Any]:
-        return (
-            {"strides": shown.to_svg()}
-            if isinstance(shown, Strides)
-            else {**shown.start(), "coloured": self._gradients}
-        )
+    def _start(self, shown: Session | Record) -> dict[str, Any]:
+        return shown.for_widget() if isinstance(shown, Record) else {**shown.start(), "coloured": self._gradients}
 
     def _answer(self, question: str, **arguments: Any) -> Any:
         if question == "html":

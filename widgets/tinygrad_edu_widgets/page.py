@@ -17,7 +17,8 @@ _PAGE = """<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
 <title>tinygrad-edu</title>
 <style>{css}</style>
 <body class="te-page">
@@ -54,6 +55,7 @@ def script(entry: str) -> str:
 
 @cache
 def style_sheet() -> str:
+    sheets = sorted(each.name for each in (files(__package__) / "static").iterdir() if each.name.endswith(".css"))
     light, dark = ("".join(f"--{name}: {pair[at]};" for name, pair in style.THEME.items()) for at in (0, 1))
     in_dark_theme = 'body[data-jp-theme-light="false"] .te, body.vscode-dark .te, html[theme="dark"] .te'
     shapes = "".join(
@@ -64,7 +66,7 @@ def style_sheet() -> str:
         f".te {{{light} --font: {style.FONT}; --code: {style.CODE_FONT}; color-scheme: light;}}\n"
         f"{in_dark_theme} {{{dark} color-scheme: dark;}}\n"
         f"@media (prefers-color-scheme: dark) {{.te-page .te {{{dark} color-scheme: dark;}}}}\n"
-        f"{shapes}{_read('explorer.css')}"
+        + "".join([shapes, *map(_read, sheets)])
     )
 
 

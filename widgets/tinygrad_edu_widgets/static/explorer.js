@@ -17,11 +17,19 @@ export class Explorer {
     this.element = h(".te", { tabIndex: 0 }, this.controls?.element, this.toolbar(), h(".main", {}, this.canvas.element, this.panel), this.status);
     this.element.dataset.lmSuppressShortcuts = "true"; // Or JupyterLab would take the arrow keys.
     this.element.onkeydown = (event) => this.key(event);
-    if (start.view.svg) this.canvas.show(start.view.svg);
-    this.say(start.view.error ?? host.note);
+    if (start.picture.svg) this.canvas.show(start.picture.svg);
+    this.say(start.picture.error ?? host.note);
     if (start.state) this.take(start.state);
     this.inTurn(() => this.update());
     if (start.coloured) this.inTurn(() => this.colour(true));
+    host.onMoved = () => this.catchUp();
+    if (start.plan && host.isLive) this.catchUp();
+  }
+
+  // A cell has moved the stepper, perhaps many times.
+  catchUp() {
+    if (!this.catchingUp) this.inTurn(() => ((this.catchingUp = false), this.tell("state")));
+    this.catchingUp = true;
   }
 
   toolbar() {

@@ -1,7 +1,6 @@
 // In a saved page: questions are looked up among answers that the engine gave beforehand.
 
-import { Explorer } from "./explorer.js";
-import { stridesView } from "./strides.js";
+import { VIEWS } from "./views.js";
 
 const LEFT_OUT = { error: "That was left out of this page, to keep it small. The live widget has it." };
 
@@ -70,5 +69,5 @@ export async function showPage(packed) {
   const bytes = Uint8Array.from(atob(packed), (letter) => letter.charCodeAt(0));
   const answers = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
   const { start } = answers;
-  document.body.append(start.strides ? stridesView(start.strides) : new Explorer(new SavedAnswers(answers), start).element);
+  document.body.append(VIEWS[start.view](start, new SavedAnswers(answers)));
 }

@@ -2,7 +2,7 @@
 
 import { h, picture } from "./dom.js";
 
-export function stridesView(svg) {
+export function stridesView({ svg }) {
   const hint = "Point at a cell to see where it lies.";
   const [drawing, status] = [picture(svg), h(".status", { role: "status" }, hint)];
   const cells = [...drawing.querySelectorAll(".cell")];

@@ -1,7 +1,6 @@
 // In a notebook: questions go to the kernel over the widget's own channel, so no other port is needed.
 
-import { Explorer } from "./explorer.js";
-import { stridesView } from "./strides.js";
+import { VIEWS } from "./views.js";
 
 export default () => {
   let views = 0;
@@ -14,19 +13,13 @@ export default () => {
           waiting.set(ticket, resolve);
           model.send({ question, arguments: parameters, ticket });
         });
-      const explorer = !start.strides && new Explorer({ ask, isLive: true }, start);
-      let catchingUp = false;
-      const catchUp = () => {
-        if (!catchingUp) explorer.inTurn(() => ((catchingUp = false), explorer.tell("state")));
-        catchingUp = true;
-      };
+      const host = { ask, isLive: true };
       model.on("msg:custom", ({ ticket, answer, moved }) => {
         waiting.get(ticket)?.(answer);
         waiting.delete(ticket);
-        if (moved) catchUp();
+        if (moved) host.onMoved?.();
       });
-      if (start.plan) catchUp(); // A cell may have moved the stepper before this was drawn.
-      el.append(explorer ? explorer.element : stridesView(start.strides));
+      el.append(VIEWS[start.view](start, host));
       views++;
       return () => {
         views--;
