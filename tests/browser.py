@@ -20,7 +20,7 @@ BASE_URL = "/hosted/user/"  # As on a JupyterHub.
 @contextlib.contextmanager
 def chromium():
     api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
-    api.expect.set_options(timeout=60_000)
+    api.expect.set_options(timeout=30_000)
     with api.sync_playwright() as playwright:
         installed = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
         try:
@@ -97,7 +97,7 @@ class Lab:
             notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
             nbformat.write(notebook, self.folder / name)
         page = browser.new_page(viewport={"width": 1280, "height": 1000}, color_scheme="dark" if dark else "light")
-        page.set_default_timeout(90_000)
+        page.set_default_timeout(20_000)
         page.route(lambda url: not url.startswith((self.origin, "blob:", "data:")), lambda route: route.abort())
         page.goto(f"{self.url}lab/workspaces/{secrets.token_hex(4)}/tree/{name}?token={self.token}")
         return Notebook(page)
@@ -115,9 +115,16 @@ class Notebook:
     def command(self, name, wait=True):
         self.page.evaluate(f"async name => {{ {'await' * wait} jupyterapp.commands.execute(name) }}", name)
 
-    def run(self, index, wait=True):
-        """Runs a cell, and returns its output."""
-        self.page.evaluate("index => { jupyterapp.shell.currentWidget.content.activeCellIndex = index }", index)
+    def run(self, index, code=None, wait=True):
+        """Runs a cell, with other code if that is given, and returns its output."""
+        self.page.evaluate(
+            """([index, code]) => {
+                const notebook = jupyterapp.shell.currentWidget.content;
+                notebook.activeCellIndex = index;
+                if (code !== null) notebook.activeCell.model.sharedModel.setSource(code);
+            }""",
+            [index, code and code.strip()],
+        )
         self.command("notebook:run-cell", wait)
         return self.page.locator(".jp-Notebook .jp-Cell").nth(index).locator(".jp-OutputArea")
 

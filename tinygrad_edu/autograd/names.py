@@ -35,7 +35,7 @@ def assigned_name(site: Site) -> str | None:
         if len(names) >= count or not instruction.opname.startswith(_STORES):
             break
         names += instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval]
-    return ", ".join(names[:count]) or None
+    return ", ".join(filter(str.isidentifier, names[:count])) or None
 
 
 def user_variables() -> dict[str, Any]:
@@ -44,7 +44,11 @@ def user_variables() -> dict[str, Any]:
     while is_ours(frame.f_code) and frame.f_back:
         frame = frame.f_back
     local = frame.f_locals
-    variables = {name: value for name, value in {**frame.f_globals, **local}.items() if not name.startswith("_")}
+    variables = {
+        name: value
+        for name, value in {**frame.f_globals, **local}.items()
+        if name.isidentifier() and not name.startswith("_")
+    }
     if sys.version_info < (3, 13) and frame.f_code.co_flags & inspect.CO_OPTIMIZED and not sys.gettrace():
         local.clear()  # Asking left a snapshot in the frame, which would keep its tensors alive.
     return variables
@@ -68,15 +72,20 @@ class Names:
         self._modules: dict[int, str] = {}
         self._probes: list[Node] = []  # They keep alive what `identity` took the id of.
         modules = {name: value for name, value in variables.items() if hasattr(type(value), "named_parameters")}
-        variable_of = {id(module): name for name, module in modules.items()}
+        paths = {
+            id(child): path for name, module in modules.items() for path, child in module.named_modules(prefix=name)
+        }
+        paths |= {id(module): name for name, module in modules.items()}
 
         scopes = {id(scope): scope for scope in scopes}.values()
         ran = {id(scope.module): scope.module for innermost in scopes for scope in _outermost_first(innermost)}
         inner = {id(child) for module in ran.values() for path, child in module.named_modules() if path}
         roots = [module for key, module in ran.items() if key not in inner]
         for root in roots:
-            # One model's parameters go by their keys in its state_dict. Several models have to be told apart.
-            self._add_module(root, variable_of.get(id(root), type(root).__name__) if len(roots) > 1 else "")
+            # One model's parameters go by their keys in its state_dict. Models and single layers are told apart.
+            self._modules[id(root)] = path = paths.get(id(root), type(root).__name__)
+            alone = len(roots) == 1 and (id(root) not in paths or (root._modules and "." not in path))
+            self._add_module(root, "" if alone else path)
         self.of_models = set(self.tensors)  # The names that belong to modules which ran.
         for name, value in variables.items():
             if isinstance(value, Array.result_class):

@@ -11,6 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from ..records.text import counted
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -66,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
     folder = arguments.folder.resolve()
     copied = copy_chapters(folder)
     kept = len(shipped_chapters()) - len(copied)
-    print(f"Copied {len(copied)} chapters to {folder}.", flush=True)
+    print(f"Copied {counted(len(copied), 'chapter')} to {folder}.", flush=True)
     if kept:
         print(f"Kept the {kept} that were there. For a fresh copy of one, rename yours and run this again.", flush=True)
     if arguments.copy_only:

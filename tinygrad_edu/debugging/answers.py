@@ -43,7 +43,7 @@ def all_answers(session: Session) -> Data:
 
 
 def _from_the_outside_in(session: Session) -> list[int]:
-    found, waiting = [], deque(session.outline.top)
+    found, waiting = list[int](), deque(session.outline.top)
     while waiting and len(found) < MOST_ITEMS:
         found.append(waiting.popleft())
         waiting += session.outline.members(found[-1])

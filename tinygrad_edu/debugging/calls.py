@@ -34,7 +34,7 @@ class Calls:
         self.parts: dict[int, range] = {}
         for number in range(self.count):
             self._split(number)
-        self._constants = {key: number for number, key in enumerate(members) if isinstance(key, tuple)}
+        self._constants = {key: number for number, key in enumerate(members) if isinstance(members[key][0], Constant)}
 
         scopes = (node.call.scope for node in self.users if not isinstance(node, Leaf))
         self._names = Names(scopes, user_variables() if variables is None else variables)
@@ -54,11 +54,11 @@ class Calls:
         del self._names  # It holds the user's tensors.
 
     def _split(self, number: int) -> None:
-        operations = {node: [node] for node in self.nodes[number] if isinstance(node, Operation)}
+        operations: dict[Any, list[Node]] = {node: [node] for node in self.nodes[number] if isinstance(node, Operation)}
         if len(operations) > 1:
             for node in self.nodes[number]:
                 if isinstance(node, Output):
-                    operations[node.sources[0]].append(node)  # type: ignore[index]
+                    operations[node.sources[0]].append(node)
             self.parts[number] = range(len(self.nodes), len(self.nodes) + len(operations))
             for part, nodes in zip(self.parts[number], operations.values()):
                 self.nodes.append(list(nodes))

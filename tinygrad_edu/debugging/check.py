@@ -59,7 +59,7 @@ def check_call(calls: Calls, number: int, recall: Recall | None = None) -> Check
         try:
             for position, count, fault in _check_op(operation, args):
                 if fault:
-                    source = calls.label(calls.part_id[operation.sources[position]])  # type: ignore[index]
+                    source = calls.label(calls.call_id[operation.sources[position]])  # type: ignore[index]
                     rule = f"{operation.function.__name__}.backward"
                     return Check(False, f"Wrong gradient in {where}. For its input {source}, {rule} {fault}")
                 compared += count

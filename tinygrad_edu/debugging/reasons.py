@@ -37,7 +37,7 @@ def why_no_grad(loss: Tensor, parameter: Tensor) -> Reason:
     if not (isinstance(loss, Array) and isinstance(parameter, Array)):
         raise TypeError("why_no_grad takes two tensors: the loss, and then a parameter.")
     root = loss._current_node()
-    calls = root and Calls(root)
+    calls = Calls(root) if root else None
     number = calls.call_id.get(parameter._node) if calls and parameter._node else None
     name = calls.names[number] if calls and number is not None else None
     return explain(calls, parameter, f"`{name}`" if name else name_of(parameter) or "The tensor", loss._cuts)
@@ -73,7 +73,7 @@ def _disconnected(node: Node, name: str, cuts: list[Cut]) -> Reason:
         return Reason(cut.kind, describe(cut.site), f"{name} reaches the loss only through {cut}.")
     made = describe(node.call.site)
     message = f"{name} is unused: no op leads from it to the loss. It was made at {made}."
-    if cut := max(node.cuts, key=lambda cut: cut.time, default=None):
+    if cut := max((cut for cut in node.cuts if cut.kind == "detached"), key=lambda cut: cut.time, default=None):
         message += f" Something computed from it was last cut off by {cut}."
     return Reason("unused", made, message)
 

@@ -205,7 +205,8 @@ class Drawing:
         heads = _arrowhead(points, "forward") * (not active) + _arrowhead(points[::-1], "backward") * (
             active or self.live
         )
-        return f'<g class="edge" data-from="{source}" data-to="{target}" stroke="{colour}" fill="{colour}">{line}{heads}</g>'
+        ends = f'data-from="{source}" data-to="{target}"'
+        return f'<g class="edge" {ends} stroke="{colour}" fill="{colour}">{line}{heads}</g>'
 
     def _is_current(self, box: int) -> bool:
         return self._current is not None and self.view.box_of.get(self._current) == box

@@ -138,7 +138,8 @@ class Outline:
 
     def _span(self, *ends: int) -> str:
         paths = [self.groups[end].title if self._is_module(end) else self.result(end).module for end in ends]
-        return " to ".join(dict.fromkeys(filter(None, paths)))
+        span = " to ".join(dict.fromkeys(filter(None, paths)))
+        return f"layers {span}" if span[:1].isdigit() else span
 
     def _is_module(self, item: int) -> bool:
         return item in self.groups and self.groups[item].kind == "module"

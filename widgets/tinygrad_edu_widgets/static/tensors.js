@@ -13,7 +13,7 @@ export function tensorView(summary, colour) {
     `.tensor.${colour}`,
     {},
     h(".plots", {}, heatMap(summary.heat), h("", {}, histogram(summary.histogram), h(".limits", {}, h("span", {}, low), h("span", {}, high)))),
-    h(".faint", {}, `(${summary.shape.join(", ")}): ${summary.facts}`),
+    h(".faint", {}, `${summary.shape.join(" × ")}: ${summary.facts}`),
   );
 }
 
