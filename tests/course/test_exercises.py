@@ -112,14 +112,16 @@ def test_a_chapter_holds_no_answers_and_nothing_of_the_machine_that_ran_it(path)
 def test_a_solved_chapter_runs_on_the_learners_parts(path, tmp_path):
     notebook = nbformat.read(path, 4)
     for name, cell in exercises_of(notebook).items():
-        cell.source = f"from tinygrad_edu.course.exercises.{name} import solution as {part_name(cell.source)}"
+        part = part_name(cell.source)  # Runs are counted by name, so two parts cannot both be called "solution".
+        cell.source = f"from tinygrad_edu.course.exercises.{name} import solution as {part}\n"
+        cell.source += f"{part}.__name__ = 'solved_{name}'"
     # Each part's count of runs is looked at as it is unplugged.
     watch = """
 from tinygrad_edu.core import plugged
 from tinygrad_edu.course import Exercise
 _ran, _unplug = set(), Exercise.unplug
 def _watched(self):
-    _ran.update([self.name] * bool(self._part_name == "solution" and plugged.runs.get("solution")))
+    _ran.update([self.name] * bool(plugged.runs.get("solved_" + self.name)))
     _unplug(self)
 Exercise.unplug = _watched
 """
