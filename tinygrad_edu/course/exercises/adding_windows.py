@@ -1,0 +1,53 @@
+"""The gradient of taking windows, which is the last step of a convolution's backward."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._tensor import Tensor
+from ...nn.functional.padding import padded
+from ...nn.functional.windows import Windows
+from ..exercise import Socket
+from ._comparing import expect, random_shape, random_tensor
+
+HINTS = (
+    "Start with `dwindows.new_zeros(...)`. The image has `rows + height - 1` rows, and likewise for the columns.",
+    "Loop over the places `i, j` inside a window, not over the windows: there are far fewer of them.",
+    "`dwindows[:, :, i, j]` is a picture of `rows` by `columns`. It belongs to the pixels from row `i` and column `j` "
+    "on, so add it to that slice.",
+)
+
+
+def solution(dwindows: Tensor) -> Tensor:
+    batch, channels, height, width, rows, columns = dwindows.shape
+    dx = dwindows.new_zeros(batch, channels, rows + height - 1, columns + width - 1)
+    for i in range(height):
+        for j in range(width):
+            dx[:, :, i : i + rows, j : j + columns] += dwindows[:, :, i, j]
+    return dx
+
+
+def test(part: Callable[..., Any], random: np.random.Generator) -> None:
+    shape = (*random.permutation([1, 2]).tolist(), *random_shape(random, 4))
+    height, width, rows, columns = shape[2:]
+    dwindows, sizes = random_tensor(random, *shape), (rows + height - 1, columns + width - 1)
+    wanted = Windows.of("windows", 2, (height, width), 1, 0, 1).add_up(dwindows, sizes)
+    found = part(dwindows.clone())
+    fits = isinstance(found, Tensor) and found.shape == wanted.shape
+    corners = fits and wanted[:, :, 0, 0].allclose(found[:, :, 0, 0].double())
+    advice = "The corner, which only one window covers, is right. Where windows overlap, their gradients add up."
+    expect(found, wanted, "dx", advice if corners else f"Here dwindows is {shape}.")
+
+
+def sockets(part: Callable[..., Any]) -> list[Socket]:
+    own = Windows.add_up
+
+    def add_up(self: Windows, windows: Tensor, sizes: Sequence[int]) -> Tensor:
+        if windows.ndim != 6 or self.stride != (1, 1) or self.dilation != (1, 1):
+            return own(self, windows, sizes)
+        return padded(part(windows), [(-before, -after) for before, after in self.borders])
+
+    return [(Windows, "add_up", add_up)]
