@@ -40,7 +40,64 @@ def update_that_forgets(parameter, grad, state, lr, momentum):
     parameter -= lr * (momentum * state.get("velocity", 0) + grad)
 
 
+def parameters_of_children_only(module):
+    return list({id(p): p for each in (module, *module.children()) for p in each.parameters(recurse=False)}.values())
+
+
+def parameters_with_repeats(module):
+    return [
+        *module.parameters(recurse=False),
+        *(p for each in module.children() for p in parameters_with_repeats(each)),
+    ]
+
+
+def adam_with_no_correction(parameter, grad, state, lr, beta1, beta2, eps):
+    state["mean"] = beta1 * state.get("mean", 0) + (1 - beta1) * grad
+    state["square"] = beta2 * state.get("square", 0) + (1 - beta2) * grad**2
+    parameter -= lr * state["mean"] / (state["square"].sqrt() + eps)
+
+
+def adam_that_stores_the_correction(parameter, grad, state, lr, beta1, beta2, eps):
+    t = state["t"] = state.get("t", 0) + 1
+    state["mean"] = (beta1 * state.get("mean", 0) + (1 - beta1) * grad) / (1 - beta1**t)
+    state["square"] = (beta2 * state.get("square", 0) + (1 - beta2) * grad**2) / (1 - beta2**t)
+    parameter -= lr * state["mean"] / (state["square"].sqrt() + eps)
+
+
+def windows_without_the_last(shape, strides, dim, size, step):
+    shape, strides = [*shape, size], [*strides, strides[dim]]
+    shape[dim], strides[dim] = (shape[dim] - size) // step, strides[dim] * step
+    return shape, strides
+
+
+def windows_of_a_packed_tensor(shape, strides, dim, size, step):
+    shape[dim], strides[dim] = (shape[dim] - size) // step + 1, strides[dim] * step
+    return [*shape, size], [*strides, 1]
+
+
+def windows_that_overwrite(dwindows):
+    batch, channels, height, width, rows, columns = dwindows.shape
+    dx = dwindows.new_zeros(batch, channels, rows + height - 1, columns + width - 1)
+    for i in range(height):
+        for j in range(width):
+            dx[:, :, i : i + rows, j : j + columns] = dwindows[:, :, i, j]
+    return dx
+
+
+def attention_with_no_scale(query, key):
+    scores = query @ key.mT
+    return scores.masked_fill(scores.new_ones(scores.shape).triu(1).bool(), -float("inf")).softmax(-1)
+
+
+def chances_of_the_best(logits, top_k):
+    return logits.masked_fill(logits < logits.topk(top_k).values[:, -1:], -float("inf")).softmax(-1)
+
+
 MISTAKES = {
+    "gradient_size": [
+        (lambda grad: float((grad**2).mean() ** 0.5), "do not fit into float32"),
+        (lambda grad: float((grad**2).sum() ** 0.5), "has the size"),
+    ],
     "slicing": [(slice_with_the_new_stride, "must give the offset"), (slice_rounding_down, "must give the shape")],
     "ordering": [(breadth_first, "has to wait for"), (recursive_order, "too deep for recursion")],
     "tanh_rule": [
@@ -48,4 +105,28 @@ MISTAKES = {
         (lambda ctx, dy: dy * (1 - ctx.saved_tensors[0].tanh() ** 2), "must be"),
     ],
     "momentum": [(update_of_a_copy, "in place"), (update_that_forgets, "step 2.*`state`")],
+    "linear_backward": [
+        (lambda x, weight, dy: (dy @ weight, x.T @ dy, dy.sum(0)), "dweight must have shape"),
+        (lambda x, weight, dy: (dy @ weight, dy.T @ x, dy.mean(0)), "dbias.*uses add up"),
+    ],
+    "finding_parameters": [
+        (parameters_of_children_only, "never be trained"),
+        (parameters_with_repeats, "list it once"),
+    ],
+    "adam": [(adam_with_no_correction, "step 1.*corrected"), (adam_that_stores_the_correction, "step 2.*`state`")],
+    "cosine_schedule": [
+        (lambda step, steps, first, last: first + (last - first) * step / steps, "Both ends are right"),
+        (lambda step, steps, first, last: last + first * (1 - step / steps), "at step 0 must be"),
+    ],
+    "windows": [(windows_without_the_last, "must give the shape"), (windows_of_a_packed_tensor, "give the strides")],
+    "adding_windows": [(windows_that_overwrite, "add up"), (lambda dwindows: dwindows.sum((2, 3)), "must have shape")],
+    "causal_attention": [
+        (lambda query, key: (query @ key.mT).tril().softmax(-1), "sees the future"),
+        (lambda query, key: (query @ key.mT).softmax(-1).tril(), "add up to 1"),
+        (attention_with_no_scale, "over the root"),
+    ],
+    "sampling": [
+        (lambda logits, temperature, top_k: (logits / temperature).softmax(-1), "and only those"),
+        (lambda logits, temperature, top_k: chances_of_the_best(logits * temperature, top_k), "divided by"),
+    ],
 }

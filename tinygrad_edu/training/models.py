@@ -65,6 +65,14 @@ class Block(nn.Module):
         return x + self.mlp(self.mlp_norm(x))
 
 
+def chances(logits: Tensor, temperature: float, top_k: int) -> Tensor:
+    """How likely each token is to be drawn. Only the best `top_k` can be, and a low temperature favours the best."""
+    if top_k < logits.shape[-1]:
+        lowest_kept = logits.topk(top_k).values[:, -1:]
+        logits = logits.masked_fill(logits < lowest_kept, -math.inf)
+    return (logits / temperature).softmax(-1)
+
+
 class GPT(nn.Module):
     """Scores every possible next token, at every position. With `bias=True, gelu="tanh"` it is GPT-2."""
 
@@ -116,9 +124,7 @@ class GPT(nn.Module):
             raise ValueError(f"The temperature must be 0 or more, not {temperature}.")
         for _ in range(count):
             logits = self._logits(self._features(tokens[:, -self.context :])[:, -1])
-            if top_k is not None:
-                lowest_kept = logits.topk(min(top_k, logits.shape[-1])).values[:, -1:]
-                logits = logits.masked_fill(logits < lowest_kept, -math.inf)
-            chosen = (logits / temperature).softmax(-1).multinomial(1) if temperature else logits.argmax(-1, True)
+            kept = logits.shape[-1] if top_k is None else min(top_k, logits.shape[-1])
+            chosen = chances(logits, temperature, kept).multinomial(1) if temperature else logits.argmax(-1, True)
             tokens = ops.cat([tokens, chosen], 1)
         return tokens
