@@ -50,6 +50,10 @@ def legacy_tensor(dtype: DType, *args: Any) -> Tensor:
     return ops.zeros(as_ints(args or [0]), dtype=dtype)
 
 
+class NotOneNumber(RuntimeError, ValueError):
+    """PyTorch raises the first from `item` and the second from `float`, which libraries such as matplotlib catch."""
+
+
 class Tensor(Variable):
     """An array of numbers that can record what is computed from it. Make one with `te.tensor`."""
 
@@ -124,7 +128,7 @@ class Tensor(Variable):
 
     def item(self) -> Any:
         if self.numel() != 1:
-            raise RuntimeError(
+            raise NotOneNumber(
                 f"A tensor of shape {self._layout.shape} is not one number or truth value. "
                 "Reduce it first (.sum(), .any(), .all()), or use .tolist()."
             )

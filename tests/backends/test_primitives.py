@@ -5,7 +5,6 @@ import pytest
 
 import tinygrad_edu as te
 from tinygrad_edu.core import primitives, scalar
-from tinygrad_edu.core.device import Device
 from tinygrad_edu.core.elementwise import elementwise
 
 random = np.random.default_rng(0)
@@ -133,7 +132,7 @@ def test_a_stray_index_is_an_error_and_the_device_still_works(device):
 
 def test_random_bits_are_philox(device):
     """The known answer of Philox4x32-10 for a zero counter and key, from the Random123 library."""
-    bits = primitives.random_bits(3, 0, 0, Device(device)).numpy(force=True).view(np.uint32)
+    bits = primitives.random_bits(3, te.tensor([0, 0], device=device), 0).numpy(force=True).view(np.uint32)
     assert [f"{word:08x}" for word in bits[0]] == ["6627e8d5", "e169c58d", "bc57ac4c", "9b00dbd8"]
 
 

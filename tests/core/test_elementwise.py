@@ -4,8 +4,8 @@ import pytest
 import tinygrad_edu as te
 from tinygrad_edu.backends.numpy import NumpyBackend
 from tinygrad_edu.core import dispatch
+from tinygrad_edu.core.array import DEFAULT_ALLOCATORS
 from tinygrad_edu.core.device import Device
-from tinygrad_edu.core.storage import Storage
 
 
 def test_explain_gives_each_stage(device):
@@ -53,10 +53,8 @@ def far(request, monkeypatch):
     class Elsewhere(NumpyBackend):
         device = Device("cuda")
 
-        def allocate(self, nbytes):
-            return Storage(np.empty(nbytes, np.uint8), nbytes, self.device)
-
     if request.param == "stand-in":
+        monkeypatch.delitem(DEFAULT_ALLOCATORS, Device("cuda"), raising=False)
         monkeypatch.setitem(dispatch.backends, Device("cuda"), Elsewhere())
     return te.ones(2, 2).to("cuda")
 

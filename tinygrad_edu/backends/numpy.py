@@ -6,7 +6,7 @@ import contextvars
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +14,18 @@ from numpy.typing import NDArray
 from tinygrad_edu_kernels.philox import philox
 
 from ..core import scalar
-from ..core.array import Array
+from ..core.array import Array, wrap
 from ..core.device import CPU
 from ..core.dispatch import Backend
 from ..core.dtypes import DType, Number
 from ..core.elementwise import Plan
 from ..core.expr import Program, ScalarOp
-from ..core.layout import Shape
+from ..core.layout import Layout, Shape, packed
 from ..core.storage import Storage
 from .render import Language
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
 
 # As in PyTorch, 1/0 is infinity without a warning. NumPy keeps that setting in a context variable, and running
 # in a ready-made context is twenty times cheaper than entering np.errstate for every op.
@@ -65,7 +68,6 @@ _COMBINE: dict[ScalarOp, Any] = {
     scalar.maximum: np.maximum,
     scalar.minimum: np.minimum,
 }
-_BYTE = np.dtype(np.uint8)
 
 
 def _special() -> Any:
@@ -89,7 +91,9 @@ def _compiled(program: Program) -> Callable[..., None]:
     steps = [step for step in steps if step not in constants]
     ufunc = re.fullmatch(r"result = np\.(\w+)\((.*)\)", last)
     if ufunc and isinstance(getattr(np, ufunc[1]), np.ufunc):
-        steps.append(f"np.{ufunc[1]}({ufunc[2]}, out=out)")  # Straight into the output.
+        steps.append(
+            f"np.{ufunc[1]}({ufunc[2]}, {'out=' * (ufunc[1] in ('maximum', 'minimum'))}out)"
+        )  # Straight into the output.
     else:
         steps.append(last.replace("result", "out[...]", 1))
     inputs = ", ".join(f"v{position}" for position in range(len(program.inputs)))
@@ -104,12 +108,14 @@ def byte_strides(strides: Shape, itemsize: int) -> Shape:
 
 
 def view(x: Array) -> NDArray[Any]:
-    if x._native is None:
+    if (native := x._native) is None:
         shape, strides, offset = x._layout
         size = x.dtype.itemsize
         start = 0 if 0 in shape else offset * size
-        x._native = np.ndarray(shape, x.dtype.numpy, x._storage.buffer, start, byte_strides(strides, size))
-    return x._native
+        native = np.ndarray(shape, x.dtype.numpy, x._storage.buffer, start, byte_strides(strides, size))
+        if not x._storage.may_expire:
+            x._native = native
+    return native
 
 
 def _places(x: Array, dim: int, index: Array) -> tuple[NDArray[Any], NDArray[np.int64]]:
@@ -133,8 +139,20 @@ class NumpyBackend(Backend):
     device = CPU
     library = np
 
-    def allocate(self, nbytes: int) -> Storage:
-        return Storage(np.empty(nbytes, _BYTE), nbytes, CPU)
+    def new(self, layout: Layout, dtype: DType) -> Tensor:
+        buffer = np.empty(layout.shape, dtype.numpy)
+        tensor = wrap(Storage(buffer, buffer.nbytes, self.device), layout, dtype)
+        if layout == packed(layout.shape):
+            tensor._native = buffer
+        return tensor
+
+    def reserve(self, nbytes: int) -> memoryview:
+        memory = np.empty(nbytes + 256, np.uint8)
+        return memory[-memory.ctypes.data % 256 :][:nbytes].data
+
+    def carve(self, memory: memoryview, offset: int, nbytes: int) -> tuple[Any, Any]:
+        buffer = np.frombuffer(memory[offset : offset + nbytes], np.uint8)  # Every view of it has it as its base.
+        return buffer, buffer
 
     def native(self, x: Array) -> NDArray[Any]:
         return view(x).view()  # A new object, so that a user who reshapes it in place leaves ours alone.
@@ -159,8 +177,21 @@ class NumpyBackend(Backend):
         with np.errstate(all="ignore"):
             view(out)[...] = _COMBINE[op].accumulate(view(x), dim, scalar.accumulator(x.dtype).numpy)
 
-    def matmul(self, out: Array, a: Array, b: Array) -> None:
+    def matmul(self, out: Array, a: Array, b: Array, epilogue: Program | None = None, *more: Array | Number) -> None:
         _quiet().run(np.matmul, view(a), view(b), view(out))
+        if epilogue:
+            self.fused(out, epilogue, None, out, *more)
+
+    def fused(self, out: Array, program: Program, op: ScalarOp | None, *operands: Array | Number) -> None:
+        shape, strides, _ = out._layout
+        results = np.empty(shape, program.dtype.numpy)
+        _quiet().run(_compiled(program), results, *[view(x) if isinstance(x, Array) else x for x in operands])
+        if op is None:
+            view(out)[...] = results
+        else:
+            totals = view(out)[(..., *(slice(None if stride else 1) for stride in strides))]
+            dims = tuple(dim for dim in range(len(shape)) if not strides[dim])
+            _quiet().run(_reduce, totals, results, op, dims, scalar.accumulator(out.dtype))
 
     def gather(self, out: Array, x: Array, dim: int, index: Array) -> None:
         flat, places = _places(x, dim, index)
@@ -176,9 +207,10 @@ class NumpyBackend(Backend):
     def argsort(self, out: Array, x: Array) -> None:
         view(out)[...] = np.argsort(view(x), kind="stable")
 
-    def random_bits(self, out: Array, seed: int, offset: int) -> None:
-        words = view(out).view(np.uint32)
+    def random_bits(self, out: Array, key: Array, offset: int) -> None:
+        words, (seed, first) = view(out).view(np.uint32), view(key).view(np.uint64)
+        offset += int(first)
         for start in range(0, len(words), 8192):  # In pieces that stay in the cache through all ten rounds.
             piece = words[start : start + 8192]
             counters = np.arange(offset + start, offset + start + len(piece), dtype=np.uint64)
-            piece.T[...] = _quiet().run(philox, counters, np.uint64(seed))
+            piece.T[...] = _quiet().run(philox, counters, seed)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from math import prod
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
+from . import changes
 from .dispatch import backends
 from .layout import Layout, Shape, packed
 
@@ -13,6 +17,9 @@ if TYPE_CHECKING:
     from .device import Device
     from .dtypes import DType
     from .storage import Storage
+
+
+_bare = object.__new__
 
 
 class Array:
@@ -31,13 +38,16 @@ class Array:
 
 def wrap(storage: Storage, layout: Layout, dtype: DType, into: Any = None) -> Tensor:
     """A tensor over `storage`. With `into`, that existing tensor is pointed there instead."""
-    tensor = object.__new__(Array.result_class) if into is None else into
+    if into is None:
+        tensor = _bare(Array.result_class)
+    else:
+        tensor, into._native = into, None
+        changes.count += 1
     tensor._storage = storage
     tensor._layout = layout
     tensor.dtype = dtype
     tensor.device = device = storage.device
     tensor._signature = (layout.shape, layout.strides, dtype, device)
-    tensor._native = None
     return tensor
 
 
@@ -46,7 +56,27 @@ def restrided(x: Array, layout: Layout) -> Tensor:
     return wrap(x._storage, layout, x.dtype)
 
 
-def allocate(shape: Shape, dtype: DType, device: Device) -> Tensor:
-    """A row-major tensor whose elements are yet to be written."""
-    layout = packed(shape)
-    return wrap(backends[device].allocate(prod(shape) * dtype.itemsize), layout, dtype)
+class Allocator(Protocol):
+    def allocate(self, nbytes: int) -> Storage: ...
+
+
+#: Where each device's tensors get their memory. One that is not listed asks the system each time.
+DEFAULT_ALLOCATORS: dict[Device, Allocator] = {}
+allocators: ContextVar[Mapping[Device, Allocator]] = ContextVar("allocators", default=DEFAULT_ALLOCATORS)
+
+
+def allocate(shape: Shape, dtype: DType, device: Device, layout: Layout | None = None) -> Tensor:
+    """A tensor whose elements are yet to be written. It is row-major, unless a `layout` with no gaps is given."""
+    if device in (chosen := allocators.get()):
+        return wrap(chosen[device].allocate(prod(shape) * dtype.itemsize), layout or packed(shape), dtype)
+    return backends[device].new(layout or packed(shape), dtype)
+
+
+@contextmanager
+def lasting() -> Iterator[None]:
+    """For tensors that the engine keeps, which must not land in an arena that the user will reset."""
+    token = allocators.set(DEFAULT_ALLOCATORS)
+    try:
+        yield
+    finally:
+        allocators.reset(token)

@@ -11,12 +11,12 @@ from .device import CPU, Device
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from .._tensor import Tensor
     from .array import Array
-    from .dtypes import Number
+    from .dtypes import DType, Number
     from .elementwise import Plan
-    from .expr import ScalarOp
-    from .layout import Shape
-    from .storage import Storage
+    from .expr import Program, ScalarOp
+    from .layout import Layout, Shape
 
 
 class Backend(ABC):
@@ -34,7 +34,20 @@ class Backend(ABC):
     library: Any
 
     @abstractmethod
-    def allocate(self, nbytes: int) -> Storage: ...
+    def new(self, layout: Layout, dtype: DType) -> Tensor:
+        """A tensor with no gaps, in memory of its own from the system."""
+
+    @abstractmethod
+    def reserve(self, nbytes: int) -> Any:
+        """Memory for an allocator to hand out, aligned to 256 bytes."""
+
+    @abstractmethod
+    def carve(self, memory: Any, offset: int, nbytes: int) -> tuple[Any, Any]:
+        """A storage's buffer within reserved memory, and an object that lives as long as any array can reach it."""
+
+    def fence(self) -> Callable[[], None] | None:
+        """If kernels run on several streams: a function that makes later ones wait for all that were launched."""
+        return None
 
     @abstractmethod
     def native(self, x: Array) -> Any:
@@ -59,8 +72,15 @@ class Backend(ABC):
         """Like `reduce`, but keeps every partial result."""
 
     @abstractmethod
-    def matmul(self, out: Array, a: Array, b: Array) -> None:
-        """(..., m, k) times (..., k, n), with equal batch shapes and a real dtype."""
+    def matmul(self, out: Array, a: Array, b: Array, epilogue: Program | None = None, *more: Array | Number) -> None:
+        """(..., m, k) times (..., k, n), with equal batch shapes and a real dtype.
+
+        A single matrix of floats may have an epilogue: out[i] = epilogue(product[i], more[0][i], ...)
+        """
+
+    @abstractmethod
+    def fused(self, out: Array, program: Program, op: ScalarOp | None, *operands: Array | Number) -> None:
+        """`map`, for a compiled step. All arrays have one shape. Where `out` has stride 0, `op` combines the results."""
 
     @abstractmethod
     def gather(self, out: Array, x: Array, dim: int, index: Array) -> None:
@@ -75,8 +95,25 @@ class Backend(ABC):
         """The stable ascending order of each row of a row-major matrix, with NaN last."""
 
     @abstractmethod
-    def random_bits(self, out: Array, seed: int, offset: int) -> None:
-        """Row i of the (n, 4) int32 `out` is Philox4x32-10 of the counter `offset + i` under the key `seed`."""
+    def random_bits(self, out: Array, key: Array, offset: int) -> None:
+        """Row i of the (n, 4) int32 `out` is Philox4x32-10 of the counter `key[1] + offset + i` under `key[0]`."""
+
+    def holds(self, condition: Array, error: Exception) -> bool:
+        """Reads one bool that the caller will raise over. A replay has no caller, and raises `error`."""
+        return bool(self.download(condition))
+
+    def prepare(self, calls: Sequence[Callable[[], None]]) -> Callable[[], None]:
+        """Turns calls of the methods above into one function that repeats them, with as little Python as can be."""
+
+        def run() -> None:
+            for call in calls:
+                call()
+
+        return run
+
+    def source(self, primitive: str, *args: Any) -> str:
+        """The code that is generated for a call of `fused`, or of `matmul` with an epilogue."""
+        return ""
 
 
 _makers: dict[str, tuple[Device, Callable[[], Backend]]] = {}

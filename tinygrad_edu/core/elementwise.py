@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import dtypes, scalar
-from .array import Array, allocate, wrap
+from .array import Array, allocate
 from .device import CPU, Device, same_device
 from .dispatch import backends
 from .dtypes import EXACT, DType
@@ -137,16 +137,14 @@ def elementwise(op: ScalarOp, *operands: Any, out: Tensor | None = None) -> Tens
 
     if out is None:
         plan = make_plan(op, None, *signatures)
-        backend = backends[plan.device]
-        out = wrap(backend.allocate(plan.count * plan.dtype.itemsize), plan.output, plan.dtype)
+        out = allocate(plan.output.shape, plan.dtype, plan.device, plan.output)
     else:
         plan = make_plan(op, out._signature, *signatures)
-        backend = backends[plan.device]
         if any(spoils(out, x) for x in operands):
             return elementwise(op, *[elementwise(scalar.copy, x) if spoils(out, x) else x for x in operands], out=out)
         announce_write(op.name, out)
     if plan.count:
-        backend.map(out, plan, operands)
+        backends[plan.device].map(out, plan, operands)
     return out
 
 

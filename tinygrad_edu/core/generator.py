@@ -5,18 +5,31 @@ from __future__ import annotations
 import os
 import struct
 import threading
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import dtypes, primitives
-from .array import Array
+from .array import Array, lasting
+from .capturing import capturing
 from .device import Device
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
 _drawing = threading.Lock()
+
+
+def key_words(seed: int, offset: int) -> NDArray[np.int64]:
+    return np.array([seed, offset], np.uint64).view(np.int64)
+
+
+@lru_cache(maxsize=16)
+def _key(seed: int, device: Device) -> Tensor:
+    with lasting():
+        return primitives.from_host(key_words(seed, 0), device)
 
 
 class Generator:
@@ -27,6 +40,8 @@ class Generator:
         self._seed = self._offset = 0
 
     def manual_seed(self, seed: int) -> Generator:
+        if capture := capturing.get():
+            capture.refuse("sets a seed", "Do that before the call.")
         self._seed, self._offset = int(seed) % 2**64, 0
         return self
 
@@ -37,11 +52,13 @@ class Generator:
     def initial_seed(self) -> int:
         return self._seed
 
-    def _take(self, blocks: int) -> tuple[int, int]:
-        """The seed and the offset of the next `blocks` blocks of bits, which nobody else then gets."""
+    def _draw(self, blocks: int, device: Device) -> Tensor:
+        """The next `blocks` blocks of bits, which nobody else then gets."""
         with _drawing:
-            self._offset += blocks
-            return self._seed, self._offset - blocks
+            offset, self._offset = self._offset, self._offset + blocks
+        if capture := capturing.get():
+            return primitives.random_bits(blocks, *capture.random_key(self, device, offset))
+        return primitives.random_bits(blocks, _key(self._seed, device), offset)
 
     def get_state(self) -> Tensor:
         return primitives.from_host(

@@ -87,6 +87,13 @@ def packed(shape: Shape, order: Shape | None = None) -> Layout:
     return Layout(tuple(shape), tuple(strides))
 
 
+@lru_cache(maxsize=4096)
+def spread_over(shape: Shape, dims: Shape) -> Shape:
+    """The strides at which each element of `shape` finds its total, in the row-major result of reducing `dims`."""
+    strides = packed(tuple(1 if dim in dims else size for dim, size in enumerate(shape))).strides
+    return tuple(0 if dim in dims else stride for dim, stride in enumerate(strides))
+
+
 def is_contiguous(layout: Layout) -> bool:
     wanted = packed(layout.shape).strides
     if layout.strides == wanted or 0 in layout.shape:

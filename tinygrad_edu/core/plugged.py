@@ -2,9 +2,9 @@
 
 from ..records.text import counted
 
-runs: dict[str, int] = {}
+runs: dict[tuple[str, str], int] = {}  # By the names of the exercise and of the part.
 
 
 def caption() -> str:
-    ran = [f"{name} ({counted(count, 'call')})" for name, count in runs.items() if count]
+    ran = [f"{name} ({counted(count, 'call')})" for (_, name), count in runs.items() if count]
     return f"The engine has been running your {', '.join(ran)}." if ran else ""

@@ -105,21 +105,35 @@ def matmul(a: Array, b: Array) -> Tensor:
     return out
 
 
-def index_range(index: Array) -> tuple[int, int]:
-    """The lowest and highest entry, reading those that a broadcast repeats only once."""
+def require(condition: Tensor | bool, error: Exception) -> None:
+    """Raises unless every element is true. Unlike an `if`, this also checks each time that a compiled step runs."""
+    if not (_holds(condition, error) if isinstance(condition, Array) else condition):
+        raise error
+
+
+def _holds(condition: Tensor, error: Exception) -> bool:
+    everywhere = tuple(range(len(condition._layout.shape)))
+    return 0 in condition._layout.shape or backends[condition.device].holds(
+        reduce(scalar.minimum, condition, everywhere, False), error
+    )
+
+
+_INSIDE = ScalarOp("inside", lambda x, low, high: (x >= low) & (x < high))
+
+
+def check_range(index: Array, low: int, high: int, message: str, error: type[Exception] = IndexError) -> None:
+    """`require`, for `low <= index < high`. `message` has a {} for the stray one."""
     shape, strides, offset = index._layout
-    distinct = restrided(index, Layout(tuple(n if s else 1 for n, s in zip(shape, strides)), strides, offset))
-    dims = tuple(range(len(shape)))
-    low, high = (to_host(reduce(op, distinct, dims, False)) for op in (scalar.minimum, scalar.maximum))
-    return int(low), int(high)
+    distinct = restrided(index, Layout(tuple(n if s else min(n, 1) for n, s in zip(shape, strides)), strides, offset))
+    if not _holds(elementwise(_INSIDE, distinct, low, high), error(message.replace(" {}", ""))):
+        values = to_host(distinct)
+        raise error(message.format(values.min() if values.min() < low else values.max()))
 
 
 def _check_index(op: str, x: Array, dim: int, index: Array) -> None:
     """Kernels trust their indices, and a stray one would crash the process or corrupt the GPU's memory."""
     size = x._layout.shape[dim]
-    low, high = index_range(index)
-    if low < 0 or high >= size:
-        raise IndexError(f"{op}: index {low if low < 0 else high} is out of range for size {size} (dimension {dim}).")
+    check_range(index, 0, size, f"{op}: index {{}} is out of range for size {size} (dimension {dim}).")
 
 
 def gather(x: Array, dim: int, index: Array) -> Tensor:
@@ -153,9 +167,9 @@ def argsort(x: Tensor) -> Tensor:
     return out
 
 
-def random_bits(blocks: int, seed: int, offset: int, device: Device) -> Tensor:
-    """`blocks` rows of four random int32 words."""
-    out = allocate((blocks, 4), dtypes.int32, device)
+def random_bits(blocks: int, key: Array, offset: int) -> Tensor:
+    """`blocks` rows of four random int32 words. `key` holds a seed, and a counter that `offset` is added to."""
+    out = allocate((blocks, 4), dtypes.int32, key.device)
     if blocks:
-        backends[device].random_bits(out, seed, offset)
+        backends[key.device].random_bits(out, key, offset)
     return out

@@ -21,6 +21,8 @@ class Storage:
     last_write: tuple[str, Site] | None = None  # Which op that was, and the user's line.
     borrowed = False  # Another library owns the bytes, so a second Storage may cover them too.
     writable = True
+    may_expire = False  # It lies in an arena, so nothing may remember its address.
+    role: str | None = None  # For the memory view, if it is known to be a "parameter" or a "gradient".
     address: int | None = None  # Of the first byte, once a backend has looked it up.
 
     def __init__(self, buffer: Any, nbytes: int, device: Device) -> None:
@@ -30,3 +32,14 @@ class Storage:
 
     def __repr__(self) -> str:
         return f"Storage({self.nbytes} bytes on {self.device})"
+
+
+class Expired(Storage):
+    """What a storage becomes when its arena is reset. Every kernel asks for one of these two, and so none can run."""
+
+    reason: str
+
+    def _refuse(self) -> Any:
+        raise RuntimeError(self.reason)
+
+    buffer = address = property(_refuse)  # type: ignore[assignment]

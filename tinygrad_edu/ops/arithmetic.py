@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..autograd.function import Context
-from ..core import scalar
+from ..core import primitives, scalar
 from ..core.array import Array
 from ..core.dtypes import Kind, Number
 from ..core.elementwise import elementwise
@@ -222,8 +222,9 @@ def positive(input: Tensor) -> Tensor:
 
 
 def _dividing(op: type[Pointwise], a: Any, b: Any, out: Tensor | None) -> Tensor:
-    if result_type(a, b).kind <= Kind.INTEGER and ((b == 0).any() if isinstance(b, Array.result_class) else b == 0):
-        raise ZeroDivisionError(f"{op.name}: an integer cannot be divided by zero. Use floats to get inf or nan.")
+    if result_type(a, b).kind <= Kind.INTEGER:
+        error = ZeroDivisionError(f"{op.name}: an integer cannot be divided by zero. Use floats to get inf or nan.")
+        primitives.require(b != 0, error)
     return op.into(out, a, b)
 
 

@@ -112,10 +112,8 @@ def _dims_taken(part: Any) -> int:
 
 
 def _in_range(index: Tensor, size: int, dim: int) -> Tensor:
-    low, high = primitives.index_range(index) if index.numel() else (0, 0)
-    for extreme in (low, high) if index.numel() else ():
-        checked_index(extreme, size, dim)
-    return from_the_front(index, size) if low < 0 else index
+    primitives.check_range(index, -size, size, f"Index {{}} is out of range for size {size} (dimension {dim}).")
+    return from_the_front(index, size)
 
 
 def _parse(x: Tensor, key: Any) -> tuple[Callable[[Layout], Layout], dict[int, Tensor]]:

@@ -39,7 +39,7 @@ def _words(count: int, shape: Shape, device: Device, generator: Generator | None
     generator = generator or default_generator
     needed = count * math.prod(checked_shape(shape))
     blocks = -(-needed // 4)
-    bits = primitives.random_bits(blocks, *generator._take(blocks), device).view(-1 if blocks else 0)
+    bits = generator._draw(blocks, device).view(-1 if blocks else 0)
     return tuple(part.view(shape) for part in bits[:needed].view(count, needed // count).unbind())
 
 
@@ -120,16 +120,14 @@ def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) ->
     """As in PyTorch, no gradient flows to `mean` and `std`. For that, write `mean + std * te.randn_like(std)`."""
     mean, std = (x.detach() if isinstance(x, Array.result_class) else x for x in (mean, std))
     tensors = [x for x in (mean, std) if isinstance(x, Array.result_class)]
-    if not ((std >= 0).all() if isinstance(std, Array.result_class) else std >= 0):
-        raise RuntimeError("normal: std must not be negative.")
+    primitives.require(std >= 0, RuntimeError("normal: std must not be negative."))
     shape = broadcast("normal", [x.shape for x in tensors]) if size is None else as_ints([size])
     generator, options = (options.pop("generator", None), options_like(tensors[0], options) if tensors else options)
     return create("normal", lambda *where: mean + std * _normal(shape, *where, generator), dtypes.float32, **options)  # type: ignore[call-arg]
 
 
 def _happens(p: Any, x: Tensor, generator: Generator | None) -> Tensor:
-    if not (((p >= 0) & (p <= 1)).all() if isinstance(p, Array.result_class) else 0 <= p <= 1):
-        raise RuntimeError("bernoulli: probabilities must lie between 0 and 1.")
+    primitives.require((p >= 0) & (p <= 1), RuntimeError("bernoulli: probabilities must lie between 0 and 1."))
     return rand(x.shape, device=x.device, generator=generator) < p
 
 
@@ -146,10 +144,8 @@ def multinomial(
     weights = input.detach().double()
     if weights.ndim not in (1, 2) or num_samples < 1:
         raise RuntimeError("multinomial takes a vector or a matrix of weights, and draws at least one sample.")
-    if not ((weights >= 0) & weights.isfinite()).all() or not (weights.sum(-1) > 0).all():
-        raise RuntimeError(
-            "multinomial: weights must be finite and not negative, and not all 0. If these are logits, apply softmax."
-        )
+    message = "multinomial: weights must be finite and not negative, and not all 0. If these are logits, apply softmax."
+    primitives.require((weights >= 0) & weights.isfinite() & (weights.sum(-1, True) > 0), RuntimeError(message))
     if replacement:
         totals = weights.cumsum(-1)
         draws = _uniform((*weights.shape[:-1], num_samples), weights.dtype, weights.device, generator)

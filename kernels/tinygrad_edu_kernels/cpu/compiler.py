@@ -28,7 +28,7 @@ from math import inf, nan
 import numpy as np
 from numba import cfunc, njit
 
-from tinygrad_edu_kernels.cpu.intrinsics import KERNEL_SIGNATURE, advance, on_stack, pointer, recast
+from tinygrad_edu_kernels.cpu.intrinsics import KERNEL_SIGNATURE, advance, load, on_stack, pointer, recast, store
 
 kernel_options = dict(cache=True, error_model="numpy")
 """

@@ -1,25 +1,34 @@
-"""Runs a kernel over its range of work, on several threads when there is enough of it."""
+"""Runs kernels, on several threads when there is enough work: one at a time, or a whole table of them."""
 
 import ctypes
 import os
 import threading
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
+import numpy as np
 
 from .compiler import compile_kernel
 
+# A row of the table is a kernel's address, that of its words, its number of pieces, and how many threads share them.
 _DRIVER = """
 from numba import prange
 from tinygrad_edu_kernels.cpu.intrinsics import call_kernel
 
-@njit("void(int64, int64, int64, int64)", parallel=True, nogil=True, cache=True)
-def kernel(address, args, count, parts):
-    for part in prange(parts):
-        call_kernel(address, args, count * part // parts, count * (part + 1) // parts)
+@njit("void(int64, int64, boolean)", parallel=True, nogil=True, cache=True)
+def kernel(address, rows, threaded):
+    table = pointer(address, np.int64)
+    for row in range(rows):
+        code, args, count, parts = table[4 * row], table[4 * row + 1], table[4 * row + 2], table[4 * row + 3]
+        if parts == 1 or not threaded:
+            call_kernel(code, args, 0, count)
+        else:
+            for part in prange(parts):
+                call_kernel(code, args, count * part // parts, count * (part + 1) // parts)
 """
 # Some of Numba's thread pools abort the process when two threads enter at once.
 _pool = threading.Lock()
@@ -42,21 +51,76 @@ if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but not 
 class Kernel(NamedTuple):
     address: int
     call: Callable[[int, int, int], None]
+    source: str
 
 
 @cache
 def build(source: str) -> Kernel:
     address = compile_kernel(source).address
-    return Kernel(address, ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(address))
+    return Kernel(address, ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(address), source)
+
+
+class Table:
+    """Launches that were written down to be run later, all in one call with no Python between them."""
+
+    def __init__(self) -> None:
+        self.rows = array("q")
+        self.kept: list[Any] = []  # All that the rows point to.
+        self.room = np.empty(0, np.uint8)
+
+    def __call__(self) -> None:
+        with _pool:
+            compile_kernel(_DRIVER)(self.rows.buffer_info()[0], len(self.rows) // 4, _threads > 1)
+
+
+class _Caller(threading.local):
+    table: Table | None = None  # Where this thread's launches are written down, if they are not to run now.
+    room = np.empty(0, np.uint8)
+
+
+_caller = _Caller()
+
+
+@contextmanager
+def writing_down(table: Table) -> Iterator[None]:
+    _caller.table = table
+    try:
+        yield
+    finally:
+        _caller.table = None
+
+
+def is_writing_down() -> bool:
+    return _caller.table is not None
+
+
+def keep(words: Sequence[int]) -> "array[int]":
+    """Words that stay where they are for as long as a launch that points to them may run."""
+    args = array("q", words)
+    if _caller.table is not None:
+        _caller.table.kept.append(args)
+    return args
+
+
+def scratch(nbytes: int) -> int:
+    """The address of room, aligned to a cache line, that the next launch may use as it likes."""
+    owner = _caller if _caller.table is None else _caller.table
+    if owner.room.nbytes < nbytes + 64:
+        owner.room = np.empty(2 * nbytes + 64, np.uint8)
+        if isinstance(owner, Table):
+            owner.kept.append(owner.room)
+    return (owner.room.ctypes.data + 63) // 64 * 64
 
 
 def launch(kernel: Kernel, words: Sequence[int], count: int, parts: int) -> None:
     """Does pieces 0 to `count`, shared among at most `parts` threads."""
-    args = array("q", words)
+    args, parts = keep(words), max(1, min(parts, count, _threads))
     address = args.buffer_info()[0]
-    parts = min(parts, count, _threads)
-    if parts <= 1:
+    if _caller.table is not None:
+        _caller.table.rows.extend((kernel.address, address, count, parts))
+    elif parts == 1:
         kernel.call(address, 0, count)
     else:
+        row = array("q", (kernel.address, address, count, parts))
         with _pool:
-            compile_kernel(_DRIVER)(kernel.address, address, count, parts)
+            compile_kernel(_DRIVER)(row.buffer_info()[0], 1, True)

@@ -70,3 +70,33 @@ def call_kernel(typing_context: Any, kernel: Any, args: Any, start: Any, stop: A
         return context.get_dummy_value()
 
     return types.void(*[types.int64] * 4), generate
+
+
+def _inputs(module: Any) -> Any:
+    """LLVM's name for "whatever `load` reads"."""
+    domain = module.add_metadata([ir.MetaDataString(module, "kernel")])
+    return module.add_metadata([module.add_metadata([ir.MetaDataString(module, "inputs"), domain])])
+
+
+@intrinsic
+def load(typing_context: Any, start: Any, offset: Any) -> Any:
+    """`start[offset]`, with the promise that no earlier `store` has changed it."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = builder.load(builder.gep(args[0], [args[1]], inbounds=True))
+        value.set_metadata("alias.scope", _inputs(builder.module))
+        return value
+
+    return start.dtype(start, types.int64), generate
+
+
+@intrinsic
+def store(typing_context: Any, start: Any, offset: Any, value: Any) -> Any:
+    """`start[offset] = value`. Without the promise, a loop would have to check for overlap before it vectorises."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored = builder.store(args[2], builder.gep(args[0], [args[1]], inbounds=True))
+        stored.set_metadata("noalias", _inputs(builder.module))
+        return context.get_dummy_value()
+
+    return types.void(start, types.int64, start.dtype), generate

@@ -1,30 +1,46 @@
-"""The loops around generated elementwise and reduction code.
+"""Writes the loops around elementwise code, which either stores each result or combines them in a reduction.
 
-A nest of loops reaches a kernel as words: the number of dimensions, their sizes, then each array's strides.
-The innermost loop is written out for its strides, since only a stride known to be 1 or 0 lets it vectorise.
+A size or stride that is known is written into the source, and the others are read from the kernel's words. Knowing the
+innermost stride lets a loop vectorise. Knowing everything, as a compiled step does, also lets short loops unroll.
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
-from textwrap import indent
-from typing import Any, Literal
+from math import prod
+from typing import NamedTuple
 
-from numba import njit
+COLUMNS = 512  # So many neighbouring results of a reduction are worked on at once.
 
-from .driver import Kernel, build
-
-#: How an operand moves along the innermost loop. "output" is the very memory being written, which has to be
-#: said, or the compiler would fear an overlap. A "number" is passed by value.
-Step = Literal["unit", "fixed", "strided", "output", "number"]
+Known = tuple[int | None, ...]
 
 
-def step_of(stride: int) -> Step:
-    return "unit" if stride == 1 else "fixed" if stride == 0 else "strided"
+class Reduction(NamedTuple):
+    statements: tuple[str, ...]  # They combine v0 and v1.
+    wide: str  # The type that totals are kept in.
+    identity: str
+    dims: tuple[int, ...]  # They come after all the others, or after all but the last.
 
 
-def nest_words(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[int]:
-    return [len(shape), *shape, *(stride for each in strides for stride in each)]
+class Loops(NamedTuple):
+    """The output comes first among the arrays. An input that has no strides is a number."""
+
+    statements: tuple[str, ...]  # From v0, v1, ... they compute `result`.
+    types: tuple[str, ...]
+    shape: Known
+    strides: tuple[Known | None, ...]
+    reduction: Reduction | None = None
+    block: bool = False  # Of a matrix: `start` and `stop` are the positions of its first and last element.
+
+    @property
+    def shared(self) -> int:
+        """How many outer loops are one range that threads share."""
+        outer = min(self.reduction.dims) if self.reduction else len(self.shape) - 1
+        return min(outer, 2) if self.reduction or outer else 1
+
+    def pieces(self, shape: Sequence[int]) -> int:
+        across = self.reduction and len(shape) - 1 not in self.reduction.dims
+        return prod(shape[: self.shared]) * (-(-shape[-1] // COLUMNS) if across else 1)
 
 
 def number_words(value: complex) -> tuple[int, ...]:
@@ -34,139 +50,125 @@ def number_words(value: complex) -> tuple[int, ...]:
     return struct.unpack("2q", struct.pack("2d", value.real, value.imag))
 
 
-@njit(error_model="numpy")
-def locate(nest: Any, array: int, position: int) -> int:
-    """The offset in one array of the element that the nest reaches at `position`."""
-    ndim, offset = nest[0], 0
-    for dim in range(ndim - 1, 0, -1):
-        position, index = divmod(position, nest[1 + dim])
-        offset += index * nest[1 + (array + 1) * ndim + dim]
-    return offset + position * nest[1 + (array + 1) * ndim]
+def loop_words(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[int]:
+    """They follow two words for each array: its address, or its number."""
+    return [*shape, *(stride for each in strides for stride in each)]
 
 
-@njit
-def inner_size(nest: Any) -> int:
-    return nest[nest[0]]
+class _Writer:
+    def __init__(self, loops: Loops) -> None:
+        self.loops, self.lines, self.depth = loops, list[str](), 1
+        self.ndim, self.first_word = len(loops.shape), 2 * len(loops.types)
+
+    def write(self, *lines: str) -> None:
+        self.lines += ["    " * self.depth + line for line in lines]
+
+    def loop(self, index: str, bounds: str) -> None:
+        self.write(f"for {index} in range({bounds}):")
+        self.depth += 1
+
+    def known(self, name: str, value: int | None, word: int) -> str:
+        """A literal, or a variable that is read once before the loops."""
+        if value is None and (line := f"    {name} = args[{self.first_word + word}]") not in self.lines:
+            self.lines.insert(0, line)
+        return name if value is None else str(value)
+
+    def size(self, dim: int) -> str:
+        return self.known(f"n{dim}", self.loops.shape[dim], dim)
+
+    def offset(self, array: int) -> str:
+        terms = []
+        for dim, stride in enumerate(self.loops.strides[array] or ()):
+            if stride != 0:
+                factor = self.known(f"s{array}_{dim}", stride, (array + 1) * self.ndim + dim)
+                terms.append(f"i{dim}" if stride == 1 else f"i{dim} * {factor}")
+        return " + ".join(terms) or "0"
+
+    def share(self, columns: str = "") -> None:
+        """Opens the loop over this thread's pieces, and takes each apart into indices."""
+        shared = self.loops.shared
+        if shared == 1 and not columns:
+            self.loop("i0", "start, stop")
+            return
+        self.loop("piece", "start, stop")
+        self.write(*[f"piece, left = piece // {columns}, piece % {columns} * {COLUMNS}"] * bool(columns))
+        self.write(*[[], ["i0 = piece"], [f"i0, i1 = divmod(piece, {self.size(min(1, self.ndim - 1))})"]][shared])
+
+    def enter(self, dims: Sequence[int]) -> None:
+        for dim in dims:
+            self.loop(f"i{dim}", self.size(dim))
+
+    def compute(self) -> None:
+        for array, name in enumerate(self.loops.types[1:], start=1):
+            value = f"x{array}" if self.loops.strides[array] is None else f"load(x{array}, {self.offset(array)})"
+            self.write(f"v{array - 1} = {name}({value})")
+        self.write(*self.loops.statements)
+
+    def store(self, value: str) -> None:
+        self.write(f"store(x0, {self.offset(0)}, {self.loops.types[0]}({value}))")
+
+    def elementwise(self) -> None:
+        if self.loops.block:
+            self.loop("i0", f"start // {self.size(1)}, stop // {self.size(1)} + 1")
+            self.loop("i1", f"start % {self.size(1)}, stop % {self.size(1)} + 1")
+        else:
+            self.share()
+            self.enter(range(self.loops.shared, self.ndim))
+        self.compute()
+        self.store("result")
+
+    def along_rows(self, reduction: Reduction) -> None:
+        self.share()
+        self.enter(range(self.loops.shared, reduction.dims[0]))
+        outside = self.depth
+        self.write(f"total = {reduction.wide}({reduction.identity})")
+        self.enter(reduction.dims)
+        self.compute()
+        self.write(f"total = combine(total, {reduction.wide}(result))")
+        self.depth = outside
+        self.store("total")
+
+    def across_columns(self, reduction: Reduction) -> None:
+        """When neighbouring results come from neighbouring elements, many results are worked on at once."""
+        last, wide, width = self.ndim - 1, reduction.wide, self.size(self.ndim - 1)
+        self.write(f"totals = on_stack({COLUMNS}, {wide})")
+        self.share(f"(({width} + {COLUMNS - 1}) // {COLUMNS})")
+        self.enter(range(self.loops.shared, reduction.dims[0]))
+        outside, few = self.depth, (self.loops.shape[last] or COLUMNS + 1) <= COLUMNS
+
+        def columns() -> None:
+            self.loop("j", width if few else f"min({COLUMNS}, {width} - left)")
+            self.write(f"i{last} = j" if few else f"i{last} = left + j")
+
+        columns()
+        self.write(f"totals[j] = {wide}({reduction.identity})")
+        self.depth = outside
+        self.enter(reduction.dims)
+        columns()
+        self.compute()
+        self.write(f"totals[j] = combine({wide}(totals[j]), {wide}(result))")
+        self.depth = outside
+        columns()
+        self.store("totals[j]")
 
 
-@njit
-def inner_stride(nest: Any, array: int) -> int:
-    return nest[(array + 2) * nest[0]]
-
-
-_IMPORTS = "from tinygrad_edu_kernels.cpu.loops import inner_size, inner_stride, locate\n"
-
-_MAP = """
-@cfunc(KERNEL_SIGNATURE, **kernel_options)
-def kernel(args, start, stop):
-    nest = advance(args, {nest_at})
-    position = start
-    while position < stop:
-        run = min(inner_size(nest) - position % inner_size(nest), stop - position)
-{before}
-        for i in range(run):
-{body}
-        position += run
-"""
+def _operands(loops: Loops) -> Iterator[str]:
+    for array, (name, strides) in enumerate(zip(loops.types, loops.strides)):
+        number = f"recast(advance(args, {2 * array}), {name})[0]"
+        yield f"    x{array} = " + (number if strides is None else f"pointer(args[{2 * array}], {name})")
 
 
 @cache
-def map_kernel(statements: tuple[str, ...], types: tuple[str, ...], steps: tuple[Step, ...]) -> Kernel:
-    """`types` and `steps` describe the output, then the inputs. Each has two words, and the nest follows."""
-    before: list[str] = []
-    places: list[str] = []
-    for array, (type_name, step) in enumerate(zip(types, steps)):
-        if step == "number":
-            before.append(f"x{array} = recast(advance(args, {2 * array}), {type_name})[0]")
-        elif step != "output":
-            before.append(
-                f"p{array} = advance(pointer(args[{2 * array}], {type_name}), locate(nest, {array}, position))"
-            )
-        if step == "fixed" and array:
-            before.append(f"x{array} = p{array}[0]")
-        if step == "strided":
-            before.append(f"s{array} = inner_stride(nest, {array})")
-        moving = {"unit": f"p{array}[i]", "strided": f"p{array}[i * s{array}]", "output": places[0] if array else ""}
-        places.append(moving.get(step, f"x{array}" if array else "p0[0]"))
-    loads = [f"v{position} = {name}({place})" for position, (name, place) in enumerate(zip(types[1:], places[1:]))]
-    source = _MAP.format(
-        nest_at=2 * len(types),
-        before=indent("\n".join(before), " " * 8),
-        body=indent("\n".join([*loads, *statements, f"{places[0]} = result"]), " " * 12),
-    )
-    return build(_IMPORTS + source)
-
-
-# Words: the two addresses, how many elements each result combines, and where the second nest begins. The first nest
-# walks the results. The second walks the elements of one.
-_COMBINE = """
-@njit(fastmath={{"reassoc"}}, error_model="numpy")  # Without leave to regroup a sum, it cannot vectorise.
-def combine(v0, v1):
-{statements}
-    return result
-
-@cfunc(KERNEL_SIGNATURE, **kernel_options)
-def kernel(args, start, stop):
-    out, x, length = pointer(args[0], {type}), pointer(args[1], {type}), args[2]
-    kept, reduced = advance(args, 4), advance(args, args[3])
-"""
-_ALONG_ROWS = """
-    size, stride = inner_size(reduced), inner_stride(reduced, 0)
-    for position in range(start, stop):
-        total = {wide}({identity})
-        for run in range(0, length, size):
-            row = advance(x, locate(kept, 0, position) + locate(reduced, 0, run))
-            for i in range(size):
-                total = combine(total, {wide}(row[{index}]))
-        out[position] = total
-"""
-# When neighbouring results come from neighbouring elements, work on many results at once.
-_ACROSS_COLUMNS = """
-    totals = on_stack(512, {wide})
-    position = start
-    while position < stop:
-        run = min(inner_size(kept) - position % inner_size(kept), stop - position, 512)
-        first = advance(x, locate(kept, 0, position))
-        for i in range(run):
-            totals[i] = {wide}({identity})
-        for step in range(length):
-            row = advance(first, locate(reduced, 0, step))
-            for i in range(run):
-                totals[i] = combine({wide}(totals[i]), {wide}(row[i]))
-        for i in range(run):
-            out[position + i] = totals[i]
-        position += run
-"""
-
-
-@cache
-def reduce_kernel(
-    statements: tuple[str, ...], type_name: str, wide: str, identity: str, kept: Step, reduced: Step
-) -> Kernel:
-    """`statements` combine v0 and v1 of the type `wide`. `kept` and `reduced` are the two nests' inner steps."""
-    loop = _ACROSS_COLUMNS if kept == "unit" else _ALONG_ROWS
-    source = (_COMBINE + loop).format(
-        statements=indent("\n".join(statements), " " * 4),
-        type=type_name,
-        wide=wide,
-        identity=identity,
-        index="i" if reduced == "unit" else "i * stride",
-    )
-    return build(_IMPORTS + source)
-
-
-_RANDOM = """
-from tinygrad_edu_kernels.philox import philox as python_philox
-philox = njit(python_philox)
-
-@cfunc(KERNEL_SIGNATURE, **kernel_options)
-def kernel(args, start, stop):
-    out, seed, offset = pointer(args[0], np.uint32), np.uint64(args[1]), args[2]
-    for i in range(start, stop):
-        out[4 * i], out[4 * i + 1], out[4 * i + 2], out[4 * i + 3] = philox(np.uint64(offset + i), seed)
-"""
-
-
-def random_kernel() -> Kernel:
-    """Words: the address of the output, the seed, and the first counter."""
-    return build(_RANDOM)
+def loop_source(loops: Loops) -> str:
+    writer, reduction, head = _Writer(loops), loops.reduction, []
+    if reduction is None:
+        writer.elementwise()
+    else:
+        head = [
+            '@njit(fastmath={"reassoc"}, error_model="numpy")  # Without leave to regroup a sum, it cannot vectorise.',
+            "def combine(v0, v1):",
+            *(f"    {line}" for line in (*reduction.statements, "return result\n")),
+        ]
+        (writer.along_rows if len(loops.shape) - 1 in reduction.dims else writer.across_columns)(reduction)
+    head += ["@cfunc(KERNEL_SIGNATURE, **kernel_options)", "def kernel(args, start, stop):"]
+    return "\n".join([*head, *_operands(loops), *writer.lines, ""])

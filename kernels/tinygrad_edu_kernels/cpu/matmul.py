@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
-from .driver import build, launch, threads
-from .intrinsics import advance, pointer
-from .loops import locate
+from .driver import Kernel, build, keep, launch, scratch, threads
+from .intrinsics import advance, call_kernel, pointer
 from .microkernel import ROWS, VECTOR_BYTES, VECTORS, microkernel
+from .nests import locate
 
 BLOCK_K = 256  # A panel of B this deep stays in the level 1 cache,
 BLOCK_M = 20 * ROWS  # a block of A in level 2,
@@ -59,18 +60,24 @@ def multiply_block(
                     tile[i * c_stride + j] = before + edge[i * columns + j]
 
 
+@register_jitable
+def panel_room(k: int, m: int, n: int, columns: int) -> tuple[int, int]:
+    """The most elements that a block of B, and one of A, take up once packed."""
+    return min(k, BLOCK_K) * (min(n, BLOCK_N) + columns), min(k, BLOCK_K) * (min(m, BLOCK_M) + ROWS)
+
+
 @njit(error_model="numpy", inline="always")
 def multiply(args: Any, start: int, stop: int, element: Any, size: int) -> None:
     """Each piece of work is one part of one matrix of the batch."""
     m, n, k, part_m, part_n = args[3], args[4], args[5], args[6], args[7]
-    a_row, a_k, b_k, b_column, batch = args[8], args[9], args[10], args[11], advance(args, 12)
+    a_row, a_k, b_k, b_column = args[8], args[9], args[10], args[11]
+    epilogue, its_words, room, each_room, pieces, workers = args[12], args[13], args[14], args[15], args[16], args[17]
+    batch = advance(args, 18)
     columns = VECTORS * VECTOR_BYTES // size
     parts_m, parts_n = -(-m // part_m), -(-n // part_n)
 
-    b_room = min(k, BLOCK_K) * (min(part_n, BLOCK_N) + columns)
-    a_room = min(k, BLOCK_K) * (min(part_m, BLOCK_M) + ROWS)
-    room = np.empty(b_room + a_room + ROWS * columns + 64, element)
-    b_panels = pointer((np.int64(room.ctypes.data) + 63) // 64 * 64, element)
+    b_room, a_room = panel_room(k, part_m, part_n, columns)
+    b_panels = pointer(room + each_room * -(-start * workers // pieces), element)  # Each thread has its own.
     a_panels, edge = advance(b_panels, b_room), advance(b_panels, b_room + a_room)
 
     for piece in range(start, stop):
@@ -90,7 +97,8 @@ def multiply(args: Any, start: int, stop: int, element: Any, size: int) -> None:
                     pack(a_panels, advance(a, row * a_row + step * a_k), height, a_row, depth, a_k, ROWS)
                     block = advance(c, row * n + column)
                     multiply_block(block, n, a_panels, b_panels, edge, (height, width, depth), columns, step > 0)
-    room[0] = 0  # Numba frees an array after its last use, and does not see the uses through pointers.
+                    if epilogue and step + depth == k:  # The block is finished, and still in the cache.
+                        call_kernel(epilogue, its_words, row * n + column, (row + height - 1) * n + column + width - 1)
 
 
 _KERNEL = """
@@ -109,10 +117,12 @@ def matmul(
     strides: Sequence[int],
     matrices: int,
     batch: Sequence[int],
+    epilogue: tuple[Kernel, Sequence[int]] | None = None,
 ) -> None:
     """C = A @ B for `matrices` pairs, which the nest `batch` walks.
 
     `addresses` are of C, A and B; `sizes` are m, n and k; `strides` are the two of A, then the two of B.
+    `epilogue` is a kernel and its words, to be run on each finished block of a single C.
     Threads split the batch or C, never k, so that the bits do not depend on their number.
     """
     m, n, k = sizes
@@ -122,4 +132,9 @@ def matmul(
     part_m, part_n = (-(-m // (parts * ROWS)) * ROWS, n) if m >= n else (m, -(-n // (parts * columns)) * columns)
     pieces = matrices * -(-m // part_m) * -(-n // part_n)
     kernel = build(_KERNEL.format(name=dtype.type.__name__, size=dtype.itemsize))
-    launch(kernel, [*addresses, *sizes, part_m, part_n, *strides, *batch], pieces, workers)
+    workers = min(workers, pieces)
+    each_room = -(-(sum(panel_room(k, part_m, part_n, columns)) + ROWS * columns) * dtype.itemsize // 64) * 64
+    its_words = keep(epilogue[1] if epilogue else ())
+    finish = epilogue[0].address if epilogue else 0, its_words.buffer_info()[0]
+    rooms = scratch(workers * each_room), each_room, pieces, workers
+    launch(kernel, [*addresses, *sizes, part_m, part_n, *strides, *finish, *rooms, *batch], pieces, workers)

@@ -1,7 +1,7 @@
 // Philox4x32-10, bit for bit as in philox.py. Each thread turns one counter into four words.
-extern "C" __global__ void philox(index_t count, uint4* out, unsigned long long seed, index_t offset) {
+extern "C" __global__ void philox(index_t count, uint4* out, const unsigned long long* key, index_t offset) {
     FOR_EACH(position, count) {
-        unsigned long long counter = offset + position;
+        unsigned long long seed = key[0], counter = key[1] + offset + position;
         unsigned a = counter, b = counter >> 32, c = 0, d = 0, key0 = seed, key1 = seed >> 32;
         for (int round = 0; round < 10; round++, key0 += 0x9E3779B9u, key1 += 0xBB67AE85u) {
             unsigned long long first = a * 0xD2511F53ull, second = c * 0xCD9E8D57ull;

@@ -51,12 +51,9 @@ def embedding(
 @composite
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     index = as_index("one_hot", tensor)
-    low, high = primitives.index_range(index) if index.numel() else (0, -1)
-    count = high + 1 if num_classes == -1 else num_classes
-    if low < 0 or high >= count:
-        raise RuntimeError(
-            f"one_hot: class {low if low < 0 else high} is not among the {count} classes, counted from 0."
-        )
+    count = num_classes if num_classes != -1 else int(index.max()) + 1 if index.numel() else 0
+    message = f"one_hot: class {{}} is not among the {count} classes, counted from 0."
+    primitives.check_range(index, 0, count, message, RuntimeError)
     return (index.unsqueeze(-1) == ops.arange(count, device=index.device)).to(dtypes.int64)
 
 

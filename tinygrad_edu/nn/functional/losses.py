@@ -96,9 +96,7 @@ def _label_losses(
     target = target.long().reshape(wanted)
     counts = target != ignore_index
     labels = target.where(counts, 0)
-    low, high = primitives.index_range(labels) if labels.numel() else (0, -1)
-    if low < 0 or high >= classes:
-        raise IndexError(f"{op}: label {low if low < 0 else high} is not among the {classes} classes, counted from 0.")
+    primitives.check_range(labels, 0, classes, f"{op}: label {{}} is not among the {classes} classes, counted from 0.")
     weights = counts.to(logs.dtype) if weight is None else weight[labels].where(counts, 0)
     return -logs.gather(dim, labels.unsqueeze(dim)).squeeze(dim).where(counts, 0) * weights, weights
 
@@ -167,11 +165,11 @@ def binary_cross_entropy(
     input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
 ) -> Tensor:
     _check_same_shape("binary_cross_entropy", input, target)
-    if not ((input >= 0) & (input <= 1) & (target >= 0) & (target <= 1)).all():
-        raise RuntimeError(
-            "binary_cross_entropy takes inputs and targets between 0 and 1. "
-            "For raw scores use binary_cross_entropy_with_logits."
-        )
+    message = "binary_cross_entropy takes inputs and targets between 0 and 1. "
+    primitives.require(
+        (input >= 0) & (input <= 1) & (target >= 0) & (target <= 1),
+        RuntimeError(message + "For raw scores use binary_cross_entropy_with_logits."),
+    )
     losses = BinaryCrossEntropy.apply(input, target)
     return _reduced(losses if weight is None else losses * weight, reduction)
 

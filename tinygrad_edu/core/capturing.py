@@ -1,0 +1,27 @@
+"""How the few things that live in Python, and change from step to step, tell a capture about themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+    from .device import Device
+
+
+class Capture(Protocol):
+    def number(self, table: dict[str, Any], name: str, device: Device) -> Tensor:
+        """A tensor that gets `table[name]` before each replay."""
+
+    def effect(self, action: Callable[[], Any]) -> None:
+        """Runs `action`, which must not touch a tensor, now and before each replay."""
+
+    def random_key(self, generator: Any, device: Device, offset: int) -> tuple[Tensor, int]:
+        """The key and offset for the primitive that draw from `offset` now, and from further on in each replay."""
+
+    def refuse(self, what: str, remedy: str) -> NoReturn: ...
+
+
+capturing: ContextVar[Capture | None] = ContextVar("capturing", default=None)
