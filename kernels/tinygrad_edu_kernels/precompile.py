@@ -1,0 +1,36 @@
+"""Compiles the built-in kernels to the PTX that ships in the package. Run it after changing one of them:
+
+python -m tinygrad_edu_kernels.precompile
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from . import cuda, tasks
+from .cuda import ladder
+from .simulator import compiler
+
+FOLDER = Path(cuda.__file__).with_name("compiled")
+
+
+def built_in() -> dict[str, tuple[str, str]]:
+    """By file name, the source and the name of every kernel that a chapter shows."""
+    launches = [ladder.matmul(rung, (), 1, 1, 1) for rung in ladder.RUNGS] + [cuda.softmax(None, None, 1, 1)]
+    kernels = [(launch.source, launch.name) for launch in launches]
+    kernels += [(cuda.read(f"guided/{path.name}"), path.stem) for path in FOLDER.with_name("guided").glob("*.cu")]
+    for task in map(tasks.load, ("vector_add", "gemm")):
+        kernels += [(source, task.kernel) for source in (task.reference, *task.wrong.values())]
+    return {compiler.shipped_name(*kernel): kernel for kernel in kernels}
+
+
+def main() -> None:
+    compiled = {file: compiler.compile_now(*kernel) for file, kernel in built_in().items()}
+    for stale in FOLDER.glob("*.ptx"):
+        stale.unlink()
+    for file, text in compiled.items():
+        (FOLDER / file).write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

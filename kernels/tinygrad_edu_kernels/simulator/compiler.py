@@ -1,0 +1,107 @@
+"""CUDA C to PTX, NVIDIA's portable assembly language. The compiler, NVRTC, needs no GPU and no driver."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import sys
+from functools import lru_cache
+from importlib.resources import files
+from typing import Any
+
+from .errors import CompileError, NoCompiler
+
+FILE_NAME = "kernel.cu"
+OPTIONS = ("--gpu-architecture=compute_80", "--std=c++17", "--generate-line-info", "--no-source-include")
+
+# NVRTC has the functions of these headers built in, but neither the files nor their constants.
+_HEADERS = r"cuda|cuda_runtime|device_launch_parameters|c?(math|stdio|stdlib|stdint|stddef|float|limits|assert)"
+_INCLUDE = re.compile(rf'^[ \t]*#[ \t]*include[ \t]*[<"]({_HEADERS})(\.h)?[>"]', re.MULTILINE)
+_CONSTANTS = {
+    "INFINITY": "__int_as_float(0x7f800000)",
+    "NAN": "__int_as_float(0x7fc00000)",
+    "FLT_MAX": "3.402823466e+38f",
+    "FLT_MIN": "1.175494351e-38f",
+    "FLT_EPSILON": "1.192092896e-7f",
+    "DBL_MAX": "1.7976931348623157e+308",
+    "INT_MAX": "2147483647",
+    "INT_MIN": "(-2147483647 - 1)",
+    "UINT_MAX": "4294967295u",
+    "M_PI": "3.14159265358979323846",
+}
+_WIDTHS = {8: "char", 16: "short", 32: "int", 64: "long long"}
+_INTEGERS = "".join(f"typedef signed {c} int{n}_t; typedef unsigned {c} uint{n}_t; " for n, c in _WIDTHS.items())
+
+
+def standalone(source: str) -> str:
+    """The source with what it expects from C's headers, and with its own line numbers."""
+    constants = "".join(f"#ifndef {name}\n#define {name} {value}\n#endif\n" for name, value in _CONSTANTS.items())
+    return f"{constants}#line 1\n" + _INCLUDE.sub(lambda match: _INTEGERS * ("stdint" in match[1]), source)
+
+
+def kernel_names(source: str) -> list[str]:
+    code = re.sub(r"//.*|/\*[\s\S]*?\*/|__launch_bounds__\s*\((?:[^()]|\([^()]*\))*\)", "", source)
+    return re.findall(r"__global__[^(;{]*?(\w+)\s*\(", code)
+
+
+def _nvrtc() -> Any:
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()  # Only this loads the library.
+    except (ImportError, RuntimeError, OSError) as error:
+        remedy = (
+            "NVIDIA does not build it for macOS. The built-in kernels and the exercises in Python run without it."
+            if sys.platform == "darwin"
+            else 'Run: pip install cuda-bindings "nvidia-cuda-nvrtc>=13,<14"'
+        )
+        raise NoCompiler(f"Compiling CUDA C needs NVRTC, which is not installed. {remedy}") from error
+    return nvrtc
+
+
+def version() -> tuple[int, int]:
+    return _nvrtc().nvrtcVersion()[1:]
+
+
+def _text(program: Any, measure: Any, fetch: Any) -> str:
+    buffer = bytearray(measure(program)[1])
+    fetch(program, buffer)
+    return buffer.rstrip(b"\0").decode(errors="replace")
+
+
+def compile_now(source: str, name: str | None) -> str:
+    """PTX whose first line names the kernel as the compiler spells it. `name` may be a template's, as `sum<4>`."""
+    nvrtc = _nvrtc()
+    _, program = nvrtc.nvrtcCreateProgram(standalone(source).encode(errors="replace"), FILE_NAME.encode(), 0, [], [])
+    try:
+        if name:
+            nvrtc.nvrtcAddNameExpression(program, name.encode())
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(OPTIONS), [option.encode() for option in OPTIONS])
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            log = _text(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+            if name and f"{FILE_NAME}(" not in log and "__nv_name_map" in log:
+                found = ", ".join(kernel_names(source)) or "no __global__ function"
+                raise CompileError(
+                    f"There is no kernel `{name}`. The source has: {found}. Name a template with its arguments, as "
+                    "in `sum<4>`."
+                )
+            log = re.sub(rf"{FILE_NAME}\((\d+)\)", r"line \1", log).strip()
+            raise CompileError(f"The source does not compile.\n{log[:3000]}")
+        entry = nvrtc.nvrtcGetLoweredName(program, name.encode())[1].decode() if name else ""
+        ptx = _text(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
+        return f"// {entry}\n" + re.sub(rf'"[^"\n]*{FILE_NAME}"', f'"{FILE_NAME}"', ptx)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def shipped_name(source: str, name: str) -> str:
+    """The name holds a hash of the source, so stale PTX is never found."""
+    digest = hashlib.sha256(repr((standalone(source), OPTIONS)).encode()).hexdigest()[:12]
+    return re.sub(r"\W", "_", name) + f"-{digest}.ptx"
+
+
+@lru_cache(maxsize=256)
+def to_ptx(source: str, name: str) -> str:
+    """The built-in kernels come compiled, so they run where there is no NVRTC, and look the same everywhere."""
+    shipped = files("tinygrad_edu_kernels.cuda") / "compiled" / shipped_name(source, name)
+    return shipped.read_text(encoding="utf-8") if shipped.is_file() else compile_now(source, name)

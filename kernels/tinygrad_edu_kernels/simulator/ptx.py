@@ -1,0 +1,172 @@
+"""Reads PTX text into functions, variables and instructions."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .compiler import FILE_NAME
+from .errors import SimulationError
+
+Values = NDArray[Any]  # One value for each thread, or a single one that all threads share.
+
+TYPES: dict[str, np.dtype[Any]] = {
+    "pred": np.dtype(bool),
+    **{f"{kind}{8 * n}": np.dtype(f"{code}{n}") for kind, code in ("bu", "uu", "si") for n in (1, 2, 4, 8)},
+    **{f"f{8 * n}": np.dtype(f"f{n}") for n in (2, 4, 8)},
+}
+
+_STATEMENT = re.compile(
+    r"""\s*(?: (?P<note>\.(?:loc|file|version|target|address_size)\b.*)
+             | (?P<brace>[{}])
+             | (?P<label>[$\w]+)\s*:(?!:)
+             | (?P<function>(?:\.\w+\s+)*\.(?:entry|func)\b[^{;]*)
+             | (?P<plain>[^;]*); )""",
+    re.VERBOSE,
+)
+_VARIABLE = re.compile(
+    r"\.(shared|local|global|const|param)\s+(?:\.align\s+(\d+)\s+)?\.(\w+)\s+(?:\.[\w ]+\s+)*([$\w]+)"
+    r"(?:\[(\d*)\])?(?:\s*=\s*\{?([^}]*))?"
+)
+
+
+class Instruction(NamedTuple):
+    """`@%p1 add.s32 %r1, %r2, 4` has the guard "%p1", the op "add", the modifiers ("s32",) and three operands."""
+
+    op: str
+    modifiers: tuple[str, ...]
+    operands: tuple[str, ...]
+    guard: str | None
+    lines: tuple[int, ...]  # Its source line, and then those of the calls that it was inlined through.
+
+    @property
+    def line(self) -> int:
+        return self.lines[0]
+
+    @property
+    def name(self) -> str:
+        return ".".join((self.op, *self.modifiers))
+
+    @property
+    def types(self) -> list[np.dtype[Any]]:
+        return [TYPES[modifier] for modifier in self.modifiers if modifier in TYPES]
+
+
+class Variable(NamedTuple):
+    name: str
+    space: str
+    type: str
+    nbytes: int  # 0 for shared memory whose size the launch gives.
+    align: int
+    is_array: bool
+    initial: str | None
+
+
+@dataclass
+class Function:
+    name: str
+    results: list[Variable]
+    parameters: list[Variable]
+    variables: list[Variable] = field(default_factory=list)
+    instructions: list[Instruction] = field(default_factory=list)
+    labels: dict[str, int] = field(default_factory=dict)
+    jump_tables: dict[str, list[str]] = field(default_factory=dict)
+    registers: dict[str, str] = field(default_factory=dict)  # The type of each, or of each family such as "%r".
+
+
+class Module(NamedTuple):
+    entry: Function
+    functions: dict[str, Function]
+    variables: list[Variable]
+
+
+def constant(text: str, dtype: np.dtype[Any]) -> Values:
+    """A float is written as its bits: 0f3F800000 is 1.0."""
+    if text[:2].lower() in ("0f", "0d"):
+        size = (len(text) - 2) // 2
+        value = np.array([int(text[2:], 16)], f"u{size}").view(f"f{size}")
+        return value.view(dtype) if size == dtype.itemsize else value.astype(dtype)
+    if dtype.kind == "f":
+        return np.array([float(text)], dtype)
+    return np.array([int(text.rstrip("U"), 0) % 2**64], np.uint64).astype(dtype)
+
+
+def split(text: str) -> list[str]:
+    """At the commas that are outside all brackets."""
+    return [part.strip() for part in re.findall(r"(?:[^,{(\[]|[{(\[][^})\]]*[})\]])+", text) if part.strip()]
+
+
+def _variables(text: str) -> list[Variable]:
+    found = []
+    for match in _VARIABLE.finditer(text):
+        space, align, kind, name, count, initial = match.groups()
+        size = TYPES[kind].itemsize if kind in TYPES else 16
+        nbytes = size if count is None else size * int(count or 0)
+        found.append(Variable(name, space, kind, nbytes, int(align or size), count is not None, initial))
+    return found
+
+
+def _function(header: str) -> Function:
+    match = re.search(r"\.(?:entry|func)\s*(?:\.attribute\(.*?\)\s*)?(\([^)]*\))?\s*([$\w]+)\s*(\([^)]*\))?", header)
+    if not match:
+        raise SimulationError(f"The simulator cannot read the PTX function `{header.strip()}`.")
+    return Function(match[2], _variables(match[1] or ""), _variables(match[3] or ""))
+
+
+def _instruction(text: str, lines: tuple[int, ...]) -> Instruction:
+    guard = None
+    if text.startswith("@"):
+        guard, text = text[1:].split(None, 1)
+    name, operands = (*re.split(r"\s+|(?=[%{\[(])", text, maxsplit=1), "")[:2]
+    op, *modifiers = name.split(".")
+    return Instruction(op, tuple(modifiers), tuple(split(operands)), guard, lines)
+
+
+def parse(ptx: str) -> Module:
+    entry = ptx[3 : ptx.index("\n")]
+    ours = re.findall(rf'\.file\s+(\d+)\s+"{FILE_NAME}"', ptx)
+    text = re.sub(r"//.*|/\*[\s\S]*?\*/|\.section[^}]*\}", "", ptx)
+    functions: dict[str, Function] = {}
+    variables: list[Variable] = []
+    chains: dict[tuple[str, ...], tuple[int, ...]] = {}
+    function, depth, label = Function("", [], []), 0, ""
+    lines: tuple[int, ...] = (1,)
+
+    for match in _STATEMENT.finditer(text):
+        kind, statement = match.lastgroup, match[match.lastgroup or 0].strip()
+        if kind == "note" and statement.startswith(".loc"):
+            place, *caller = re.findall(r"(?:\.loc|inlined_at)\s+(\d+) (\d+) (\d+)", statement)
+            own = (int(place[1]),) if place[0] in ours and place[1] != "0" else ()
+            chains[place] = own + (chains.get(caller[0], ()) if caller else ())
+            lines = chains[place] or lines
+        elif kind == "function":
+            function = _function(statement)
+        elif kind == "brace":
+            depth += 1 if statement == "{" else -1
+            functions[function.name] = function
+        elif kind == "label":
+            function.labels[label := statement] = len(function.instructions)
+        elif kind == "plain" and statement.startswith(".reg"):
+            type_name, names = re.findall(r"\.(\w+)\s+([^.]*)$", statement)[0]
+            function.registers.update({name.split("<")[0]: type_name for name in split(names)})
+        elif kind == "plain" and statement.startswith(".branchtargets"):
+            function.jump_tables[label] = split(statement.removeprefix(".branchtargets"))
+        elif kind == "plain" and statement.startswith("."):
+            for variable in _variables(statement):
+                (function.variables if variable.space in ("local", "param") else variables).append(variable)
+        elif kind == "plain" and statement and depth:
+            function.instructions.append(_instruction(statement, lines))
+    return Module(functions[entry], functions, variables)
+
+
+def plain_name(name: str) -> str:
+    """`_ZZ4gemmE6a_tile` is how C++ spells the variable `a_tile` in the function `gemm`."""
+    for match in re.finditer(r"(?=(?<!\d)(\d+)([A-Za-z_]\w*))", name if name.startswith("_Z") else ""):
+        length, rest = int(match[1]), match[2]
+        if len(rest) >= length and re.fullmatch(r"(_\d+|E)?", rest[length:]):
+            return rest[:length]
+    return name

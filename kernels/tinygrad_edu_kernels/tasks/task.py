@@ -1,0 +1,109 @@
+"""A task's folder: what it asks for, and how to make inputs and a launch for it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..cuda import Launch
+from .formulas import evaluate
+
+HERE = Path(__file__).parent
+FILES = ("task.md", "spec.json", "starter.cu", "reference.cu")
+_KEYS = ("kernel", "grid", "block", "arguments", "cases", "tolerance", "efficiency")
+_LAUNCH_LINE = re.compile(r"^[ \t]*//[ \t]*(grid|block|shared_bytes)[ \t]*=(.*)$", re.MULTILINE)
+
+#: What an output holds before the kernel runs: a NaN that no arithmetic makes.
+UNWRITTEN = np.uint32(0x7FC0BEEF)
+
+
+@dataclass(frozen=True, repr=False)
+class Task:
+    folder: Path
+    spec: dict[str, Any]
+
+    def _read(self, name: str) -> str:
+        return (self.folder / name).read_text(encoding="utf-8")
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def kernel(self) -> str:
+        return self.spec["kernel"]
+
+    @property
+    def starter(self) -> str:
+        return self._read("starter.cu")
+
+    @property
+    def reference(self) -> str:
+        return self._read("reference.cu")
+
+    @property
+    def wrong(self) -> dict[str, str]:
+        return {path.stem: self._read(f"wrong/{path.name}") for path in sorted(self.folder.glob("wrong/*.cu"))}
+
+    def __repr__(self) -> str:
+        return self._read("task.md")
+
+    _repr_markdown_ = __repr__
+
+    def cases(self, random: np.random.Generator) -> list[dict[str, int]]:
+        """A size that is given as a range is drawn anew each time, and is odd, so that it fits no tile."""
+        return [
+            {
+                name: size if isinstance(size, int) else int(random.choice(range(size[0] | 1, size[1] + 1, 2)))
+                for name, size in case.items()
+            }
+            for case in self.spec["cases"]
+        ]
+
+    def arguments(self, sizes: Mapping[str, int], random: np.random.Generator) -> list[Any]:
+        """Arrays are float32. An argument with no shape is the size of that name."""
+        values: list[Any] = []
+        for argument in self.spec["arguments"]:
+            if "shape" not in argument:
+                values.append(sizes[argument["name"]])
+                continue
+            shape = evaluate(argument["shape"], sizes)
+            if argument.get("output"):
+                values.append(np.full(shape, 0 if argument.get("zeroed") else UNWRITTEN, np.uint32).view(np.float32))
+            else:
+                offsets = argument.get("row_offsets", 0) * random.standard_normal((*shape[:-1], 1), np.float32)
+                values.append(random.standard_normal(shape, np.float32) + offsets)
+        return values
+
+    def launch(self, source: str, sizes: Mapping[str, int], args: Sequence[Any]) -> Launch:
+        """A line such as `// block = 32, 8` in the source overrides the task's own."""
+        formulas = {"shared_bytes": "0", **self.spec, **dict(_LAUNCH_LINE.findall(source))}
+        grid, block, shared = (evaluate(formulas[key], sizes) for key in ("grid", "block", "shared_bytes"))
+        return Launch(source, self.kernel, grid, block, tuple(args), sum(shared))
+
+
+def names() -> list[str]:
+    return sorted(path.parent.name for path in HERE.glob("*/spec.json"))
+
+
+def load(task: str | os.PathLike[str]) -> Task:
+    """A built-in task by its name, or any other by its folder."""
+    folder = HERE / task if task in names() else Path(task).resolve()
+    if not folder.is_dir():
+        raise ValueError(f"There is no task {str(task)!r}. Give a task's folder, or one of: {', '.join(names())}.")
+    if missing := [name for name in FILES if not (folder / name).is_file()]:
+        raise ValueError(f"The folder {folder} is not a task: it lacks {', '.join(missing)}.")
+    try:
+        spec = json.loads((folder / "spec.json").read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise ValueError(f"{folder / 'spec.json'} is not valid JSON: {error}") from None
+    if missing := [key for key in _KEYS if not (isinstance(spec, dict) and spec.get(key))]:
+        raise ValueError(f"{folder / 'spec.json'} lacks {', '.join(missing)}. A built-in task's shows the form.")
+    return Task(folder, spec)
