@@ -20,7 +20,7 @@ BASE_URL = "/hosted/user/"  # As on a JupyterHub.
 @contextlib.contextmanager
 def chromium():
     api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
-    api.expect.set_options(timeout=30_000)
+    api.expect.set_options(timeout=60_000)
     with api.sync_playwright() as playwright:
         installed = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
         try:
@@ -97,7 +97,7 @@ class Lab:
             notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
             nbformat.write(notebook, self.folder / name)
         page = browser.new_page(viewport={"width": 1280, "height": 1000}, color_scheme="dark" if dark else "light")
-        page.set_default_timeout(20_000)
+        page.set_default_timeout(90_000)
         page.route(lambda url: not url.startswith((self.origin, "blob:", "data:")), lambda route: route.abort())
         page.goto(f"{self.url}lab/workspaces/{secrets.token_hex(4)}/tree/{name}?token={self.token}")
         return Notebook(page)

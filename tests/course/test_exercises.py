@@ -121,7 +121,7 @@ from tinygrad_edu.core import plugged
 from tinygrad_edu.course import Exercise
 _ran, _unplug = set(), Exercise.unplug
 def _watched(self):
-    _ran.update([self.name] * bool(plugged.runs.get("solved_" + self.name)))
+    _ran.update([self.name] * bool(plugged.runs.get((self.name, "solved_" + self.name))))
     _unplug(self)
 Exercise.unplug = _watched
 """

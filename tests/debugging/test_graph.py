@@ -51,7 +51,7 @@ def test_a_name_outlives_its_variable():
         return first * second
 
     shown = texts(te.graph(forward(te.ones(2, requires_grad=True))).to_svg())
-    assert "hidden = relu" in shown and "first, second = chunk(·, 2)" in shown
+    assert "hidden = relu" in shown and "first, second = chunk" in shown
 
 
 def test_a_layer_is_one_node_that_can_be_opened():

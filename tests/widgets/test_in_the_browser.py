@@ -36,6 +36,12 @@ class Cube(te.autograd.Function):
         (x,) = ctx.saved_tensors
         return dy * 2 * x**2
 """
+# The names and values that the debugger's table view shows. That is a canvas, so it cannot be read from the page.
+VARIABLES = """() => {
+    const sidebar = [...jupyterapp.shell.widgets("right")].find((widget) => widget.id === "jp-debugger-sidebar");
+    const { variables } = sidebar.variables._tree._model?.scopes?.[0] ?? sidebar.variables._tree.model.scopes[0];
+    return Object.fromEntries(variables.map(({ name, value }) => [name, value]));
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -251,10 +257,10 @@ def test_jupyterlabs_debugger_stops_in_our_rule_and_in_the_users(lab, browser):
 
     page.locator(".lm-DockPanel-tabBar").get_by_text(".ipynb").click()
     notebook.run(1, wait=False)
-    variables = page.locator(".jp-DebuggerVariables-body").first
     expect(page.locator(".jp-DebuggerCallstack-body")).to_contain_text("backward")
-    expect(variables).to_contain_text(re.compile(r"dy.*tensor\(1\.\).*y.*tensor\(0\.1244", re.S))
-    notebook.command("debugger:continue")
-    expect(variables).to_contain_text(re.compile(r"dy.*tensor\(0\.9845.*x.*tensor\(0\.5", re.S))
-    notebook.command("debugger:continue")
+    for names, value in [(["ctx", "dy", "y"], "tensor(1.)"), (["ctx", "dy", "x"], "tensor(0.9845)")]:
+        expect(page.get_by_role("treeitem", name=re.compile(f"^{names[-1]}: Tensor"))).to_be_visible()
+        shown = page.evaluate(VARIABLES)
+        assert list(shown) == names and shown["dy"] == value and "saved_tensors=(tensor(" in shown["ctx"]
+        notebook.command("debugger:continue")
     notebook.close()

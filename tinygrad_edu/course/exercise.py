@@ -101,11 +101,10 @@ class Exercise:
         if not (verdict or even_if_wrong):
             return Plug(False, f"{verdict.message} The engine keeps its own part.", self)
         self._part_name = name = getattr(part, "__name__", self.name)
-        plugged.runs[name] = 0
 
         @functools.wraps(part)
         def counted(*args: Any, **kwargs: Any) -> Any:
-            plugged.runs[name] = plugged.runs.get(name, 0) + 1
+            plugged.runs[self.name, name] = plugged.runs.get((self.name, name), 0) + 1
             return part(*args, **kwargs)
 
         self._replaced = list(self._module.sockets(counted))
@@ -115,7 +114,7 @@ class Exercise:
     def unplug(self) -> None:
         """Gives the engine its own part back."""
         self._swap()
-        plugged.runs.pop(self._part_name, None)
+        plugged.runs.pop((self.name, self._part_name), None)
         self._replaced, self._part_name = [], ""
 
     def _swap(self) -> None:

@@ -14,6 +14,7 @@ from ..core.array import Array
 from ..core.dtypes import EXACT
 from ..core.primitives import to_host
 from ..core.site import is_ours
+from ..ops.pointwise import Pointwise
 from ..records.graph import Graph, GraphNode
 from ..records.values import size_of
 from .calls import Calls
@@ -79,7 +80,11 @@ def _node(calls: Calls, number: int, progress: Progress) -> GraphNode:
         inputs = [source for source in dict.fromkeys(inputs) if source != number]
     rules = [each.rule or each.function.backward for each in operations if each.rule or each.function.builtin]
     foreign = [rule.__name__ for rule in rules if _is_plugged_in(rule)]
-    given = (node.call if number < calls.count else operations[0]).arguments if kind == "op" else ()
+    # Only an operator's numbers speak for themselves. Those of other calls are in the user's line.
+    is_operator = len(operations) == 1 and (
+        issubclass(operations[0].function, Pointwise) or not operations[0].function.builtin
+    )
+    given = operations[0].arguments if is_operator else ()
     grad = progress.grads.get(parts[-1].id if parts else number)
     shape, strides, dtype, device = node.signature
     value, value_state = _value(calls, node)

@@ -254,7 +254,11 @@ def title_of(outline: Outline, item: int) -> str:
         return outline.groups[item].title
     node = outline.nodes[item]
     op = f"{node.op}({node.arguments})" if node.arguments else node.op
-    return f"{node.name} = {op}" if node.name and node.kind == "op" else node.name or op
+    return (
+        f"{node.name} = {op}"
+        if node.name and node.kind == "op"
+        else node.name or ("tensor" if node.kind == "constant" else op)
+    )
 
 
 def _in_module(path: str) -> str:
@@ -262,9 +266,9 @@ def _in_module(path: str) -> str:
 
 
 def _written_out(numbers: Any, label: str = "") -> list[str]:
-    """Nothing, if they would make the box wide."""
+    """Nothing, if they would make the box large."""
     text = [] if numbers is None else (label + format_numbers(numbers)).split("\n")
-    return text if all(len(row) <= 36 for row in text) else []
+    return text if len(text) <= 4 and all(len(row) <= 36 for row in text) else []
 
 
 def _room_for_gradient(node: GraphNode) -> int:

@@ -13,7 +13,7 @@ from . import style
 from .text import format_numbers
 
 MOST_ROWS, MOST_COLUMNS = 8, 6  # Of numbers that are written out.
-MAP_ROWS, MAP_COLUMNS, BINS = 16, 32, 24
+MAP_ROWS, MAP_COLUMNS, BINS = 18, 54, 24
 
 
 class Level(NamedTuple):
@@ -82,11 +82,25 @@ def summarise(values: NDArray[Any]) -> Summary:
     low, high = (finite.min(), finite.max()) if finite.size else (0.0, 0.0)
     places = (finite / scale - low / scale) / (high / scale - low / scale) if high > low else finite * 0 + 0.5
     histogram = np.bincount(np.minimum((places * BINS).astype(int), BINS - 1), minlength=BINS)
+    if (tiles := _tiled(table, shape)).size < table.size:
+        facts.append("the map shows the first matrices")
+    table = tiles
     heat = tuple(
         tuple(round(9 * cell) if math.isfinite(cell) else None for cell in row)
         for row in _shrunk(table / scale).tolist()
     )
     return Summary(shape, None, ", ".join(facts), heat, tuple(histogram.tolist()), (f"{low:.3g}", f"{high:.3g}"))
+
+
+def _tiled(table: NDArray[np.float64], shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """Images and attention heads, in four or more dimensions, lie side by side with a gap: the first few of them."""
+    if len(shape) < 4 or min(shape[-2:]) < 2:
+        return table
+    matrices = table.reshape(-1, *shape[-2:])
+    across = max(1, min(len(matrices), MAP_COLUMNS // (shape[-1] + 1)))
+    down = max(1, min(len(matrices) // across, MAP_ROWS // (shape[-2] + 1)))
+    spaced = np.pad(matrices[: across * down], [(0, 0), (0, 1), (0, 1)])
+    return np.block([[spaced[row * across + column] for column in range(across)] for row in range(down)])[:-1, :-1]
 
 
 def _shrunk(table: NDArray[np.float64]) -> NDArray[np.float64]:

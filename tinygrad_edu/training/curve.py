@@ -102,4 +102,5 @@ def _thinned(points: list[tuple[float, float]]) -> NDArray[np.float64]:
     """The means of runs of neighbours. A loss that has blown up leaves a gap."""
     table = np.array(points)
     table[~(np.abs(table) < LARGEST)] = np.nan
-    return np.array([run.mean(0) for run in np.array_split(table, min(len(table), MOST_POINTS))])
+    length = -(-len(table) // MOST_POINTS)
+    return np.array([table[start : start + length].mean(0) for start in range(0, len(table), length)])

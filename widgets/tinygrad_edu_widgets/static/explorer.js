@@ -18,6 +18,8 @@ export class Explorer {
     this.element.dataset.lmSuppressShortcuts = "true"; // Or JupyterLab would take the arrow keys.
     this.element.onkeydown = (event) => this.key(event);
     if (start.picture.svg) this.canvas.show(start.picture.svg);
+    // A tall picture gets a taller widget, up to about a screen.
+    this.element.style.setProperty("--wanted", `${(this.canvas.size?.height ?? 0) * 0.85 + (start.plan ? 110 : 70)}px`);
     this.say(start.picture.error ?? host.note);
     if (start.state) this.take(start.state);
     this.inTurn(() => this.update());
@@ -183,7 +185,7 @@ export class Explorer {
     const at = (this.found.indexOf(this.selected) + 1) % this.found.length;
     if (next && this.found.length) await this.goTo(this.found[at]);
     else this.paint();
-    const count = `${this.found.length} found`;
+    const count = `${this.found.length} found${this.trial?.note ? `. ${this.trial.note.slice(0, -1)}` : ""}`;
     this.say(!wanted ? "" : next && this.found.length ? `${at + 1} of ${count}` : `${count}. Enter goes to the next.`);
   }
 

@@ -61,7 +61,7 @@ export function overviewPanel(explorer) {
     h("p", {}, plan ? "Press Step, or →, to send the gradient back one call. " : "", "Click a box to look inside, and + to open it."),
     sizes && section("sizes", "Size of the gradient", sizes),
     missing.length > 0 && section("missing", "Without a gradient", missing.map(({ message }) => verdict({ ok: false, message }))),
-    parameters.length > 0 && section("why", "Why has it no gradient?", choice, reason),
+    parameters.length > 0 && section("why", "Ask why a parameter has no gradient", choice, reason),
     !isRecord && question("Check my own ops", "Compare each of your gradient rules with finite differences", checkAll),
   ];
 }
