@@ -182,6 +182,10 @@ class NumpyBackend(Backend):
         if epilogue:
             self.fused(out, epilogue, None, out, *more)
 
+    def matmul_views(self, out: Array, a: Array, b: Array) -> None:
+        *batch, m, n = out._layout.shape
+        _quiet().run(np.matmul, view(a).reshape(*batch, m, -1), view(b).reshape(*batch, -1, n), view(out))
+
     def fused(self, out: Array, program: Program, op: ScalarOp | None, *operands: Array | Number) -> None:
         shape, strides, _ = out._layout
         results = np.empty(shape, program.dtype.numpy)

@@ -35,7 +35,7 @@ class Language:
 
     statement: str  # Of {name}, {type} and {value}.
     call: str  # For an op with no spelling of its own: of {op} and {args}.
-    spellings: Mapping[str | tuple[str, Kind], str]  # By op, or by op and the kind of its last argument.
+    spellings: Mapping[Any, str]  # By op, or by op and the dtype or kind of its last argument.
     type_name: Callable[[DType], str]
     literal: Callable[[Number], str]
 
@@ -47,8 +47,9 @@ class Language:
                 found[position] = self.spellings["cast"].format(self.literal(value), type=self.type_name(dtype))
             elif op != "input":
                 names = [f"v{arg}" for arg in args]
-                kind = program.instructions[args[-1]].dtype.kind
-                template = self.spellings.get((op, kind)) or self.spellings.get(op, self.call)
+                last = program.instructions[args[-1]].dtype
+                keys = (op, last), (op, last.kind), op
+                template = next((self.spellings[key] for key in keys if key in self.spellings), self.call)
                 found[position] = template.format(*names, op=op, args=", ".join(names), type=self.type_name(dtype))
         return found
 

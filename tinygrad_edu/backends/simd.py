@@ -6,22 +6,22 @@ Sorting, running totals and integer matmul are inherited from the NumPy backend.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from math import prod
 from typing import Any, NamedTuple
 
-from tinygrad_edu_kernels.cpu import driver, indexing, random
+from tinygrad_edu_kernels.cpu import driver, elementary, indexing, matmul, random
 from tinygrad_edu_kernels.cpu.driver import build, launch
 from tinygrad_edu_kernels.cpu.loops import Loops, Reduction, loop_source, loop_words, number_words
-from tinygrad_edu_kernels.cpu.matmul import matmul
 from tinygrad_edu_kernels.cpu.nests import nest_words
 
 from ..core.array import Array
-from ..core.dtypes import DType, Kind, Number
+from ..core.dtypes import DType, Kind, Number, float32
 from ..core.elementwise import Plan
 from ..core.expr import Program, ScalarOp, trace
-from ..core.layout import Shape, spread_over
-from .loops import OVERWRITE, Nest, batch_nest, combiner, copying, nest_over, runs_across, split_nest, strides_of
+from ..core.layout import Shape, cut, spread_over
+from .loops import OVERWRITE, Nest, combiner, copying, nest_over, runs_across, split_nest, strides_of
 from .numpy import NumpyBackend
 from .render import INFIX, Language
 
@@ -33,14 +33,15 @@ NUMBA = Language(
     spellings={
         **INFIX,
         **{op: f"np.{op}({{args}})" for op in ("floor", "ceil", "trunc", "rint", "fmod", "log2", "abs")},
+        **{(op, float32): f"elementary.{op}({{0}})" for op in elementary.ERROR_IN_ULP},
         "cast": "{type}({0})",
         "neg": "-{0}",
         "pow": "{0} ** {1}",
         "quotient": "{0} // {1}",
         ("div", Kind.COMPLEX): "np.divide({args})",  # The operator would raise on zero.
-        "maximum": "{0} if ({0} > {1}) | ({0} != {0}) else {1}",
-        "minimum": "{0} if ({0} < {1}) | ({0} != {0}) else {1}",
-        "where": "{1} if {0} else {2}",
+        "maximum": "choose(({0} > {1}) | ({0} != {0}), {0}, {1})",
+        "minimum": "choose(({0} < {1}) | ({0} != {0}), {0}, {1})",
+        "where": "choose({args})",
         "complex": "complex({args})",
         "real": "{0}.real",
         "imag": "{0}.imag",
@@ -48,6 +49,8 @@ NUMBA = Language(
     type_name=lambda dtype: "np.bool_" if dtype.kind is Kind.BOOL else f"np.{dtype.name}",
     literal=repr,
 )
+_EXTREMES = {("maximum", Kind.FLOAT): "larger({args})", ("minimum", Kind.FLOAT): "smaller({args})"}
+COMBINING = replace(NUMBA, spellings={**NUMBA.spellings, **_EXTREMES})
 
 
 def address(x: Array) -> int:
@@ -109,7 +112,7 @@ def _general_loop(
     outer, inner = (kept.shape, *kept.strides), (reduced.shape, *reduced.strides)
     sizes, *steps = ((*around[:at], *within, *around[at:]) for around, within in zip(outer, inner))
     combine, identity = combiner(op, program.dtype)
-    statements, dims = tuple(NUMBA.statements(combine)), tuple(range(at, at + len(reduced.shape)))
+    statements, dims = tuple(COMBINING.statements(combine)), tuple(range(at, at + len(reduced.shape)))
     reduction = Reduction(statements, NUMBA.type_name(combine.dtype), NUMBA.literal(identity), dims)
     return _loop(program, Nest(sizes, tuple(steps)), list(map(bool, numbers)), exact, reduction)
 
@@ -124,6 +127,14 @@ def _epilogue_loop(out: Array, epilogue: Program, *more: Array | Number) -> _Loo
     return _loop(epilogue, Nest(shape, strides_of(shape, (out, out, *more))), numbers, True, block=True)
 
 
+@lru_cache(maxsize=4096)
+def _product(out: Any, a: Any, b: Any, threads: int) -> matmul.Product:
+    """From the signatures of three arrays."""
+    (*batch, m, n), _, dtype, _ = out
+    k = prod(a[0]) // (prod(batch) * m)
+    return matmul.plan(dtype.numpy, cut(*a[:2], (prod(batch), m, k)), cut(*b[:2], (prod(batch), k, n)), threads)
+
+
 def _indexing(source: str, table: Array, dim: int, index: Array, other: Array, threaded: bool) -> None:
     shape, strides = index._layout.shape, table._layout.strides
     still = (*strides[:dim], 0, *strides[dim + 1 :])
@@ -134,6 +145,7 @@ def _indexing(source: str, table: Array, dim: int, index: Array, other: Array, t
 
 class SimdBackend(NumpyBackend):
     name = "simd"
+    multiplies_views = True
 
     #: Below this many elements NumPy is done before one of our kernels has been launched, let alone compiled.
     smallest = 4096
@@ -158,17 +170,13 @@ class SimdBackend(NumpyBackend):
     def matmul(self, out: Array, a: Array, b: Array, epilogue: Program | None = None, *more: Array | Number) -> None:
         if not out.dtype.is_floating_point:
             return super().matmul(out, a, b)
-        shape, a_strides, b_strides = out._layout.shape, a._layout.strides, b._layout.strides
-        finish = epilogue and _epilogue_loop(out, epilogue, *more)
-        return matmul(
-            out.dtype.numpy,
-            (address(out), address(a), address(b)),
-            (shape[-2], shape[-1], a._layout.shape[-1]),
-            (*a_strides[-2:], *b_strides[-2:]),
-            prod(shape[:-2]),
-            nest_words(*batch_nest(shape, a_strides, b_strides)),
-            (build(finish.source), _operand_words((out, out, *more)) + finish.words) if finish else None,
-        )
+        product = _product(out._signature, a._signature, b._signature, driver.threads())
+        loop = epilogue and _epilogue_loop(out, epilogue, *more)
+        finish = (build(loop.source), _operand_words((out, out, *more)) + loop.words) if loop else None
+        return product.run(address(out), address(a), address(b), finish)
+
+    def matmul_views(self, out: Array, a: Array, b: Array) -> None:
+        _product(out._signature, a._signature, b._signature, driver.threads()).run(*map(address, (out, a, b)))
 
     def gather(self, out: Array, x: Array, dim: int, index: Array) -> None:
         if self._is_small(index._layout.shape):

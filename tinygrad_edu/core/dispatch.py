@@ -78,6 +78,13 @@ class Backend(ABC):
         A single matrix of floats may have an epilogue: out[i] = epilogue(product[i], more[0][i], ...)
         """
 
+    #: Whether it has `matmul_views`. Without that, the core copies the operands into matrices.
+    multiplies_views = False
+
+    def matmul_views(self, out: Array, a: Array, b: Array) -> None:
+        """`matmul` of floats, for operands that would first have to be reshaped, by merging or splitting dimensions."""
+        raise NotImplementedError
+
     @abstractmethod
     def fused(self, out: Array, program: Program, op: ScalarOp | None, *operands: Array | Number) -> None:
         """`map`, for a compiled step. All arrays have one shape. Where `out` has stride 0, `op` combines the results."""

@@ -203,6 +203,22 @@ def merged(shape: Shape, strides: Sequence[Shape]) -> tuple[Shape, tuple[Shape, 
     return (tuple(sizes), tuple(zip(*steps))) if sizes else ((1,), ((0,),) * len(strides))
 
 
+def cut(shape: Shape, strides: Shape, counts: Shape) -> tuple[tuple[Shape, Shape], ...]:
+    """Groups neighbouring dimensions, so that each group has one of `counts` elements. Returns its sizes and strides."""
+    sizes, (steps,) = merged(shape, [strides])
+    left, groups = list(zip(sizes, steps)), []
+    for count in reversed(counts):
+        group: list[tuple[int, int]] = []
+        while count > 1:
+            size, stride = left.pop()
+            if size > count:
+                left.append((size // count, stride * count))
+            group.insert(0, (min(size, count), stride))
+            count //= min(size, count)
+        groups.append((tuple(size for size, _ in group) or (1,), tuple(stride for _, stride in group) or (0,)))
+    return tuple(reversed(groups))
+
+
 def broadcast(op: str, shapes: Sequence[Shape]) -> Shape:
     """The shape that all of `shapes` stretch to."""
     result = [1] * max(map(len, shapes), default=0)

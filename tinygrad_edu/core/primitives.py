@@ -13,7 +13,7 @@ from .dispatch import backends
 from .dtypes import DType, Number
 from .elementwise import announce_write, elementwise, shares_memory
 from .expr import ScalarOp
-from .layout import Layout, Shape, broadcast, expanded, is_contiguous, packed
+from .layout import Layout, Shape, broadcast, expanded, is_contiguous, packed, reshaped_strides
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -103,6 +103,27 @@ def matmul(a: Array, b: Array) -> Tensor:
     out = allocate(shape, a.dtype, a.device)
     backends[a.device].matmul(out, a, b)
     return out
+
+
+def matmul_views(a: Array, b: Array, shape: Shape) -> Tensor:
+    """a.reshape(..., m, k) @ b.reshape(..., k, n), of `shape`, with no copy if the backend can read them as they are."""
+    if 0 in shape or 0 in a._layout.shape:
+        return full(shape, 0, a.dtype, a.device)
+    backend = backends[same_device("matmul", (a.device, b.device))]
+    if backend.multiplies_views and a.dtype.is_floating_point:
+        out = allocate(shape, a.dtype, a.device)
+        backend.matmul_views(out, a, b)
+        return out
+    *batch, m, n = shape
+    k = prod(a._layout.shape) // prod(shape[:-1])
+    return matmul(_reshaped(a, (*batch, m, k)), _reshaped(b, (*batch, k, n)))
+
+
+def _reshaped(x: Array, shape: Shape) -> Tensor:
+    strides = reshaped_strides(*x._layout[:2], shape)
+    if strides is None:
+        return restrided(pack(x), packed(shape))
+    return restrided(x, Layout(shape, strides, x._layout.offset))
 
 
 def require(condition: Tensor | bool, error: Exception) -> None:

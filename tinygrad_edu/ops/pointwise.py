@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..autograd.function import Context, Op
+from ..autograd.inplace import is_recorded
+from ..core import scalar
 from ..core.elementwise import elementwise
 from ..core.expr import ScalarOp
 from ..core.layout import broadcast
@@ -62,6 +66,21 @@ def stepwise(name: str, function: Callable[..., Any], **rules: Any) -> type[Poin
     """An op with no useful derivative: one that rounds, compares, or works on bits."""
     kernel = ScalarOp(name, function, **rules)
     return type(name, (Stepwise,), {"name": name, "kernel": kernel, "__doc__": Stepwise.__doc__})
+
+
+def formula(name: str, function: Callable[..., Any], **rules: Any) -> Callable[..., Tensor]:
+    """Runs `function(do, *operands)` as one kernel, or op by op if it is itself being differentiated.
+
+    It may use operators, and the functions of `do` that scalars and tensors both have, such as `do.exp`.
+    """
+    kernel = ScalarOp(name, partial(function, scalar), **rules)
+
+    def run(*operands: Any) -> Tensor:
+        return (
+            function(sys.modules[__package__], *operands) if is_recorded(*operands) else elementwise(kernel, *operands)
+        )
+
+    return run
 
 
 def unary(op: type[Pointwise]) -> Callable[..., Tensor]:

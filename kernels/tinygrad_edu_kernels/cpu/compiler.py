@@ -28,7 +28,9 @@ from math import inf, nan
 import numpy as np
 from numba import cfunc, njit
 
+from tinygrad_edu_kernels.cpu import elementary
 from tinygrad_edu_kernels.cpu.intrinsics import KERNEL_SIGNATURE, advance, load, on_stack, pointer, recast, store
+from tinygrad_edu_kernels.cpu.intrinsics import choose, larger, smaller
 
 kernel_options = dict(cache=True, error_model="numpy")
 """
@@ -38,7 +40,7 @@ _compiling = threading.Lock()
 @cache
 def _fingerprint() -> bytes:
     here = Path(__file__).parent
-    helpers = b"".join(path.read_bytes() for path in sorted([*here.glob("*.py"), *here.parent.glob("*.py")]))
+    helpers = b"".join(path.read_bytes() for path in sorted([*here.rglob("*.py"), here.parent / "philox.py"]))
     return helpers + f"{numba.__version__} {sys.version} {sorted(cpu_features())}".encode()
 
 

@@ -5,9 +5,12 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 KERNEL_SIGNATURE = types.void(types.CPointer(types.int64), types.int64, types.int64)
+
+#: Marks a function that kernels may call. It stays an ordinary Python function too.
+helper = register_jitable(error_model="numpy", _nrt=False)
 
 
 def _pointer_to(element: Any) -> Any:
@@ -70,6 +73,39 @@ def call_kernel(typing_context: Any, kernel: Any, args: Any, start: Any, stop: A
         return context.get_dummy_value()
 
     return types.void(*[types.int64] * 4), generate
+
+
+@intrinsic
+def choose(typing_context: Any, condition: Any, yes: Any, no: Any) -> Any:
+    """`yes if condition else no`, with both computed and no branch."""
+    return yes(types.boolean, yes, yes), lambda context, builder, signature, args: builder.select(*args)
+
+
+@intrinsic
+def reinterpret(typing_context: Any, value: Any, element: Any) -> Any:
+    """The same bits as another type of the same size."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(element.dtype))
+
+    return element.dtype(value, element), generate
+
+
+def _extreme(name: str) -> Any:
+    @intrinsic
+    def extreme(typing_context: Any, a: Any, b: Any) -> Any:
+        """Of two floats, where NaN wins. LLVM knows that this may be regrouped, and so vectorises a reduction by it."""
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            kind = ir.FunctionType(args[0].type, [args[0].type] * 2)
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"{name}.f{a.bitwidth}"), args)
+
+        return a(a, a), generate
+
+    return extreme
+
+
+larger, smaller = _extreme("llvm.maximum"), _extreme("llvm.minimum")
 
 
 def _inputs(module: Any) -> Any:

@@ -1,5 +1,6 @@
 """What this CPU's vector unit offers."""
 
+import platform
 from functools import cache
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from numba.core import codegen, config
 class RegisterTile(NamedTuple):
     """The block of the result that stays in registers: `rows` by `vectors` registers of `vector_bytes` each."""
 
+    instructions: str
     vector_bytes: int
     rows: int
     vectors: int
@@ -21,10 +23,15 @@ def cpu_features() -> frozenset[str]:
     return frozenset(feature[1:] for feature in features.split(",") if feature.startswith("+"))
 
 
-def register_tile() -> RegisterTile:
+def register_tile(features: frozenset[str]) -> RegisterTile:
     """As many accumulators as leave registers for one row of B and one element of A."""
-    if "avx512f" in cpu_features():
-        return RegisterTile(64, 12, 2)  # 24 of 32 registers.
-    if "avx" in cpu_features():
-        return RegisterTile(32, 6, 2)  # 12 of 16.
-    return RegisterTile(16, 6, 2)  # NEON and SSE.
+    if "avx512f" in features:
+        return RegisterTile("AVX-512", 64, 6, 4)  # 24 of 32 registers.
+    if "avx" in features:
+        return RegisterTile("AVX2" if "avx2" in features else "AVX", 32, 6, 2)  # 12 of 16.
+    if "neon" in features or (not features and platform.machine().lower() in ("arm64", "aarch64")):
+        return RegisterTile("NEON", 16, 6, 4)  # 24 of 32. On a Mac, LLVM lists no features.
+    return RegisterTile("128-bit vectors", 16, 6, 2)
+
+
+INSTRUCTIONS, VECTOR_BYTES, ROWS, VECTORS = register_tile(cpu_features())

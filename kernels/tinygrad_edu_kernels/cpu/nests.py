@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numba import njit
+from .intrinsics import helper
 
 
 def nest_words(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[int]:
     return [len(shape), *shape, *(stride for each in strides for stride in each)]
 
 
-@njit(error_model="numpy")
+@helper
 def locate(nest: Any, array: int, position: int) -> int:
     """The offset in one array of the element that the nest reaches at `position`."""
     ndim, offset = nest[0], 0
@@ -20,11 +20,22 @@ def locate(nest: Any, array: int, position: int) -> int:
     return offset + position * nest[1 + (array + 1) * ndim]
 
 
-@njit
+@helper
 def inner_size(nest: Any) -> int:
     return nest[nest[0]]
 
 
-@njit
+@helper
 def inner_stride(nest: Any, array: int) -> int:
     return nest[(array + 2) * nest[0]]
+
+
+@helper
+def list_offsets(table: Any, nest: Any, first: int, count: int) -> None:
+    """Writes down where a nest over one array is at each of `count` positions."""
+    size, stride, done = inner_size(nest), inner_stride(nest, 0), 0
+    while done < count:
+        start, run = locate(nest, 0, first + done), min(count - done, size - (first + done) % size)
+        for i in range(run):
+            table[done + i] = start + i * stride
+        done += run

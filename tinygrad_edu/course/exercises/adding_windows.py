@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._tensor import Tensor
+from ...nn.functional import convolution
 from ...nn.functional.padding import padded
 from ...nn.functional.windows import Windows
 from ..exercise import Socket
@@ -50,4 +51,4 @@ def sockets(part: Callable[..., Any]) -> list[Socket]:
             return own(self, windows, sizes)
         return padded(part(windows), [(-before, -after) for before, after in self.borders])
 
-    return [(Windows, "add_up", add_up)]
+    return [(Windows, "add_up", add_up), (convolution, "spread", convolution.spread_by_windows)]

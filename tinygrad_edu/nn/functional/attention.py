@@ -3,26 +3,62 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
-from ... import ops
 from ..._tensor import Tensor
+from ...autograd.function import Context, Op
 from ...core import dtypes
 from ...ops.calling import composite
+from ...ops.creation import positions
+from ...ops.pointwise import formula
 from .dense import dropout
 
 __all__ = ["scaled_dot_product_attention"]
 
 
+_CAUSAL = formula("causal", lambda do, seen, x, scale: do.where(seen, x * scale, -math.inf), conditions=1)
+_DSCORES = formula("dscores", lambda do, weight, dweight, mean: weight * (dweight - mean))
+
+
+def _scale(query: Tensor, scale: float | None) -> float:
+    return 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale
+
+
 def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None) -> Tensor:
     """A mask of bools says which keys may be seen. One of floats is added to the scores."""
-    scores = (query * (1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale)) @ key.mT
+    scores, scale = query @ key.mT, _scale(query, scale)
     if is_causal:
-        scores = scores.where(ops.ones(scores.shape[-2:], dtype=dtypes.bool_, device=scores.device).tril(), -math.inf)
+        scores = _CAUSAL(positions(scores, -1) <= positions(scores, -2), scores, scale)
+    else:
+        scores = scores * scale
     if mask is None:
         return scores.softmax(-1)
     scores = scores.where(mask, -math.inf) if mask.dtype is dtypes.bool_ else scores + mask
     blind = scores.isneginf().all(-1, True)  # A query that may see nothing gets zeros, where softmax would give NaN.
     return scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0)
+
+
+class Attention(Op):
+    """y = p @ v with p = softmax(s), so dv = p.T @ dy, and ds = p * (dp - sum(p * dp)) with dp = dy @ v.T."""
+
+    @staticmethod
+    def forward(ctx: Context, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, *options: Any) -> Tensor:
+        ctx.save_for_backward(query, key, value, mask)  # p grows with the square of the length, so it is made again.
+        ctx.options = options
+        return attention_weights(query, key, mask, *options) @ value
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
+        (query, key, value, mask), (is_causal, scale) = ctx.saved_tensors, ctx.options
+        needs_query, needs_key, needs_value, needs_mask = ctx.needs_input_grad[:4]
+        weights, dweights = attention_weights(query, key, mask, is_causal, scale), dy @ value.mT
+        dscores = _DSCORES(weights, dweights, (weights * dweights).sum(-1, True))
+        return (
+            dscores @ key * _scale(query, scale) if needs_query else None,
+            dscores.mT @ query * _scale(query, scale) if needs_key else None,
+            weights.mT @ dy if needs_value else None,
+            dscores if needs_mask else None,
+        )
 
 
 @composite
@@ -40,4 +76,6 @@ def scaled_dot_product_attention(
     """y = softmax(q @ k.T / sqrt(d)) @ v"""
     if enable_gqa:  # Several heads of queries share one head of keys and values.
         key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
+    if dropout_p == 0 and min(query.ndim, key.ndim, value.ndim) > 1:
+        return Attention.apply(query, key, value, attn_mask, is_causal, scale)
     return dropout(attention_weights(query, key, attn_mask, is_causal, scale), dropout_p) @ value

@@ -6,8 +6,11 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
+from ... import ops
 from ..._tensor import Tensor
 from ...autograd.function import Context, Op
+from ...core import primitives
+from ...core.layout import Shape
 from ...ops.calling import composite, renamed
 from ...ops.conversion import check_same_dtype
 from .windows import Windows, check_channels, for_each_dim
@@ -15,14 +18,48 @@ from .windows import Windows, check_channels, for_each_dim
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
 
-def _filters(w: Tensor, groups: int) -> Tensor:
-    return w.reshape(groups, len(w) // groups, prod(w.shape[1:]))
+class ViewProduct(Op):
+    """y = a @ b for views that are read as matrices, so da = dy @ b.T and db = a.T @ dy."""
+
+    @staticmethod
+    def forward(ctx: Context, a: Tensor, b: Tensor, batch: Shape, m: int, k: int, n: int) -> Tensor:
+        ctx.save_for_backward(a, b)
+        ctx.shapes = (*batch, m, k), (*batch, k, n)
+        if a.dtype.is_complex:
+            return a.reshape(ctx.shapes[0]) @ b.reshape(ctx.shapes[1])
+        return primitives.matmul_views(a, b, (*batch, m, n))  # On simd, the windows are never copied out.
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor]:
+        (a, b), (left, right) = ctx.saved_tensors, ctx.shapes
+        return (dy @ b.reshape(right).mT).reshape(a.shape), (a.reshape(left).mT @ dy).reshape(b.shape)
 
 
-def _spread(dy: Tensor, w: Tensor, windows: Windows, groups: int, sizes: Sequence[int]) -> Tensor:
+def _correlate(x: Tensor, w: Tensor, windows: Windows, groups: int) -> Tensor:
+    counts = windows.counts("convolution", x.shape)
+    sizes = len(w) // groups, prod(w.shape[1:]), prod(counts)
+    y = ViewProduct.apply(w.expand(len(x), *w.shape), windows.over(x), (len(x), groups), *sizes)
+    return y.view(len(x), len(w), *counts)
+
+
+def spread_by_windows(dy: Tensor, w: Tensor, windows: Windows, groups: int, sizes: Sequence[int]) -> Tensor:
     """Each element of dy, times the filter, is added onto the window that it came from."""
-    columns = _filters(w, groups).mT @ dy.reshape(len(dy), groups, len(w) // groups, prod(dy.shape[2:]))
+    filters = w.reshape(groups, len(w) // groups, prod(w.shape[1:]))
+    columns = filters.mT @ dy.reshape(len(dy), groups, len(w) // groups, prod(dy.shape[2:]))
     return windows.add_up(columns.reshape(len(dy), groups * w.shape[1], *windows.size, *dy.shape[2:]), sizes)
+
+
+def spread(dy: Tensor, w: Tensor, windows: Windows, groups: int, sizes: Sequence[int]) -> Tensor:
+    """The same as `spread_by_windows`, without holding the gradients of all the windows at once."""
+    borders = tuple((n - 1 - before, n - 1 - after) for n, (before, after) in zip(windows.spans, windows.borders))
+    if max(windows.stride) == 1 and min(map(min, borders)) >= 0:
+        # A pixel is first in the last window that covers it. So it collects by a convolution with mirrored filters.
+        mirrored = w.flatten(2).flip(2).unflatten(0, (groups, len(w) // groups)).transpose(1, 2)
+        mirrored = mirrored.reshape(groups * w.shape[1], len(w) // groups, *windows.size)
+        return _correlate(dy, mirrored, windows._replace(borders=borders), groups)
+    overlap = -(-prod(windows.size) // prod(windows.stride))
+    parts = [spread_by_windows(part, w, windows, groups, sizes) for part in dy.split(len(dy) // overlap or 1)]
+    return parts[0] if len(parts) == 1 else ops.cat(parts)
 
 
 class Convolution(Op):
@@ -30,22 +67,22 @@ class Convolution(Op):
 
     @staticmethod
     def forward(ctx: Context, x: Tensor, w: Tensor, windows: Windows, groups: int) -> Tensor:
-        ctx.save_for_backward(x, w)  # The columns are many times larger than x, so backward makes them again.
+        ctx.save_for_backward(x, w)
         ctx.windows, ctx.groups = windows, groups
-        counts = windows.counts("convolution", x.shape)
-        columns = windows.over(x).reshape(len(x), groups, prod(w.shape[1:]), prod(counts))
-        return (_filters(w, groups) @ columns).view(len(x), len(w), *counts).detach()
+        return _correlate(x, w, windows, groups).detach()
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
         (x, w), windows, groups = ctx.saved_tensors, ctx.windows, ctx.groups
         dx = dw = None
         if ctx.needs_input_grad[0]:
-            dx = _spread(dy, w, windows, groups, x.shape[2:]).contiguous()
+            dx = spread(dy, w, windows, groups, x.shape[2:]).contiguous()
         if ctx.needs_input_grad[1]:
             uses = len(dy) * prod(dy.shape[2:])  # Each weight was used in every window of every sample.
-            columns = windows.over(x).movedim(0, x.ndim - 1).reshape(groups, prod(w.shape[1:]), uses)
-            dw = (dy.transpose(0, 1).reshape(groups, len(w) // groups, uses) @ columns.mT).view(w.shape)
+            rows, by_use = windows.over(x).movedim(0, x.ndim - 1), dy.unflatten(1, (groups, len(w) // groups))
+            by_use = by_use.permute(1, 0, *range(3, by_use.ndim), 2)
+            dw = ViewProduct.apply(rows, by_use, (groups,), prod(w.shape[1:]), uses, len(w) // groups)
+            dw = dw.mT.contiguous().view(w.shape)
         return dx, dw
 
 
@@ -111,7 +148,7 @@ def _transposed(ndim: int) -> Callable[..., Tensor]:
         )
         geometry = zip(x.shape[2:], windows.stride, windows.spans, windows.borders)
         sizes = [(n - 1) * step + span - sum(border) for n, step, span, border in geometry]
-        return _finished(_spread(x, weight, windows, groups, sizes), bias, input)
+        return _finished(spread(x, weight, windows, groups, sizes), bias, input)
 
     return composite(renamed(function, name))
 

@@ -8,8 +8,17 @@ from typing import Any
 
 from ... import ops
 from ..._tensor import Tensor
-from ...core import dtypes
+from ...autograd.function import Context, Op
+from ...core import dtypes, primitives, scalar
+from ...core import layout as layouts
+from ...core.array import restrided
+from ...core.elementwise import elementwise
+from ...core.expr import ScalarOp
+from ...core.layout import Layout
 from ...ops.calling import composite, renamed
+from ...ops.creation import positions
+from ...ops.pointwise import formula
+from ...ops.views import put_back
 from .padding import padded
 from .windows import Windows, check_channels
 
@@ -48,6 +57,40 @@ def _pixel_numbers(x: Tensor, ndim: int) -> Tensor:
     return ops.arange(prod(x.shape[-ndim:]), device=x.device).view(*[1] * (x.ndim - ndim), *x.shape[-ndim:])
 
 
+_PLACE_IF_BEST = ScalarOp(
+    "place_if_best", lambda x, best, place, none: scalar.where((x == best) | (x != x), place, none), conditions=2
+)
+_TO_WINNER = formula("to_winner", lambda do, winner, place, dy: do.where(winner == place, dy, 0), conditions=2)
+
+
+class WindowMax(Op):
+    """y is the largest element of each window along one dimension, so dy goes to that one; of equals, to the first."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, dim: int, size: int, step: int, dilation: int) -> tuple[Tensor, Tensor]:
+        def pick(layout: Layout) -> Layout:  # `dim` counts the windows, and the next dimension walks through one.
+            order = (*range(dim + 1), x_ndim, *range(dim + 1, x_ndim))
+            return layouts.permuted(layouts.windowed(layout, dim, size, step, dilation), order)
+
+        x_ndim = x.ndim
+        windows = restrided(x, pick(x._layout))
+        y = primitives.reduce(scalar.maximum, windows, (dim + 1,), True)
+        ctx.places = positions(windows, dim + 1).to(dtypes.uint8 if size < 256 else dtypes.int64)
+        candidates = elementwise(_PLACE_IF_BEST, windows, y, ctx.places, size)
+        winners = primitives.reduce(scalar.minimum, candidates, (dim + 1,), False)
+        ctx.save_for_backward(winners)  # A byte for each result, and x can be freed.
+        ctx.set_materialize_grads(False)
+        ctx.dim, ctx.pick, ctx.shape = dim, pick, x.shape
+        ctx.tiles = size == step and dilation == 1 and x.shape[dim] % size == 0
+        return y.squeeze(dim + 1).detach(), winners
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor, _: None) -> Tensor:
+        (winners,) = ctx.saved_tensors
+        dwindows = _TO_WINNER(winners.unsqueeze(ctx.dim + 1), ctx.places, dy.unsqueeze(ctx.dim + 1))
+        return dwindows.reshape(ctx.shape) if ctx.tiles else put_back(dwindows, ctx.pick, ctx.shape)
+
+
 def _max_pool(ndim: int) -> Callable[..., Any]:
     name = f"max_pool{ndim}d"
 
@@ -62,10 +105,14 @@ def _max_pool(ndim: int) -> Callable[..., Any]:
     ) -> Any:
         """y is the largest element of each window, so dy goes to that one; of equals, to the first."""
         _, windows = _windows(name, input, ndim, kernel_size, stride, padding, dilation, ceil_mode)
-        y, winners = _stacked(input, windows, dtypes.extremes(input.dtype)[0]).max(0)
-        if not return_indices:
-            return y
-        return y, _stacked(_pixel_numbers(input, ndim), windows).take_along_dim(winners.unsqueeze(0), 0).squeeze(0)
+        y = padded(input, windows.borders, dtypes.extremes(input.dtype)[0])
+        pixels = padded(_pixel_numbers(input, ndim), windows.borders).expand(y.shape) if return_indices else None
+        numbers = list(enumerate(zip(windows.size, windows.stride, windows.dilation), y.ndim - ndim))
+        for dim, (size, step, gap) in reversed(numbers):  # The largest in a window is the largest of its rows' largest.
+            y, winners = WindowMax.apply(y, dim, size, step, gap)
+            if pixels is not None:
+                pixels = pixels.gather(dim, positions(y, dim) * step + winners.long() * gap)
+        return y if pixels is None else (y, pixels)
 
     return composite(renamed(function, name))
 
