@@ -114,6 +114,18 @@ MISTAKES = {
         (parameters_with_repeats, "list it once"),
     ],
     "adam": [(adam_with_no_correction, "step 1.*corrected"), (adam_that_stores_the_correction, "step 2.*`state`")],
+    "thread_index": [
+        (lambda bx, by, x, y: (by * 16 + x, bx * 16 + y), "not coalesced"),
+        (lambda bx, by, x, y: (by + y, bx + x), "Exactly one thread"),
+    ],
+    "tile_loads": [
+        (lambda row, column, y, x, at, m, n, k: (row * k + at + x, (at + y) * n + column), "must give None"),
+        (lambda row, column, y, x, at, m, n, k: (row * n + at + x, (at + y) * k + column), "yours gives"),
+    ],
+    "register_patch": [
+        (lambda y, x: (range(4 * y, 4 * y + 4), range(4 * x, 4 * x + 4)), "bank conflict"),
+        (lambda y, x: (range(y, y + 4), range(x, x + 4)), "Exactly one thread"),
+    ],
     "cosine_schedule": [
         (lambda step, steps, first, last: first + (last - first) * step / steps, "Both ends are right"),
         (lambda step, steps, first, last: last + first * (1 - step / steps), "at step 0 must be"),

@@ -8,6 +8,7 @@ from . import autograd, cuda, fft, linalg, nn, ops, optim, sparse, utils, datase
 from . import accelerator, distributions
 from ._explore import explore
 from ._printing import set_printoptions
+from ._simulate import simulate
 from ._tensor import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor, Tensor, is_tensor
 from .autograd.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from .core.device import Device as device
@@ -50,6 +51,7 @@ from .ops.creation import strided
 from .serialization import load, save
 from .sparse import mm as spmm
 from .sparse import sparse_coo, sparse_coo_tensor, sparse_csr, sparse_csr_tensor
+from .tilings import tiling
 
 __version__ = "0.1.0"
 
@@ -59,6 +61,7 @@ numel, is_floating_point, is_complex = Tensor.numel, Tensor.is_floating_point, T
 __all__ = [
     # Ours.
     "BackwardStepper", "datasets", "explain", "explore", "graph", "strides", "use_backend", "why_no_grad",
+    "simulate", "tiling",
     # PyTorch's.
     "accelerator", "autograd", "cuda", "distributions", "fft", "linalg", "nn", "optim", "sparse", "utils",
     "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor",
@@ -73,3 +76,10 @@ __all__ = [
 ]  # fmt: skip
 __all__ += [name for family in vars(ops).values() for name in getattr(family, "__all__", ())]
 __getattr__ = _missing_from(__name__)
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext tinygrad_edu` adds the `%%cuda` cell magic."""
+    from .course.magic import register
+
+    register(shell)

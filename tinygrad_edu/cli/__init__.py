@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from . import doctor, lab, train
+from . import doctor, grade, lab, train
 
-COMMANDS = {"lab": lab, "train": train, "doctor": doctor}
+COMMANDS = {"lab": lab, "train": train, "doctor": doctor, "grade": grade}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -24,6 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _try_backend(name: str) -> str:
     """Compiles and runs a matmul, an elementwise kernel and a reduction, and compares with plain NumPy."""
+    if name == "cuda":
+        from tinygrad_edu_kernels import gpu
+
+        if gpu.problem() and (reason := gpu.old_driver()):
+            raise RuntimeError(reason)
     device = dispatch.load(name).device
     values = np.random.default_rng(0).normal(size=(97, 97)).astype(np.float32)
     with dispatch.use_backend(name if device is CPU else "numpy"):
@@ -45,6 +50,16 @@ def _try_pictures() -> str:
     return f"pygraphviz {metadata.version('pygraphviz')}"
 
 
+def _try_simulator() -> str:
+    from tinygrad_edu_kernels.simulator import compiler, simulate
+
+    out = np.zeros(4, np.int32)
+    simulate("__global__ void count(int* out) { out[threadIdx.x] = threadIdx.x; }", "count", 1, 4, [out])
+    if out.tolist() != [0, 1, 2, 3]:
+        raise RuntimeError("It runs, but gives wrong answers. Please report this.")
+    return "compiles CUDA C with NVRTC {}.{}".format(*compiler.version())
+
+
 def _try_notebooks() -> str:
     return ", ".join(f"{name} {metadata.version(name)}" for name in ("jupyterlab", "ipykernel", "anywidget"))
 
@@ -62,6 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
     backends = {name: _outcome(partial(_try_backend, name), "--upgrade numba") for name in dispatch.names()}
     tools = {
         "pictures": _outcome(_try_pictures, "--upgrade graphviz pygraphviz"),
+        "simulator": _outcome(_try_simulator, "cuda-bindings nvidia-cuda-nvrtc"),
         "notebooks": _outcome(_try_notebooks, '"tinygrad-edu[lab]"'),
     }
     python = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"

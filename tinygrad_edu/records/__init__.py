@@ -2,5 +2,6 @@
 
 from .graph import Edge, Graph, GraphNode
 from .strides import Strides
+from .tiling import Tiling
 
-__all__ = ["Edge", "Graph", "GraphNode", "Strides"]
+__all__ = ["Edge", "Graph", "GraphNode", "Strides", "Tiling"]

@@ -20,17 +20,36 @@ FLOPS = {"fma": 2, "mad": 2} | dict.fromkeys("add sub mul div rcp sqrt rsqrt ex2
 LOGIC: dict[str, Callable[..., Values]] = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 _ANY_TYPE: dict[str, Callable[..., Values]] = {
     **LOGIC,
-    **{"add": np.add, "sub": np.subtract, "neg": np.negative, "abs": np.abs, "min": np.fmin, "max": np.fmax},
-    **{"not": np.invert, "mov": np.asarray, "cvta": np.asarray},  # All kinds of memory share one range of addresses.
+    "add": np.add,
+    "sub": np.subtract,
+    "neg": np.negative,
+    "abs": np.abs,
+    "min": np.fmin,
+    "max": np.fmax,
+    "not": np.invert,
+    "mov": np.asarray,
+    "cvta": np.asarray,  # All kinds of memory share one range of addresses.
 }
 _FLOAT: dict[str, Callable[..., Values]] = {
-    **{"mul": np.multiply, "div": np.divide, "fma": floats.fma, "mad": floats.fma, "rcp": np.reciprocal},
-    **{"sqrt": np.sqrt, "ex2": np.exp2, "lg2": np.log2, "sin": np.sin, "cos": np.cos, "tanh": np.tanh},
+    "mul": np.multiply,
+    "div": np.divide,
+    "fma": floats.fma,
+    "mad": floats.fma,
+    "rcp": np.reciprocal,
+    "sqrt": np.sqrt,
+    "ex2": np.exp2,
+    "lg2": np.log2,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tanh": np.tanh,
     "rsqrt": lambda a: 1 / np.sqrt(a),
     "copysign": lambda sign, size: np.copysign(size, sign),
 }
 _INTEGER: dict[str, Callable[..., Values]] = {
-    **{"div": integers.quotient, "rem": np.fmod, "brev": integers.reverse_bits, "prmt": integers.permute_bytes},
+    "div": integers.quotient,
+    "rem": np.fmod,
+    "brev": integers.reverse_bits,
+    "prmt": integers.permute_bytes,
     "lop3": integers.look_up_bits,
     "cnot": lambda a: (a == 0).astype(a.dtype),
     "sad": lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c,
@@ -43,8 +62,15 @@ PRODUCTS: dict[str, Callable[..., Values]] = {
     "wide": integers.wide_product,
 }
 _COMPARISONS: dict[str, Callable[..., Values]] = {
-    **{"eq": np.equal, "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
-    **{"lo": np.less, "ls": np.less_equal, "hi": np.greater, "hs": np.greater_equal},
+    "eq": np.equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "lo": np.less,
+    "ls": np.less_equal,
+    "hi": np.greater,
+    "hs": np.greater_equal,
     "ne": lambda a, b: (a < b) | (a > b),
     "num": lambda a, b: (a == a) & (b == b),
 }

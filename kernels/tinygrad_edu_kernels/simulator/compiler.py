@@ -12,7 +12,7 @@ from typing import Any
 from .errors import CompileError, NoCompiler
 
 FILE_NAME = "kernel.cu"
-OPTIONS = ("--gpu-architecture=compute_80", "--std=c++17", "--generate-line-info", "--no-source-include")
+OPTIONS = ("--gpu-architecture=compute_80", "--std=c++17", "--generate-line-info", "--no-source-include", "-w")
 
 # NVRTC has the functions of these headers built in, but neither the files nor their constants.
 _HEADERS = r"cuda|cuda_runtime|device_launch_parameters|c?(math|stdio|stdlib|stdint|stddef|float|limits|assert)"
@@ -79,7 +79,7 @@ def compile_now(source: str, name: str | None) -> str:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(OPTIONS), [option.encode() for option in OPTIONS])
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             log = _text(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
-            if name and f"{FILE_NAME}(" not in log and "__nv_name_map" in log:
+            if name and not re.search(rf"{FILE_NAME}\(\d+\): .*error", log) and "__nv_name_map" in log:
                 found = ", ".join(kernel_names(source)) or "no __global__ function"
                 raise CompileError(
                     f"There is no kernel `{name}`. The source has: {found}. Name a template with its arguments, as "

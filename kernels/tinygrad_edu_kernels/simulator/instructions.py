@@ -23,7 +23,10 @@ Reader = Callable[["Wave"], Values]
 
 BUILT_IN = re.compile(r"%(n?(tid|ctaid)\.[xyz]|laneid|warpid|lanemask_(eq|lt|le|gt|ge)|dynamic_smem_size)")
 ATOMICS: dict[str, Callable[..., Values]] = {
-    **{"add": np.add, "min": np.minimum, "max": np.maximum, **arithmetic.LOGIC},
+    "add": np.add,
+    "min": np.minimum,
+    "max": np.maximum,
+    **arithmetic.LOGIC,
     "exch": lambda old, new: new,
     "cas": lambda old, expected, new: np.where(old == expected, new, old),
     "inc": lambda old, limit: np.where(old >= limit, 0, old + 1),

@@ -133,7 +133,8 @@ def parse(ptx: str) -> Module:
     functions: dict[str, Function] = {}
     variables: list[Variable] = []
     chains: dict[tuple[str, ...], tuple[int, ...]] = {}
-    function, depth, label = Function("", [], []), 0, ""
+    function, label = Function("", [], []), ""
+    scopes: list[dict[str, str]] = []  # Inline assembly may reuse a register's name, so its own get new ones.
     lines: tuple[int, ...] = (1,)
 
     for match in _STATEMENT.finditer(text):
@@ -146,19 +147,28 @@ def parse(ptx: str) -> Module:
         elif kind == "function":
             function = _function(statement)
         elif kind == "brace":
-            depth += 1 if statement == "{" else -1
+            scopes = [*scopes, dict(*scopes[-1:])] if statement == "{" else scopes[:-1]
             functions[function.name] = function
         elif kind == "label":
-            function.labels[label := statement] = len(function.instructions)
+            if (label := statement) in function.labels:
+                raise SimulationError(
+                    f"Line {lines[0]} repeats the label `{label}`, which the simulator does not cover."
+                )
+            function.labels[label] = len(function.instructions)
         elif kind == "plain" and statement.startswith(".reg"):
             type_name, names = re.findall(r"\.(\w+)\s+([^.]*)$", statement)[0]
-            function.registers.update({name.split("<")[0]: type_name for name in split(names)})
+            for name in split(names):
+                if len(scopes) > 1 and "<" not in name:
+                    scopes[-1][name] = name = f"{name}_{len(function.registers)}_"
+                function.registers[name.split("<")[0]] = type_name
         elif kind == "plain" and statement.startswith(".branchtargets"):
             function.jump_tables[label] = split(statement.removeprefix(".branchtargets"))
         elif kind == "plain" and statement.startswith("."):
             for variable in _variables(statement):
                 (function.variables if variable.space in ("local", "param") else variables).append(variable)
-        elif kind == "plain" and statement and depth:
+        elif kind == "plain" and statement and scopes:
+            if scopes[-1]:
+                statement = "".join(scopes[-1].get(word, word) for word in re.split(r"([%$\w.]+)", statement))
             function.instructions.append(_instruction(statement, lines))
     return Module(functions[entry], functions, variables)
 

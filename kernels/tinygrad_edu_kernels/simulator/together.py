@@ -14,8 +14,12 @@ if TYPE_CHECKING:
 WARP = 32
 _BITS = np.uint32(1) << np.arange(WARP, dtype=np.uint32)
 _REDUCTIONS: dict[str, np.ufunc] = {
-    **{"add": np.add, "min": np.minimum, "max": np.maximum},
-    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
+    "add": np.add,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
 }
 
 

@@ -2,8 +2,10 @@
 
 import { Explorer } from "./explorer.js";
 import { stridesView } from "./strides.js";
+import { tilingView } from "./tiling.js";
 
 export const VIEWS = {
   graph: (start, host) => new Explorer(host, start).element,
   strides: stridesView,
+  tiling: tilingView,
 };

@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from tinygrad_edu_kernels import gpu
+from tinygrad_edu_kernels.cuda import Launch
+from tinygrad_edu_kernels.simulator import simulate
+
+
+@pytest.fixture(params=["simulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+def run(request):
+    """Runs a kernel that has no fault, so that the same expectation is put to the simulator and to a real GPU."""
+
+    def launch(source, name, grid, block, args, shared_bytes=0):
+        grid, block = (tuple(np.atleast_1d(each).tolist()) for each in (grid, block))
+        if request.param == "gpu":
+            gpu.run(Launch(source, name, grid, block, tuple(args), shared_bytes))
+        else:
+            assert simulate(source, name, grid, block, args, shared_bytes).faults == []
+
+    return launch
+
+
+@pytest.fixture
+def normal():
+    random = np.random.default_rng(0)
+    return lambda *shape: random.standard_normal(shape, np.float32)

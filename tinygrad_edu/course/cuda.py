@@ -1,0 +1,155 @@
+"""What the chapters on CUDA use. All of it works without a GPU, in the simulator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu_kernels import gpu
+from tinygrad_edu_kernels.cuda import ladder
+from tinygrad_edu_kernels.simulator import NoCompiler, SimulationError, simulate
+from tinygrad_edu_kernels.tasks import grade
+from tinygrad_edu_kernels.tasks import load as task
+
+from .. import ops
+from .._explore import explore
+from ..core import dispatch, plugged
+from ..core.array import Array
+from ..core.device import CPU
+from ..core.dtypes import float32
+from ..tilings.cuda import Gemm, follow, gemm_of
+from .exercise import Socket, Verdict, Wrong, exercise
+from .magic import sources
+from .showing import Note
+
+__all__ = ["device", "draw", "grade", "sources", "task", "time_rungs", "use_matmul"]
+
+_YOURS = ("gemm", "gemm")  # The task and the kernel, for a picture to say that it ran.
+
+
+def device() -> str:
+    """Where to put tensors: on "cuda" if kernels can run on a GPU here, and else on "cpu"."""
+    return "cpu" if gpu.problem() else "cuda"
+
+
+def _in_simulator(launch: Any) -> None:
+    if faults := simulate(*launch).faults:
+        raise SimulationError(f"The matmul that is plugged in has a fault. {faults[0]}")
+
+
+def matmul_method(kind: type[dispatch.Backend], gemm: Gemm) -> Callable[..., None]:
+    """A backend's matmul that uses `gemm` for float32: on a GPU for real, and on the CPU in the simulator."""
+    own = kind.matmul
+
+    def matmul(backend: dispatch.Backend, out: Array, a: Array, b: Array, epilogue: Any = None, *more: Any) -> None:
+        if a.dtype is not float32:
+            return own(backend, out, a, b, epilogue, *more)
+        run = _in_simulator if backend.device is CPU else lambda launch: gpu.prepare(launch)[0]()
+        left, right, result = map(backend.native, (a, b, out))
+        (m, n), k = result.shape[-2:], left.shape[-1]
+        for index in np.ndindex(result.shape[:-2]):  # The kernel takes one pair of packed matrices.
+            c = backend.library.full((m, n), np.nan, np.float32)
+            run(gemm((left[index].copy("C"), right[index].copy("C"), c), m, n, k))
+            result[index] = c
+        return backend.fused(out, epilogue, None, out, *more) if epilogue else None
+
+    return matmul
+
+
+class use_matmul:
+    """Has the engine multiply with a rung, such as "cuda/naive", or with CUDA C that passes the task `gemm`.
+
+    It is true if that worked. It holds until `.unplug()`, or to the end of a `with` block.
+    """
+
+    _current: use_matmul | None = None
+
+    def __init__(self, kernel: str) -> None:
+        rung = kernel.removeprefix("cuda/")
+        self._sockets: list[Socket] = []
+        self._verdict = Verdict(True, f"The engine now runs {rung}.") if rung in ladder.RUNGS else self._graded(kernel)
+        if not self._verdict:
+            return
+        if use_matmul._current:
+            use_matmul._current.unplug()
+        use_matmul._current, gemm = self, gemm_of(rung)
+        gemm = gemm if rung in ladder.RUNGS else partial(self._counted, gemm)
+        for backend in [dispatch.backends[CPU]] + ([] if gpu.problem() else [dispatch.load("cuda")]):
+            socket: Socket = backend, "matmul", partial(matmul_method(type(backend), gemm), backend)
+            if backend.device is not CPU and rung in ladder.RUNGS:  # It takes batches and strides as they are.
+                socket = backend, "rung", rung
+            setattr(*socket)
+            self._sockets.append(socket)
+
+    @staticmethod
+    def _graded(source: str) -> Verdict:
+        if "__global__" not in source:
+            raise ValueError(f"use_matmul takes CUDA C, or one of: {', '.join('cuda/' + x for x in ladder.RUNGS)}.")
+        try:
+            result = grade("gemm", source)
+        except NoCompiler as error:
+            return Verdict(False, f"{error} The engine keeps its own kernel.")
+        if result:
+            return Verdict(True, "It passes. The engine now runs your gemm.")
+        return Verdict(False, f"It does not pass the task yet ({result.reason}). The engine keeps its own kernel.")
+
+    @staticmethod
+    def _counted(gemm: Gemm, *args: Any) -> Any:
+        plugged.runs[_YOURS] = plugged.runs.get(_YOURS, 0) + 1
+        return gemm(*args)
+
+    def unplug(self) -> None:
+        if self._sockets:
+            plugged.runs.pop(_YOURS, None)
+        while self._sockets:
+            owner, attribute, _ = self._sockets.pop()
+            vars(owner).pop(attribute, None)
+
+    def __enter__(self) -> use_matmul:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.unplug()
+
+    def __bool__(self) -> bool:
+        return self._verdict.ok
+
+    def __repr__(self) -> str:
+        return repr(self._verdict)
+
+
+def draw(name: str, part: Callable[..., Any], *, m: int = 40, n: int = 40, k: int = 40) -> Any:
+    """The tiling view of a kernel that takes its indices from your function for the exercise `name`, right or wrong."""
+    module = import_module(f".exercises.{exercise(name).name}", __package__)
+    if not hasattr(module, "gemm"):
+        raise ValueError(f"The exercise {name!r} is not about a kernel, so there is no tiling to draw.")
+    try:
+        return explore(follow(partial(module.gemm, part), getattr(part, "__name__", name), m, n, k))
+    except NotImplementedError:
+        return Note("Once your function is written, its kernel is drawn here.")
+    except Wrong as wrong:
+        return Note(str(wrong))
+
+
+def time_rungs(*rungs: str, size: int = 2048) -> Note:
+    """Each rung's speed in the engine, on square matrices, once its result has been checked."""
+    rungs = rungs or tuple(f"cuda/{rung}" for rung in ladder.RUNGS)
+    if problem := gpu.problem():
+        return Note(f"Only a GPU can time a kernel, so this is skipped. {problem}")
+    a, b = np.random.default_rng(0).standard_normal((2, size, size), np.float32)
+    left, right = ops.tensor(a, device="cuda"), ops.tensor(b, device="cuda")
+    expected, rows = a[::16].astype(np.float64) @ b, ["| Kernel | ms | TFLOP/s |", "|---|---|---|"]
+    for rung in rungs:
+        with use_matmul(rung) as plug:
+            if not plug:
+                return Note(repr(plug))
+            name = "your gemm" if "__global__" in rung else rung
+            if not np.allclose((left @ right)[::16].numpy(force=True), expected, 1e-4, 1e-4 * size**0.5):
+                raise RuntimeError(f"{name} gives wrong results on this GPU, so its time would mean nothing.")
+            seconds = gpu.seconds(lambda: left @ right)
+        rows.append(f"| {name} | {seconds * 1e3:.2f} | {2 * size**3 / seconds / 1e12:.1f} |")
+    return Note("\n".join(rows))
