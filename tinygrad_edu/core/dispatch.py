@@ -87,7 +87,7 @@ class Backend(ABC):
 
     @abstractmethod
     def fused(self, out: Array, program: Program, op: ScalarOp | None, *operands: Array | Number) -> None:
-        """`map`, for a compiled step. All arrays have one shape. Where `out` has stride 0, `op` combines the results."""
+        """`map`, for a compiled step. All arrays have one shape. Where `out` has stride 0, `op` combines results."""
 
     @abstractmethod
     def gather(self, out: Array, x: Array, dim: int, index: Array) -> None:

@@ -204,7 +204,7 @@ def merged(shape: Shape, strides: Sequence[Shape]) -> tuple[Shape, tuple[Shape, 
 
 
 def cut(shape: Shape, strides: Shape, counts: Shape) -> tuple[tuple[Shape, Shape], ...]:
-    """Groups neighbouring dimensions, so that each group has one of `counts` elements. Returns its sizes and strides."""
+    """Groups neighbouring dimensions, so that the groups have `counts` elements. Returns their sizes and strides."""
     sizes, (steps,) = merged(shape, [strides])
     left, groups = list(zip(sizes, steps)), []
     for count in reversed(counts):

@@ -106,7 +106,7 @@ def matmul(a: Array, b: Array) -> Tensor:
 
 
 def matmul_views(a: Array, b: Array, shape: Shape) -> Tensor:
-    """a.reshape(..., m, k) @ b.reshape(..., k, n), of `shape`, with no copy if the backend can read them as they are."""
+    """a.reshape(..., m, k) @ b.reshape(..., k, n), of `shape`, with no copy if the backend can read the views."""
     if 0 in shape or 0 in a._layout.shape:
         return full(shape, 0, a.dtype, a.device)
     backend = backends[same_device("matmul", (a.device, b.device))]
