@@ -19,6 +19,19 @@ from tinygrad_edu_kernels.simulator import simulate
 
 ODD = {"m": 45, "n": 59, "k": 77, "rows": 45, "columns": 77, "height": 45, "width": 77}
 COUNTED = ["gemm/uncoalesced", "vector_add/uncoalesced", "transpose/unpadded", "transpose/no_tile"]
+# The GPU's assembler merges four neighbouring reads of shared memory into one, which the PTX does not show. These two
+# variants leave it no choice: the first forbids merging, and the second is merged already.
+COUNTED += ["gemm/uncoalesced/unmerged", "gemm/uncoalesced/merged"]
+EDITS = {
+    "unmerged": {"__shared__ float": "volatile __shared__ float"},
+    "merged": {
+        "__shared__ float": "__shared__ alignas(16) float",
+        "step++)": "step += 4)",
+        "total += a_tile[y][step] * b_tile[step][x];": "{ float4 four = *(float4*)&a_tile[y][step]; "
+        + "".join(f"total += four.{part} * b_tile[step + {at}][x]; " for at, part in enumerate("xyzw"))
+        + "}",
+    },
+}
 FAULTY = ["gemm/no_first_barrier", "gemm/no_second_barrier", "gemm/no_bounds_check", "gemm/reference"]
 FAULTY += ["reduction/no_barrier", "vector_add/no_bounds_check", "ladder/warp_tiles"]
 COUNTERS = {
@@ -28,7 +41,7 @@ COUNTERS = {
 
 
 def launch_of(case: str) -> Launch:
-    (family, name), random = case.split("/"), np.random.default_rng(0)
+    (family, name, *variant), random = case.split("/"), np.random.default_rng(0)
     if case == "ladder/softmax":
         x, y, rows, columns = tasks.load("softmax").arguments(ODD, random)
         return cuda.softmax(x, y, rows, columns)
@@ -37,7 +50,10 @@ def launch_of(case: str) -> Launch:
     args = task.arguments(sizes, random)
     if family == "ladder":
         return ladder.matmul(name, args[:3], *args[3:])
-    return task.launch(task.wrong.get(name, task.reference), sizes, args)
+    source = task.wrong.get(name, task.reference)
+    for old, new in EDITS[variant[0]].items() if variant else ():
+        source = source.replace(old, new)
+    return task.launch(source, sizes, args)
 
 
 def under(tool: list[str], cases: list[str]) -> str:

@@ -25,11 +25,14 @@ def built_in() -> dict[str, tuple[str, str]]:
 
 
 def main() -> None:
-    compiled = {file: compiler.compile_now(*kernel) for file, kernel in built_in().items()}
-    for stale in FOLDER.glob("*.ptx"):
-        stale.unlink()
-    for file, text in compiled.items():
-        (FOLDER / file).write_text(text, encoding="utf-8")
+    """A file's name holds a hash of its source, so one that exists is up to date."""
+    wanted = built_in()
+    for file, kernel in wanted.items():
+        if not (FOLDER / file).exists():
+            (FOLDER / file).write_text(compiler.compile_now(*kernel), encoding="utf-8")
+    for path in FOLDER.glob("*.ptx"):
+        if path.name not in wanted:
+            path.unlink()
 
 
 if __name__ == "__main__":

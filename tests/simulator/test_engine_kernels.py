@@ -10,6 +10,7 @@ from tinygrad_edu.core import dispatch, scalar
 from tinygrad_edu.core.array import Array
 from tinygrad_edu.core.device import CPU
 from tinygrad_edu.core.elementwise import elementwise
+from tinygrad_edu.core.expr import ScalarOp, trace
 from tinygrad_edu_kernels import cuda, gpu, precompile
 from tinygrad_edu_kernels.cuda import ladder
 from tinygrad_edu_kernels.simulator import simulate
@@ -85,6 +86,22 @@ def test_the_last_rung_loads_vectors_only_where_they_are_aligned(engine, monkeyp
 def test_the_engine_multiplies_every_real_dtype(engine, normal, dtype):
     a, b = ((9 * normal(*shape)).astype(int).astype(dtype) for shape in ((9, 20), (20, 68)))
     assert_close(te.tensor(a, device=engine[1]) @ te.tensor(b, device=engine[1]), a @ b, 1e-12)
+
+
+@pytest.mark.parametrize(("rung", "large_tiles"), [(ladder.BEST, False), (ladder.BEST, True), ("naive", False)])
+def test_the_last_rung_runs_an_epilogue_in_the_same_launch(engine, monkeypatch, normal, rung, large_tiles):
+    backend, device = engine
+    monkeypatch.setattr(backend, "rung", rung)
+    monkeypatch.setattr(ladder, "ENOUGH_BLOCKS", 1 if large_tiles else 1000)
+    a, b, bias, other = values = normal(67, 21), normal(21, 70), normal(70), normal(70, 67)
+    left, right, row, matrix = (te.tensor(each, device=device) for each in values)
+    op = ScalarOp("finish", lambda product, bias, scale, other: scalar.tanh(product + bias) * scale - other)
+    out, program = te.empty(67, 70, device=device), trace(op, (te.float32,) * 4, te.float32)
+    backend.matmul(out, left, right, program, row.expand(67, 70), np.float32(3), matrix.T)
+    assert device == "cuda" or backend.launched[-1] == ("map" if rung == "naive" else rung)
+    assert_close(out, np.tanh(a @ b + bias) * 3 - other.T)
+    backend.matmul(out, left, right, trace(scalar.tanh, (te.float32,), te.float32))
+    assert_close(out, np.tanh(a @ b))
 
 
 def test_the_engine_runs_the_last_rung(simulated):

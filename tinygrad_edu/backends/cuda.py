@@ -6,12 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from math import prod
+from string import Template
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tinygrad_edu_kernels.cuda import ladder, read, record, source
+from tinygrad_edu_kernels.cuda import Launch, ladder, read, record, source
 
 from ..core.array import Array, allocate, restrided, wrap
 from ..core.device import Device
@@ -125,6 +126,27 @@ def _rows(dim: int, shape: Shape, *arrays: Array) -> tuple[int, list[Any]]:
     """For kernels in which a thread walks `dim`: the number of rows, and the arguments that describe them."""
     rows = nest_over([d for d in range(len(shape)) if d != dim], shape, *(x._layout.strides for x in arrays))
     return prod(rows.shape), [shape[dim], rows, *(part for x in arrays for part in (x, x._layout.strides[dim]))]
+
+
+@lru_cache(maxsize=1024)
+def _epilogue(program: Program, is_tensor: Sequence[bool]) -> ladder.Epilogue:
+    """The program's first input is the product, which needs no loading."""
+    parameters, lines = _elementwise_parts(program, is_tensor, first=1)
+    arrays = len(program.inputs) + 1
+    body = Template(read("epilogue.cuh")).substitute(arrays=arrays, statements="\n        ".join(lines))
+    return ladder.Epilogue(f", Nest<{arrays}> nest, {parameters}".removesuffix(", "), body)
+
+
+def _matmul_launch(rung: str, out: Array, a: Array, b: Array, program: Program | None, *more: Array | Number) -> Launch:
+    shape, a_strides, b_strides = out._layout.shape, a._layout.strides, b._layout.strides
+    m, n, k = shape[-2], shape[-1], a._layout.shape[-1]
+    strides, batch = a_strides[-2:] + b_strides[-2:], _words(batch_nest(shape, a_strides, b_strides))
+    product = (rung, (a, b, out), m, n, k, strides, prod(shape[:-2]), batch, _TYPES[a.dtype.name])
+    if program is None:
+        return ladder.matmul(*product)
+    kernel = ladder.matmul(*product, _epilogue(program, _are_tensors((out, *more))))
+    nest = Nest((m, n), tuple(each[-2:] for each in strides_of(shape, (out, out, *more))))
+    return kernel._replace(args=(*kernel.args, nest, *more))
 
 
 def _argument(value: Any) -> Any:
@@ -250,12 +272,10 @@ class CudaBackend(Backend):
         self._for_each(typed_source("scan", x.dtype, op), "scan", count, *args)
 
     def matmul(self, out: Array, a: Array, b: Array, epilogue: Program | None = None, *more: Array | Number) -> None:
-        shape, a_strides, b_strides = out._layout.shape, a._layout.strides, b._layout.strides
-        m, n, k = shape[-2], shape[-1], a._layout.shape[-1]
-        strides, batch = a_strides[-2:] + b_strides[-2:], _words(batch_nest(shape, a_strides, b_strides))
-        kernel = ladder.matmul(self.rung, (a, b, out), m, n, k, strides, prod(shape[:-2]), batch, _TYPES[a.dtype.name])
+        has_hook = self.rung == ladder.BEST
+        kernel = _matmul_launch(self.rung, out, a, b, epilogue if has_hook else None, *more)
         self._launch(kernel.source, kernel.name, kernel.grid[0], kernel.block, *kernel.args)
-        if epilogue:
+        if epilogue and not has_hook:
             self.fused(out, epilogue, None, out, *more)
 
     def gather(self, out: Array, x: Array, dim: int, index: Array) -> None:
@@ -298,5 +318,7 @@ class CudaBackend(Backend):
         return run
 
     def source(self, primitive: str, *args: Any) -> str:
-        out, program, op, *operands = args if primitive == "fused" else (args[0], args[3], None, args[0], *args[4:])
+        if primitive == "matmul":
+            return _matmul_launch(ladder.BEST, *args).source.removeprefix(read("common.cuh"))
+        _, program, op, *operands = args
         return map_source(program, _are_tensors(operands), op).removeprefix(read("common.cuh"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import Launch, record, source
 
@@ -23,10 +23,20 @@ ENOUGH_BLOCKS = 128
 NO_BATCH = (1, 1, *[0] * 23)  # The words of a Nest<2> with one position.
 
 
+class Epilogue(NamedTuple):
+    """Code that the best rung runs on each total, `v0`, before it is stored."""
+
+    parameters: str = ""  # More of the kernel's, each after a comma.
+    body: str = "return v0;"
+
+
+NO_EPILOGUE = Epilogue()
+
+
 @cache
-def _source(rung: str, type_name: str, tile: int, a_along_k: bool, b_along_k: bool) -> str:
+def _source(rung: str, type_name: str, tile: int, a_along_k: bool, b_along_k: bool, epilogue: Epilogue) -> str:
     parts = {"tile": tile, "a_along_k": str(a_along_k).lower(), "b_along_k": str(b_along_k).lower()}
-    return source(rung, "matmul.cuh", type=type_name, **parts)
+    return source(rung, "matmul.cuh", type=type_name, parameters=epilogue.parameters, epilogue=epilogue.body, **parts)
 
 
 def matmul(
@@ -39,6 +49,7 @@ def matmul(
     matrices: int = 1,
     batch: Sequence[int] = NO_BATCH,
     type_name: str = "float",
+    epilogue: Epilogue = NO_EPILOGUE,
 ) -> Launch:
     """C = A @ B, for `pointers` to the three. `strides` are A's two and then B's two, if they are not packed."""
     tile, block = RUNGS[rung]
@@ -49,5 +60,5 @@ def matmul(
 
     if rung == BEST and min(m, n) > tile and blocks(LARGE_TILE) >= ENOUGH_BLOCKS:
         tile = LARGE_TILE
-    code = _source(rung, type_name, tile, a_k == 1, b_k == 1 and b_column != 1)
+    code = _source(rung, type_name, tile, a_k == 1, b_k == 1 and b_column != 1, epilogue)
     return Launch(code, rung, (blocks(tile),), block, (*pointers, record((m, n, k, a_row, a_k, b_k, b_column, *batch))))

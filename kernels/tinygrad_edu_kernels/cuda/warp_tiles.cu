@@ -44,7 +44,7 @@ struct Carrier {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, sizeof(T) > 4 ? 1 : 2)
-warp_tiles(T* a, T* b, T* c, Sizes sizes) {
+warp_tiles(T* a, T* b, T* c, Sizes sizes$parameters) {
     __shared__ alignas(16) T a_tiles[2][DEPTH][PITCH], b_tiles[2][DEPTH][PITCH];
     auto [A, B, C, top, left] = work_of_block(TILE, a, b, c, sizes);
     int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
@@ -70,13 +70,17 @@ warp_tiles(T* a, T* b, T* c, Sizes sizes) {
                 for (int j = 0; j < EACH; j++) totals[i][j] += from_a[i / 4].at[i % 4] * from_b[j / 4].at[j % 4];
         }
     }
+    // The epilogue: elementwise work that te.compile moves here, where each total is still in a register.
+    auto finish = [&](const Matrix& C, index_t row, index_t column, T v0) -> T { $epilogue };
     bool as_vectors = C.columns % 4 == 0 && is_aligned(C.data);
 #pragma unroll
     for (int i = 0; i < EACH; i++)
 #pragma unroll
         for (int j = 0; j < EACH; j += 4) {
             index_t row = top + y + i / 4 * 16 + i % 4, column = left + x + j / 4 * 32;
-            Four four = {totals[i][j], totals[i][j + 1], totals[i][j + 2], totals[i][j + 3]};
+            Four four;
+#pragma unroll
+            for (int n = 0; n < 4; n++) four.at[n] = finish(C, row, column + n, totals[i][j + n]);
             if (!as_vectors) {
                 for (int n = 0; n < 4; n++) if (C.has(row, column + n)) C(row, column + n) = four.at[n];
             } else if (C.has(row, column)) ((Four*)C.data)[(row * C.columns + column) / 4] = four;
