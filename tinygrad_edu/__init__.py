@@ -10,6 +10,7 @@ from ._explore import explore
 from ._printing import set_printoptions
 from ._simulate import simulate
 from ._tensor import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor, Tensor, is_tensor
+from ._threads import get_num_threads, set_num_threads
 from .autograd.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from .core.device import Device as device
 from .core.dispatch import use_backend
@@ -48,6 +49,7 @@ from .ops import *
 from .ops.conversion import PRESERVE as preserve_format
 from .ops.conversion import ROW_MAJOR as contiguous_format
 from .ops.creation import strided
+from .profiling import profile
 from .serialization import load, save
 from .sparse import mm as spmm
 from .sparse import sparse_coo, sparse_coo_tensor, sparse_csr, sparse_csr_tensor
@@ -62,6 +64,7 @@ __all__ = [
     # Ours.
     "BackwardStepper", "datasets", "explain", "explore", "graph", "strides", "use_backend", "why_no_grad",
     "simulate", "tiling",
+    "profile",
     # PyTorch's.
     "accelerator", "autograd", "cuda", "distributions", "fft", "linalg", "nn", "optim", "sparse", "utils",
     "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor",
@@ -72,6 +75,7 @@ __all__ = [
     "enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled",
     "from_dlpack", "from_numpy", "is_complex", "is_floating_point", "is_tensor", "numel", "set_printoptions",
     "cdist", "cross", "det", "dist", "inverse", "logdet", "matrix_exp", "matrix_power", "norm", "slogdet",
+    "get_num_threads", "set_num_threads",
     "load", "save", "sparse_coo_tensor", "sparse_csr_tensor", "spmm",
 ]  # fmt: skip
 __all__ += [name for family in vars(ops).values() for name in getattr(family, "__all__", ())]

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from . import doctor, grade, lab, train
+from . import bench, doctor, grade, lab, train
 
-COMMANDS = {"lab": lab, "train": train, "doctor": doctor, "grade": grade}
+COMMANDS = {"lab": lab, "train": train, "doctor": doctor, "bench": bench, "grade": grade}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -41,7 +41,7 @@ def _try_backend(name: str) -> str:
     if name == "simd":
         from tinygrad_edu_kernels.cpu import driver, machine
 
-        return f"{8 * machine.register_tile().vector_bytes}-bit vectors, {driver.threads()} threads"
+        return f"{8 * machine.VECTOR_BYTES}-bit vectors, {driver.threads()} threads"
     return f"NumPy {np.__version__}"
 
 

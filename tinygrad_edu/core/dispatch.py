@@ -143,9 +143,15 @@ def load(name: str) -> Backend:
 
 
 class _Table(dict[Device, Backend]):
+    profiler: Any = None  # While one is on, it stands before each backend that is put here, and runs each replay.
+
     def __missing__(self, device: Device) -> Backend:
-        backend = self[device] = load(names(device)[0])
-        return backend
+        self[device] = load(names(device)[0])
+        return self[device]
+
+    def __setitem__(self, device: Device, backend: Backend) -> None:
+        watched = self.profiler is not None and backend in _made.values()
+        super().__setitem__(device, self.profiler.before(backend) if watched else backend)
 
 
 backends = _Table()

@@ -12,6 +12,7 @@ import shutil
 import sys
 import tempfile
 import threading
+import time
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,7 @@ from tinygrad_edu_kernels.cpu.intrinsics import choose, larger, smaller
 kernel_options = dict(cache=True, error_model="numpy")
 """
 _compiling = threading.Lock()
+seconds_spent = 0.0  # On compiling and loading, for a profiler to leave out.
 
 
 @cache
@@ -79,11 +81,15 @@ def _load(folder: Path, source: str) -> Any:
 @cache
 def compile_kernel(source: str) -> Any:
     """The function called `kernel` in `source`."""
+    global seconds_spent
     source = f"{_PRELUDE}\n\n{source}"
     folder = cache_folder() / hashlib.sha256(_fingerprint() + source.encode()).hexdigest()[:32]
     with _compiling:
+        start = time.perf_counter()
         try:
             return _load(folder, source)
         except Exception:  # A damaged cache file can raise anything. A fault in the source will raise again.
             shutil.rmtree(folder, ignore_errors=True)
             return _load(folder, source)
+        finally:
+            seconds_spent += time.perf_counter() - start

@@ -1,7 +1,10 @@
-"""What this CPU's vector unit offers."""
+"""What this CPU offers: its vector unit and its caches."""
 
+import contextlib
 import platform
+import re
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from numba.core import codegen, config
@@ -35,3 +38,23 @@ def register_tile(features: frozenset[str]) -> RegisterTile:
 
 
 INSTRUCTIONS, VECTOR_BYTES, ROWS, VECTORS = register_tile(cpu_features())
+
+
+@cache
+def cpu_name() -> str:
+    with contextlib.suppress(OSError):
+        if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            return found[1]
+    return platform.processor() or platform.machine()
+
+
+@cache
+def caches() -> tuple[tuple[str, int], ...]:
+    """The name and the bytes of one core's three data caches. Where the system does not say, typical ones."""
+    sizes = {1: 32 * 2**10, 2: 2**20, 3: 16 * 2**20}
+    for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        with contextlib.suppress(OSError, ValueError):
+            kind, level, size = ((folder / name).read_text().strip() for name in ("type", "level", "size"))
+            if kind != "Instruction" and int(level) in sizes:
+                sizes[int(level)] = int(size.removesuffix("K")) * 2**10
+    return tuple((f"level {level} cache", size) for level, size in sizes.items())

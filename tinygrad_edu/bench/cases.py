@@ -1,0 +1,101 @@
+"""What is measured, and the inputs that every contestant gets for it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import nn, ops
+from ..autograd.modes import aside
+from ..training import models
+
+Arrays = dict[str, NDArray[Any]]
+
+BATCHES = 4  # A step takes them in order, round and round.
+ADAMW: dict[str, Any] = {"lr": 1e-3, "betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 1e-2}
+
+
+@dataclass(frozen=True)
+class Case:
+    """A "gemm" is one product. An "op" is a layer's forward and backward. A "step" adds the loss and AdamW."""
+
+    kind: str
+    name: str
+    shapes: dict[str, tuple[int, ...]]
+    function: str = ""  # In `networks.py`.
+    flops: int = 0
+    transposed: bool = False  # A is stored column by column.
+    classes: dict[str, int] = field(default_factory=dict)  # These inputs are whole numbers below a limit.
+
+    def inputs(self) -> Arrays:
+        random = np.random.default_rng(0)
+        arrays = {
+            name: random.integers(self.classes[name], size=shape)
+            if name in self.classes
+            else random.standard_normal(shape, np.float32)
+            for name, shape in self.shapes.items()
+        }
+        if self.transposed:
+            arrays["a"] = np.asfortranarray(arrays["a"])
+        if self.kind == "step":
+            arrays |= {name: weight.numpy(force=True) for name, weight in model(self).named_parameters()}
+        return arrays
+
+
+def model(case: Case) -> nn.Module:
+    """With the same weights each time."""
+    with aside():
+        ops.manual_seed(0)
+        if case.function == "gpt":
+            return models.GPT(case.classes["x"])
+        return models.cnn() if case.function == "cnn" else models.mlp(784, 256, 10)
+
+
+def gemm(m: int, n: int, k: int, transposed: bool = False) -> Case:
+    name = f"{m} x {n} x {k}" + ", A transposed" * transposed
+    return Case("gemm", name, {"a": (m, k), "b": (k, n)}, flops=2 * m * n * k, transposed=transposed)
+
+
+def _convolution(batch: int, fan_in: int, fan_out: int, side: int) -> Case:
+    shapes = {"x": (batch, fan_in, side, side), "weight": (fan_out, fan_in, 3, 3), "dy": (batch, fan_out, side, side)}
+    name, flops = (
+        f"conv2d {batch} x {fan_in} x {side} x {side} to {fan_out}",
+        6 * 9 * batch * fan_in * fan_out * side**2,
+    )
+    return Case("op", name, dict(shapes), "convolution", flops)
+
+
+def _op(name: str, shape: tuple[int, ...], classes: dict[str, int] | None = None, **more: tuple[int, ...]) -> Case:
+    shapes = {"x": shape, "dy": shape, **more}
+    return Case("op", f"{name} {' x '.join(map(str, shape))}", shapes, name, classes=classes or {})
+
+
+def _step(name: str, shape: tuple[int, ...], count: int, **classes: int) -> Case:
+    shapes = {"x": (BATCHES, *shape), "labels": (BATCHES, count)}
+    return Case("step", name, shapes, name.lower(), classes=classes)
+
+
+CASES = (
+    *(gemm(n, n, n) for n in (128, 256, 512, 1024, 2048)),
+    gemm(128, 256, 784),
+    gemm(768, 512, 128),
+    gemm(128, 512, 768, transposed=True),
+    gemm(1000, 333, 777),
+    gemm(1, 4096, 1024),
+    _convolution(32, 3, 32, 32),
+    _convolution(16, 32, 64, 32),
+    _convolution(8, 64, 128, 16),
+    _op("max_pool2d", (128, 32, 28, 28), dy=(128, 32, 14, 14)),
+    _op("batch_norm", (128, 32, 28, 28), weight=(32,), bias=(32,)),
+    _op("layer_norm", (768, 512), weight=(512,), bias=(512,)),
+    _op("gelu", (768, 512)),
+    _op("softmax", (768, 512)),
+    _op("cross_entropy", (768, 512), {"labels": 512}, labels=(768,), dy=()),
+    _op("attention", (12, 4, 64, 32), key=(12, 4, 64, 32), value=(12, 4, 64, 32)),
+    _step("MLP", (128, 784), 128, labels=10),
+    _step("CNN", (128, 1, 28, 28), 128, labels=10),
+    _step("GPT", (12, 64), 12 * 64, x=65, labels=65),
+)

@@ -1,0 +1,63 @@
+"""The contestants. Each is a class in a file here and a line below."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from ..cases import Arrays, Case
+
+Run = Callable[[], Sequence[Any]]
+
+
+class Contestant:
+    """Each kind of case is a method, which returns a function that runs it once and gives the tensors to check."""
+
+    version: str
+
+    def __init__(self, device: str, threads: int, compiled: bool) -> None:
+        self.device, self.threads, self.compiled = device, threads, compiled
+
+    def gemm(self, case: Case, inputs: Arrays) -> Run:
+        """The product."""
+        raise NotImplementedError
+
+    def op(self, case: Case, inputs: Arrays) -> Run:
+        """The result, and then the gradient of each input of floats."""
+        raise NotImplementedError
+
+    def step(self, case: Case, inputs: Arrays) -> Run:
+        """The logits."""
+        raise NotImplementedError
+
+    def to_numpy(self, tensor: Any) -> NDArray[Any]:
+        return tensor
+
+    def wait(self, results: Sequence[Any]) -> None:
+        """Returns once they have really been computed."""
+
+
+class Entry(NamedTuple):
+    module: str
+    needs: str  # The package that must be installed.
+    kinds: tuple[str, ...]
+    devices: tuple[str, ...] = ("cpu",)
+    compiled: bool = False
+
+    def make(self, device: str, threads: int) -> Contestant:
+        return import_module(f".{self.module}", __name__).Runner(device, threads, self.compiled)
+
+
+OURS, OURS_COMPILED = "ours", "te.compile"
+ENTRIES = {
+    OURS: Entry("ours", "numba", ("gemm", "op", "step")),
+    OURS_COMPILED: Entry("ours", "numba", ("step",), compiled=True),
+    "numpy": Entry("with_numpy", "numpy", ("gemm",)),
+    "torch": Entry("with_torch", "torch", ("gemm", "op", "step")),
+    "torch.compile": Entry("with_torch", "torch", ("step",), compiled=True),
+    "jax": Entry("with_jax", "jax", ("gemm", "step")),
+    "tinygrad": Entry("with_tinygrad", "tinygrad", ("gemm", "step")),
+}
