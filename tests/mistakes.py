@@ -114,6 +114,17 @@ MISTAKES = {
         (parameters_with_repeats, "list it once"),
     ],
     "adam": [(adam_with_no_correction, "step 1.*corrected"), (adam_that_stores_the_correction, "step 2.*`state`")],
+    "sectors": [(lambda addresses: -(-len(set(addresses)) // 8), "number of sectors is")],
+    "banks": [(lambda addresses: max([a % 128 for a in addresses].count(b) for b in range(128)), "passes is")],
+    "barriers": [
+        (lambda tiles: [s for t in range(tiles) for s in (("load", t), "barrier", "multiply")], "race.*after the"),
+        (lambda tiles: [("load", 0), "barrier", "multiply"], "C is wrong"),
+        (lambda tiles: ["wait"], "A step is"),
+    ],
+    "double_buffering": [
+        (lambda tiles: [s for t in range(tiles) for s in (("load", t, 0), "barrier", ("multiply", 0))], "race"),
+        (lambda tiles: [s for t in range(tiles) for s in (("load", t, t % 2), "barrier", ("multiply", t % 2))], "trav"),
+    ],
     "thread_index": [
         (lambda bx, by, x, y: (by * 16 + x, bx * 16 + y), "not coalesced"),
         (lambda bx, by, x, y: (by + y, bx + x), "Exactly one thread"),

@@ -12,14 +12,15 @@ from .cuda import ladder
 from .simulator import compiler
 
 FOLDER = Path(cuda.__file__).with_name("compiled")
+GUIDED = ("by_element", "by_loads", "by_patch", "by_schedule<1>", "by_schedule<2>")
 
 
 def built_in() -> dict[str, tuple[str, str]]:
     """By file name, the source and the name of every kernel that a chapter shows."""
     launches = [ladder.matmul(rung, (), 1, 1, 1) for rung in ladder.RUNGS] + [cuda.softmax(None, None, 1, 1)]
     kernels = [(launch.source, launch.name) for launch in launches]
-    kernels += [(cuda.read(f"guided/{path.name}"), path.stem) for path in FOLDER.with_name("guided").glob("*.cu")]
-    for task in map(tasks.load, ("vector_add", "gemm")):
+    kernels += [(cuda.read(f"guided/{name.partition('<')[0]}.cu"), name) for name in GUIDED]
+    for task in map(tasks.load, ("vector_add", "gemm", "transpose")):
         kernels += [(source, task.kernel) for source in (task.reference, *task.wrong.values())]
     return {compiler.shipped_name(*kernel): kernel for kernel in kernels}
 

@@ -1,6 +1,7 @@
 """A learner's kernel in the engine, and what happens where the GPU's driver is too old."""
 
 import json
+import re
 import sys
 from types import SimpleNamespace
 
@@ -10,8 +11,17 @@ import pytest
 import tinygrad_edu as te
 from tinygrad_edu.cli import main
 from tinygrad_edu.course import cuda, exercise
-from tinygrad_edu.course.exercises import register_patch, thread_index, tile_loads
+from tinygrad_edu.course.exercises import (
+    banks,
+    barriers,
+    double_buffering,
+    register_patch,
+    sectors,
+    thread_index,
+    tile_loads,
+)
 from tinygrad_edu_kernels import gpu
+from tinygrad_edu_kernels.cuda import ladder
 from tinygrad_edu_kernels.simulator import SimulationError
 
 GEMM = cuda.task("gemm")
@@ -43,7 +53,9 @@ def test_a_gemm_that_does_not_pass_is_not_plugged_in():
         assert not plug and "race" in repr(plug) and "gemm" not in assert_multiplies()
 
 
-@pytest.mark.parametrize("module", [thread_index, tile_loads, register_patch], ids=lambda module: module.__name__)
+@pytest.mark.parametrize(
+    "module", [thread_index, tile_loads, barriers, register_patch, double_buffering], ids=lambda module: module.__name__
+)
 def test_an_index_function_in_python_drives_a_real_kernel(module):
     name = module.__name__.rpartition(".")[2]
     with exercise(name).plug_in(module.solution):
@@ -59,6 +71,21 @@ def test_a_wrong_index_function_is_drawn_with_its_fault_and_refused_by_the_engin
     assert "Return two things" in cuda.draw("tile_loads", lambda *args: 0.5)
     with exercise("tile_loads").plug_in(unchecked, even_if_wrong=True), pytest.raises(SimulationError, match="fault"):
         te.ones(3, 3) @ te.ones(3, 3)
+
+
+@pytest.mark.parametrize(
+    ("module", "cost"), [(sectors, "sectors"), (banks, "bank_conflicts")], ids=["sectors", "banks"]
+)
+def test_the_simulator_counts_with_a_learners_function(module, cost):
+    def count():
+        args = GEMM.arguments(sizes := {"m": 19, "n": 21, "k": 17}, np.random.default_rng(0))
+        return getattr(te.simulate(*GEMM.launch(GEMM.wrong["uncoalesced"], sizes, args)).costs, cost)
+
+    own, counting = count(), exercise(module.__name__.rpartition(".")[2])
+    with counting.plug_in(module.solution):
+        assert count() == own > 0
+    with counting.plug_in(lambda addresses: 1, even_if_wrong=True):
+        assert count() < own
 
 
 @pytest.fixture
@@ -85,6 +112,13 @@ def test_with_an_old_driver_a_chapter_goes_on_in_the_simulator(old_driver):
     assert cuda.device() == "cpu" and "older than the compiler" in cuda.time_rungs()
     with cuda.use_matmul("cuda/shared_tiles"):
         assert_multiplies()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kernel", [*ladder.RUNGS, cuda.task("register_gemm").reference], ids=lambda x: x[:19])
+def test_each_rung_and_a_learners_kernel_train_on_a_gpu(kernel):
+    with cuda.use_matmul(kernel) as plug:
+        assert plug and int(re.search(r"(\d+)%", cuda.train_digits("cuda"))[1]) >= 90
 
 
 @pytest.mark.gpu

@@ -27,6 +27,12 @@ def test_the_cell_magic_compiles_grades_and_keeps_the_source(tmp_path):
     assert "line 1: error" in broken and "vector_add: passed" in graded and "a[i] + b[i]" in kept
 
 
+def test_a_chapters_cuda_cells_hold_the_starters_and_no_answers():
+    cells = [cell.source for path in shipped_chapters() for cell in nbformat.read(path, 4).cells]
+    tasks = [cell.removeprefix("%%cuda ").split("\n", 1) for cell in cells if cell.startswith("%%cuda ")]
+    assert len(tasks) >= 4 and all(source == cuda.task(name).starter.rstrip() for name, source in tasks)
+
+
 def test_the_chapters_run_to_the_end_without_a_compiler(tmp_path, monkeypatch):
     (tmp_path / "cuda.py").write_text("")  # This hides NVIDIA's package, also from the grader's process.
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)

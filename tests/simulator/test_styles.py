@@ -288,6 +288,15 @@ def test_floats_round_and_saturate_as_asked(run):
     assert out.tolist() == [1 + 2**-23, 1 - 2**-24, -1 + 2**-24, 2**31 - 1, 0, 2, 1, 2**-60, 1 + 2**-23]
 
 
+def test_nan_as_an_integer_and_the_sign_of_a_zero_that_is_rounded_down(run):
+    source = """
+    __global__ void k(long long* out, float nan, float one) {
+        out[0] = __float2int_rz(nan), out[1] = __float2ll_rz(nan), out[2] = __float_as_int(__fsub_rd(one, one));
+    }"""
+    run(source, "k", 1, 1, [out := np.ones(3, np.int64), np.nan, 1.0])
+    assert out.tolist() == [0, -(2**63), -(2**31)]
+
+
 def test_printf_is_kept_in_the_trace():
     source = r"""__global__ void k() { printf("%d: %.2f %s %lld%%\n", threadIdx.x, threadIdx.x / 4.0f, "of", -1LL); }"""
     assert te.simulate(source, "k", 1, 2, []).printed == "0: 0.00 of -1%\n1: 0.25 of -1%\n"

@@ -14,6 +14,7 @@ from tinygrad_edu_kernels.tasks.checks import Examination
 
 ORACLES = {
     "gemm": lambda a, b: a @ b,
+    "register_gemm": lambda a, b: a @ b,
     "vector_add": np.add,
     "reduction": lambda x: x.sum(keepdims=True),
     "transpose": np.transpose,
@@ -26,6 +27,8 @@ WRONG = {
     "gemm/uncoalesced": ("uncoalesced", "16 sectors, where 4 would do"),
     "gemm/no_bounds_check": ("out_of_bounds", "beyond the edge"),
     "gemm/no_tiles": ("traffic", "shared memory"),
+    "register_gemm/small_tiles": ("traffic", "64 x 64"),
+    "register_gemm/one_total_at_a_time": ("shared_traffic", "serves 4 totals"),
     "vector_add/no_bounds_check": ("out_of_bounds", "c[i] = a[i] + b[i]"),
     "vector_add/one_block": ("race", "No barrier orders two blocks"),
     "vector_add/uncoalesced": ("uncoalesced", "32 sectors"),

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu_kernels import gpu
-from tinygrad_edu_kernels.cuda import ladder
+from tinygrad_edu_kernels.cuda import ladder, read
 from tinygrad_edu_kernels.simulator import NoCompiler, SimulationError, simulate
 from tinygrad_edu_kernels.tasks import grade
 from tinygrad_edu_kernels.tasks import load as task
 
-from .. import ops
+from .. import datasets, nn, ops, optim
 from .._explore import explore
 from ..core import dispatch, plugged
 from ..core.array import Array
@@ -26,7 +26,7 @@ from .exercise import Socket, Verdict, Wrong, exercise
 from .magic import sources
 from .showing import Note
 
-__all__ = ["device", "draw", "grade", "sources", "task", "time_rungs", "use_matmul"]
+__all__ = ["device", "draw", "grade", "show_kernel", "sources", "task", "time_rungs", "train_digits", "use_matmul"]
 
 _YOURS = ("gemm", "gemm")  # The task and the kernel, for a picture to say that it ran.
 
@@ -153,3 +153,28 @@ def time_rungs(*rungs: str, size: int = 2048) -> Note:
             seconds = gpu.seconds(lambda: left @ right)
         rows.append(f"| {name} | {seconds * 1e3:.2f} | {2 * size**3 / seconds / 1e12:.1f} |")
     return Note("\n".join(rows))
+
+
+def train_digits(device: str = "cpu") -> Note:
+    """Trains a linear classifier with whatever matmul is plugged in. The simulator is slow, so it gets fewer steps."""
+    digits, steps = datasets.digits(), 12 if device == "cpu" else 300
+    images, labels, test_images, test_labels = (x.to(device) for x in (*digits.train, *digits.test))
+    model = nn.Linear(images.shape[1], 10).to(device)
+    optimizer, losses = optim.Adam(model.parameters(), lr=0.06), []
+    for _ in range(steps):
+        batch = ops.randint(len(images), (48,), device=device)
+        optimizer.zero_grad()
+        loss = nn.functional.cross_entropy(model(images[batch]), labels[batch])
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    right = (model(test_images).argmax(1) == test_labels).float().mean().item()
+    return Note(
+        f"In {steps} steps on the {'CPU' if device == 'cpu' else 'GPU'}, the loss went from {losses[0]:.2f} to "
+        f"{losses[-1]:.2f}. It reads {right:.0%} of unseen digits. {plugged.caption()}".strip()
+    )
+
+
+def show_kernel(*names: str) -> Note:
+    """The real source of kernels, such as "shared_tiles"."""
+    return Note("\n\n".join(f"`tinygrad_edu_kernels/cuda/{x}.cu`\n\n```cpp\n{read(f'{x}.cu')}```" for x in names))

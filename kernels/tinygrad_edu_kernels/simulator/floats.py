@@ -40,6 +40,8 @@ def rounded(value: Values, dtype: np.dtype[Any], direction: str | None, lost: Va
 
 def fma(a: Values, b: Values, c: Values, direction: str | None = None) -> Values:
     """a * b + c, with no rounding between the two."""
+    if direction == "rm":  # The mirror image of rounding up, so that terms which cancel leave -0.
+        return -fma(-a, b, -c, "rp")
     if a.itemsize < 8:  # A double holds the product exactly.
         product = np.multiply(a, b, dtype=np.float64)
         if direction is None:
@@ -63,7 +65,12 @@ def saturated(x: Values) -> Values:
 
 
 def to_integer(x: Values, dtype: np.dtype[Any]) -> Values:
-    """Of a whole float. What is out of range becomes the nearest limit."""
+    """Of a whole float. What is out of range becomes the nearest limit.
+
+    NaN becomes zero or, if either type has 64 bits, the integer with only its top bit set.
+    """
     limits, wide = np.iinfo(dtype), x.astype(np.float64)
     inside = np.where((wide > limits.min) & (wide < limits.max), wide, 0).astype(dtype)
+    if 8 in (x.itemsize, dtype.itemsize):
+        inside = np.where(np.isnan(x), dtype.type(limits.min or limits.max // 2 + 1), inside)
     return np.where(wide >= limits.max, limits.max, np.where(wide <= limits.min, limits.min, inside))

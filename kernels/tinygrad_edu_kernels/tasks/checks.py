@@ -135,6 +135,13 @@ class Examination:
                 "threadIdx.x use neighbouring addresses."
             )
             raise Failure("uncoalesced", f"{where}, {words}{_at(trace, line)}", line)
+        if "shared_bytes" in limits and mine.shared_bytes > limits["shared_bytes"] * ideal.shared_bytes:
+            line = max(lines, key=lambda line: lines[line].shared_bytes)
+            words = (
+                f"it moves {mine.shared_bytes:,} bytes of shared memory, and the reference {ideal.shared_bytes:,}; "
+                f"{limits['shared_bytes']:g} times that would pass."
+            )
+            raise Failure("shared_traffic", f"{where}, {words}{_at(trace, line)}", line)
         if mine.bank_conflicts > limits.get("conflicts_per_request", np.inf) * max(mine.shared_requests, 1):
             line = max(lines, key=lambda line: lines[line].bank_conflicts)
             words = (
