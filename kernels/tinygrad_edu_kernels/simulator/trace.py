@@ -131,9 +131,8 @@ class Trace:
     def __repr__(self) -> str:
         costs, count = self.costs, len(self.faults)
         grid, block = (" x ".join(map(str, shape)) for shape in (self.grid, self.block))
-        report = [
-            f"{self.name}, on a grid of {grid}, with blocks of {block} threads: {count or 'no'} fault{'s' * (count != 1)}"
-        ]
+        faults = f"{count or 'no'} fault{'s' * (count != 1)}"
+        report = [f"{self.name}, on a grid of {grid}, with blocks of {block} threads: {faults}"]
         for fault in self.faults:
             report += [f"✗ {fault}", f"      {self.quote(fault.line)}"]
         report += [*costs.in_words(), f"arithmetic: {costs.flops:,} FLOPs, {costs.intensity:.2f} for each global byte"]
