@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .drawing import Drawing
+from .memory import MemoryLayout
 from .outline import Outline
 from .record import Record
 
@@ -37,6 +38,7 @@ class GraphNode:
     turn: int | None  # When backward came here, from 1.
     user_rule: str | None  # The gradient rule that ran, if it was not the engine's own.
     saved_freed: bool  # Backward has freed what the op had saved.
+    code: str | None = None  # In a compiled step: the source that was generated for it.
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class Graph(Record):
     flows: tuple[tuple[int, int, float], ...] = ()  # The size of the gradient that went back along (source, target).
     current: int | None = None  # Where a stepper stands.
     caption: str = ""
+    compiled: bool = False  # Its nodes are kernels, which have no values and no gradients to show.
+    memory: MemoryLayout | None = None  # Of a compiled step.
 
     @property
     def edges(self) -> tuple[Edge, ...]:

@@ -72,10 +72,11 @@ export function itemPanel(explorer, id, item, gradient) {
   const row = (cells) => h("tr", {}, cells.map((text) => h("td", {}, text)));
   const why = () => explorer.ask("why", { name }).then(verdict);
   const nothing = !gradient || (gradient.numbers ? gradient.numbers.flat().every((text) => text === "0") : /size 0(,|$)/.test(gradient.facts));
+  const head = [h("h3", {}, name, button("×", "Back", () => explorer.select(null))), sourceLine(item.source), h("table.facts", {}, item.facts.map(row))];
+  // A compiled step's graph has no values and no gradients.
+  if (explorer.start.isCompiled) return [...head, item.generated && section("generated", "Generated source", codeBlock(item.generated))];
   return [
-    h("h3", {}, name, button("×", "Back", () => explorer.select(null))),
-    sourceLine(item.source),
-    h("table.facts", {}, item.facts.map(row)),
+    ...head,
     section("value", "Value", item.value && tensorView(item.value, "value"), h(".faint", {}, item.note)),
     kind !== "constant" && section("gradient", explorer.start.plan ? "Gradient so far" : "Gradient", tensorView(gradient, "gradient")),
     nothing && explorer.start.parameters.includes(name) && question("Why no gradient?", "Find the line", why),

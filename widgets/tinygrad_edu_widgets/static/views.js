@@ -1,11 +1,20 @@
 // Each view, by the name that a record's `for_widget` gives. It is a function of that data and of the host.
 
 import { Explorer } from "./explorer.js";
+import { h } from "./dom.js";
+import { memoryView } from "./memory.js";
 import { stridesView } from "./strides.js";
 import { tilingView } from "./tiling.js";
 
+// A compiled step has its memory under its graph, and a click on a block shows the kernel that wrote it.
+function graphView(start, host) {
+  const explorer = new Explorer(host, start);
+  return start.memory ? h(".te-pair", {}, explorer.element, memoryView(start.memory, host, explorer.reveal)) : explorer.element;
+}
+
 export const VIEWS = {
-  graph: (start, host) => new Explorer(host, start).element,
+  graph: graphView,
+  memory: memoryView,
   strides: stridesView,
   tiling: tilingView,
 };
