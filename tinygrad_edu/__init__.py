@@ -12,6 +12,7 @@ from ._simulate import simulate
 from ._tensor import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor, Tensor, is_tensor
 from ._threads import get_num_threads, set_num_threads
 from .autograd.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from .compiler import compile
 from .core.device import Device as device
 from .core.dispatch import use_backend
 from .core.dtypes import DType as dtype
@@ -45,6 +46,7 @@ from .linalg.derived import cross_of as cross
 from .linalg.norms import cdist, dist
 from .linalg.norms import norm_of as norm
 from .linalg.solving import logdet
+from .memory import Arena, Pool
 from .ops import *
 from .ops.conversion import PRESERVE as preserve_format
 from .ops.conversion import ROW_MAJOR as contiguous_format
@@ -62,6 +64,7 @@ numel, is_floating_point, is_complex = Tensor.numel, Tensor.is_floating_point, T
 
 __all__ = [
     # Ours.
+    "Arena", "Pool", "compile",
     "BackwardStepper", "datasets", "explain", "explore", "graph", "strides", "use_backend", "why_no_grad",
     "simulate", "tiling",
     "profile",

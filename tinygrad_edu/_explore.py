@@ -12,10 +12,13 @@ from .autograd.engine import node_of
 from .autograd.modes import aside, enable_grad, observers, setting
 from .autograd.names import user_variables
 from .autograd.recall import keep_value
+from .compiler.compiled import CompiledFunction, CompiledModule
 from .core.picture import strides
 from .debugging.calls import Calls
 from .debugging.stepper import BackwardStepper
+from .memory import Arena, Pool
 from .nn import Module
+from .records.memory import MemoryLayout, MemoryLayouts
 from .records.record import Record
 
 if TYPE_CHECKING:
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 def explore(thing: Any, /, *inputs: Any, gradients: bool = False, live: bool = True) -> Explorer:
     """An interactive view of a tensor's graph, a `BackwardStepper`, a record, or a model called on `inputs`.
 
+    A compiled function shows its kernels over its memory, and several memory layouts stand side by side.
     A tensor that has no graph shows its strides. `gradients=True` starts with edges coloured by gradient size.
     `live=False` shows the self-contained page, for notebooks whose widgets do not work.
     """
@@ -51,6 +55,12 @@ def _weakly(x: Any) -> Callable[[], Any]:
 
 
 def _subject(thing: Any, inputs: list[Any], variables: dict[str, Any]) -> Calls | BackwardStepper | Record:
+    if isinstance(thing, (CompiledFunction, CompiledModule)) and not inputs:
+        return (thing._compiled if isinstance(thing, CompiledModule) else thing).graph()
+    if inputs and all(isinstance(each, MemoryLayout) for each in (thing, *inputs)):
+        return MemoryLayouts((thing, *inputs))
+    if isinstance(thing, (Arena, Pool)):
+        thing = thing.layout()
     if callable(thing):
         return Calls(node_of(_forward(thing, inputs), "The model's output"), variables)
     if inputs:
@@ -63,7 +73,8 @@ def _subject(thing: Any, inputs: list[Any], variables: dict[str, Any]) -> Calls 
     if isinstance(thing, (BackwardStepper, Record)):
         return thing
     raise TypeError(
-        f"te.explore takes a tensor, a model and its inputs, a BackwardStepper or a record, not {type(thing).__name__}."
+        "te.explore takes a tensor, a model and its inputs, a BackwardStepper, a compiled function, an allocator or "
+        f"a record, not {type(thing).__name__}."
     )
 
 

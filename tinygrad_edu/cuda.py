@@ -1,17 +1,23 @@
-"""Whether there is a GPU, and waiting for it."""
+"""Whether there is a GPU, waiting for it, and its memory."""
 
 from typing import Any
 
 from .core import dispatch
+from .core.array import DEFAULT_ALLOCATORS
 from .core.missing import missing_from
+from .memory import Pool
 from .ops.random import manual_seed
 
 __all__ = [
     "device_count", "empty_cache", "get_device_name", "is_available", "manual_seed", "manual_seed_all", "synchronize",
+    "default_pool", "max_memory_allocated", "memory_allocated", "memory_reserved",
 ]  # fmt: skip
 __getattr__ = missing_from(__name__)
 
 manual_seed_all = manual_seed  # One generator serves every device.
+
+_pool = Pool("cuda")  # It reserves nothing until it is asked.
+DEFAULT_ALLOCATORS[_pool.device] = _pool
 
 
 def is_available() -> bool:
@@ -37,7 +43,23 @@ def synchronize(device: Any = None) -> None:
     dispatch.load("cuda").library.cuda.runtime.deviceSynchronize()
 
 
+def default_pool() -> Pool:
+    """Where tensors on the GPU get their memory, outside any other allocator's `with` block."""
+    return _pool
+
+
 def empty_cache() -> None:
-    """Hands the memory that CuPy keeps for reuse back to the driver."""
-    if is_available():
-        dispatch.load("cuda").library.get_default_memory_pool().free_all_blocks()
+    """Hands the memory that is kept for reuse back to the driver."""
+    _pool.empty_cache()
+
+
+def memory_allocated(device: Any = None) -> int:
+    return _pool.stats().live_bytes
+
+
+def max_memory_allocated(device: Any = None) -> int:
+    return _pool.stats().peak_bytes
+
+
+def memory_reserved(device: Any = None) -> int:
+    return _pool.stats().reserved_bytes

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..core import primitives
 from ..core.array import Array, restrided
 from ..core.storage import tick
-from .modes import current_call, grad_enabled, inspectors, looking
+from .modes import current_call, grad_enabled, inspectors, looking, visiting
 from .node import TINY_BYTES, Leaf, Node
 
 if TYPE_CHECKING:
@@ -78,12 +78,13 @@ def walk(
     wanted = set(order)
     for node in order:
         # The modes end before the yield, or they would stay on for the caller.
-        tokens = grad_enabled.set(create_graph), current_call.set(None)
+        tokens = grad_enabled.set(create_graph), current_call.set(None), visiting.set(node)
         try:
             visit = visit_node(node, pending, wanted, depositing is None or node in depositing)
         finally:
             grad_enabled.reset(tokens[0])
             current_call.reset(tokens[1])
+            visiting.reset(tokens[2])
         for inspect in inspectors.get():
             inspect(visit, node is order[0])
         if not retain_graph and not wanted.isdisjoint(node.sources):
@@ -125,12 +126,12 @@ def _run_hooks(node: Node, grad: Tensor) -> Tensor:
 
 
 def _accumulate(tensor: Tensor, grad: Tensor) -> None:
-    if tensor._grad is None:
+    if (total := tensor.grad) is None:
         tensor._grad = grad.clone(memory_format="contiguous_format")  # One gradient can reach several leaves.
     elif grad_enabled.get():
-        tensor._grad = tensor._grad + grad
+        tensor._grad = total + grad
     else:
-        tensor._grad.add_(grad)
+        total.add_(grad)
 
 
 def _several(values: Any) -> list[Any]:

@@ -17,7 +17,7 @@ from .cuts import Cut
 
 if TYPE_CHECKING:
     from .engine import Visit
-    from .node import Call, Operation, Scope
+    from .node import Call, Node, Operation, Scope
 
 T = TypeVar("T")
 
@@ -26,6 +26,10 @@ grad_enabled: ContextVar[bool] = ContextVar("grad_enabled", default=True)
 current_call: ContextVar[Call | None] = ContextVar("current_call", default=None)
 #: The innermost module that is running.
 current_scope: ContextVar[Scope | None] = ContextVar("current_scope", default=None)
+#: The node whose gradient rule is running.
+visiting: ContextVar[Node | None] = ContextVar("visiting", default=None)
+#: An optimizer is changing the parameters.
+updating: ContextVar[bool] = ContextVar("updating", default=False)
 #: Each is shown every new node.
 observers: ContextVar[tuple[Callable[[Operation], None], ...]] = ContextVar("observers", default=())
 #: Each is shown every visit of backward, and told whether it is the first.

@@ -7,11 +7,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import ref
 
-from ..core.array import Array, wrap
+from ..core.array import Array, lasting, wrap
+from ..core.capturing import capturing
+from ..core.primitives import pack
 from ..core.site import user_site
 from . import engine, inplace
 from .cuts import NO_CUTS, Cut
-from .modes import current_call, grad_enabled
+from .modes import current_call, grad_enabled, setting
 from .node import Leaf, Node
 
 if TYPE_CHECKING:
@@ -43,6 +45,7 @@ class Variable(Array):
     _base: Tensor | None = None  # The tensor that this is a view of.
     _base_node: Node | None = None  # The node which that had when this one's was made.
     _untracked = False
+    _on_loan = False  # A gradient in a compiled step's arena. Whoever asks for it gets a copy.
     _cuts = NO_CUTS  # Why it has no node, if it was computed from something that had one.
 
     _current_node: ClassVar[Callable[[Any], Node | None]] = inplace.current_node
@@ -80,6 +83,11 @@ class Variable(Array):
     @property
     def grad(self) -> Tensor | None:
         """What backward has added up. Only leaves collect it, unless `retain_grad` was called."""
+        if (grad := self._grad) is not None and grad._on_loan:
+            with lasting(), setting(capturing, None):
+                self._grad = pack(grad)
+        if capture := capturing.get():
+            capture.gradient_of(self)
         return self._grad
 
     @grad.setter
@@ -89,11 +97,13 @@ class Variable(Array):
 
         if grad is not None and kind(grad) != kind(self):
             raise RuntimeError(f"A gradient must be None or like its tensor, {kind(self)}, and this is {kind(grad)}.")
+        if capture := capturing.get():
+            capture.gradient_of(self)
         self._grad = grad
 
     @grad.deleter
     def grad(self) -> None:
-        self._grad = None
+        self.grad = None
 
     @property
     def data(self: Any) -> Tensor:
@@ -104,6 +114,8 @@ class Variable(Array):
     def data(self: Any, other: Tensor) -> None:
         if not isinstance(other, Array) or (self.requires_grad and not other.dtype.is_differentiable):
             raise TypeError(".data must be a tensor, and a floating-point one if a gradient is required.")
+        if self._storage.role:
+            other._storage.serve_as(self._storage.role)
         wrap(other._storage, other._layout, other.dtype, into=self)
         self._base, self._untracked = None, False
         if isinstance(old := self._node, Leaf):

@@ -8,7 +8,6 @@ from contextvars import ContextVar
 from math import prod
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from . import changes
 from .dispatch import backends
 from .layout import Layout, Shape, packed
 
@@ -42,7 +41,6 @@ def wrap(storage: Storage, layout: Layout, dtype: DType, into: Any = None) -> Te
         tensor = _bare(Array.result_class)
     else:
         tensor, into._native = into, None
-        changes.count += 1
     tensor._storage = storage
     tensor._layout = layout
     tensor.dtype = dtype

@@ -12,11 +12,14 @@ if TYPE_CHECKING:
 
 
 class Capture(Protocol):
-    def number(self, table: dict[str, Any], name: str, device: Device) -> Tensor:
-        """A tensor that gets `table[name]` before each replay."""
+    def number(self, read: Callable[[], float], device: Device) -> Tensor:
+        """A tensor that gets `read()` before each replay."""
 
     def effect(self, action: Callable[[], Any]) -> None:
-        """Runs `action`, which must not touch a tensor, now and before each replay."""
+        """Runs `action`, which must not touch a tensor, now and with each replay."""
+
+    def gradient_of(self, tensor: Any) -> None:
+        """The tensor's `.grad` is about to be read or set."""
 
     def random_key(self, generator: Any, device: Device, offset: int) -> tuple[Tensor, int]:
         """The key and offset for the primitive that draw from `offset` now, and from further on in each replay."""

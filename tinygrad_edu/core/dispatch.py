@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from .capturing import capturing
 from .device import CPU, Device
 
 if TYPE_CHECKING:
@@ -109,11 +110,12 @@ class Backend(ABC):
         """Reads one bool that the caller will raise over. A replay has no caller, and raises `error`."""
         return bool(self.download(condition))
 
-    def prepare(self, calls: Sequence[Callable[[], None]]) -> Callable[[], None]:
+    def prepare(self, calls: Iterable[Callable[[], None]]) -> Callable[[], None]:
         """Turns calls of the methods above into one function that repeats them, with as little Python as can be."""
+        listed = list(calls)
 
         def run() -> None:
-            for call in calls:
+            for call in listed:
                 call()
 
         return run
@@ -164,6 +166,8 @@ class use_backend:
     """
 
     def __init__(self, name: str) -> None:
+        if capture := capturing.get():
+            capture.refuse("picks a backend", "On the CPU it always replays on simd.")
         if name not in names(CPU):
             hint = f' For the GPU, move tensors with .to("{name}").' if name in _makers else ""
             raise ValueError(f"use_backend takes {' or '.join(map(repr, names(CPU)))}, not {name!r}.{hint}")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any, NamedTuple
 
 from . import dtypes
@@ -117,6 +117,11 @@ class Program:
     @property
     def dtype(self) -> DType:
         return self.instructions[-1].dtype
+
+    @cached_property
+    def text(self) -> str:
+        """Equal for programs that do the same."""
+        return str(self)
 
     def __str__(self) -> str:
         lines = []

@@ -52,10 +52,14 @@ class Generator:
     def initial_seed(self) -> int:
         return self._seed
 
-    def _draw(self, blocks: int, device: Device) -> Tensor:
-        """The next `blocks` blocks of bits, which nobody else then gets."""
+    def _advance(self, blocks: int) -> int:
         with _drawing:
             offset, self._offset = self._offset, self._offset + blocks
+        return offset
+
+    def _draw(self, blocks: int, device: Device) -> Tensor:
+        """The next `blocks` blocks of bits, which nobody else then gets."""
+        offset = self._advance(blocks)
         if capture := capturing.get():
             return primitives.random_bits(blocks, *capture.random_key(self, device, offset))
         return primitives.random_bits(blocks, _key(self._seed, device), offset)

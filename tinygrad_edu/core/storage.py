@@ -22,13 +22,19 @@ class Storage:
     borrowed = False  # Another library owns the bytes, so a second Storage may cover them too.
     writable = True
     may_expire = False  # It lies in an arena, so nothing may remember its address.
-    role: str | None = None  # For the memory view, if it is known to be a "parameter" or a "gradient".
+    role: str | None = None  # For the memory view, where the moment of its allocation does not tell.
+    block: Any = None  # Its entry in the books of an arena or a pool.
     address: int | None = None  # Of the first byte, once a backend has looked it up.
 
     def __init__(self, buffer: Any, nbytes: int, device: Device) -> None:
         self.buffer = buffer  # Only the device's backend looks inside.
         self.nbytes = nbytes
         self.device = device
+
+    def serve_as(self, role: str) -> None:
+        self.role = role
+        if self.block:
+            self.block.role = role
 
     def __repr__(self) -> str:
         return f"Storage({self.nbytes} bytes on {self.device})"

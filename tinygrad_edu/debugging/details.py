@@ -13,7 +13,7 @@ from ..core.array import Array
 from ..core.primitives import to_host
 from ..records.outline import Outline
 from ..records.record import plain
-from ..records.text import counted
+from ..records.text import bytes_text, counted
 from ..records.values import level_of, short_gradient, size_of, summarise
 from .calls import Calls
 from .snapshot import numbers, seen_at
@@ -28,13 +28,6 @@ def summary(x: Any) -> Data | None:
 
 def gradient_line(x: Any) -> str:
     return "" if x is None else short_gradient(numbers(x), size_of(to_host(x)))
-
-
-def bytes_text(count: int) -> str:
-    for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= size:
-            return f"{count / size:.3g} {unit}"
-    return counted(count, "byte")
 
 
 def brief(step: Step) -> Data:
@@ -72,7 +65,7 @@ def of_item(outline: Outline, item: int, calls: Calls | None, recall: Recall) ->
     )
     facts |= {"shape": str(node.shape), "strides": str(node.strides), "dtype": node.dtype, "device": node.device}
     facts |= {"module": node.module} if node.module else {}
-    details: Data = {"facts": list(facts.items()), "source": node.source}
+    details: Data = {"facts": list(facts.items()), "source": node.source, "generated": node.code}
     if calls is None:
         tensors = {"value": node.value, "grad": node.grad}
         return details | {key: plain(summarise(np.array(x))) for key, x in tensors.items() if x is not None}

@@ -65,6 +65,8 @@ class Session:
             "view": "graph",
             "picture": self.view(self.opened),
             "isRecord": self.calls is None,
+            "isCompiled": outline.graph.compiled,
+            "memory": outline.graph.memory and outline.graph.memory.for_widget(),
             "kept": {}
             if stepper
             else {n.id: short_gradient(n.grad, n.grad_size) for n in outline.nodes if n.grad_size is not None},

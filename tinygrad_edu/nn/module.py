@@ -305,5 +305,5 @@ class Module:
 
 
 def clear_grad(parameter: Tensor, set_to_none: bool) -> None:
-    grad = parameter.grad
-    parameter.grad = None if set_to_none or grad is None else (grad.detach() if grad.requires_grad else grad).zero_()
+    grad = None if set_to_none else parameter.grad
+    parameter.grad = None if grad is None else (grad.detach() if grad.requires_grad else grad).zero_()

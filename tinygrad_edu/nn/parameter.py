@@ -18,6 +18,7 @@ class Parameter(Tensor):
             raise TypeError(f"Parameter takes a tensor, not {type(data).__name__}. Convert it with te.tensor(...).")
         wrap(data._storage, data._layout, data.dtype, into=self)
         self.requires_grad = requires_grad
+        self._storage.serve_as("parameter")
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"

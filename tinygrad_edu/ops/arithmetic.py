@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..autograd.function import Context
 from ..core import primitives, scalar
 from ..core.array import Array
-from ..core.dtypes import Kind, Number
+from ..core.dtypes import Kind
 from ..core.elementwise import elementwise
 from ..core.expr import Expr, ScalarOp
 from .calling import composite
@@ -201,19 +201,21 @@ neg = negative = unary(Neg)
 reciprocal, true_divide = unary(Reciprocal), binary(Div)
 
 
-def add(input: Any, other: Any, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+def add(input: Any, other: Any, *, alpha: Any = 1, out: Tensor | None = None) -> Tensor:
     """input + alpha * other"""
-    if alpha != 1:
+    if isinstance(alpha, Array) or alpha != 1:
         return addcmul(input, other, alpha, out=out)
     return Add.apply(input, other) if out is None else Add.into(out, input, other)
 
 
-def sub(input: Any, other: Any, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+def sub(input: Any, other: Any, *, alpha: Any = 1, out: Tensor | None = None) -> Tensor:
     """input - alpha * other"""
-    return Sub.into(out, input, other) if alpha == 1 else addcmul(input, other, -alpha, out=out)
+    if isinstance(alpha, Array) or alpha != 1:
+        return addcmul(input, other, -alpha, out=out)
+    return Sub.into(out, input, other)
 
 
-def rsub(input: Any, other: Any, *, alpha: Number = 1) -> Tensor:
+def rsub(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
     return sub(other, input, alpha=alpha)
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial, wraps
 from typing import Any
 
+from ..core.capturing import capturing
 from ..core.missing import missing_from
 from ..ops.calling import refuse
 from .optimizer import Optimizer
@@ -18,8 +20,23 @@ __all__ = [
 __getattr__ = missing_from(__name__)
 
 
+def _with_each_replay(step: Callable[..., None]) -> Callable[..., None]:
+    """Inside a compiled function, a schedule still has to move on when only the kernels are replayed."""
+
+    @wraps(step)
+    def repeated(*args: Any, **kwargs: Any) -> None:
+        capture = capturing.get()
+        return capture.effect(partial(step, *args, **kwargs)) if capture else step(*args, **kwargs)
+
+    return repeated
+
+
 class LRScheduler:
     """Subclass it and write `get_lr`, which gives each group's rate for step `last_epoch`."""
+
+    def __init_subclass__(cls) -> None:
+        if "step" in vars(cls):
+            cls.step = _with_each_replay(cls.step)  # type: ignore[method-assign]
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         if not isinstance(optimizer, Optimizer):
@@ -46,6 +63,7 @@ class LRScheduler:
         for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
             group["lr"] = rate
 
+    @_with_each_replay
     def step(self) -> None:
         self.last_epoch += 1
         self._set(self.get_lr())

@@ -5,10 +5,13 @@ from __future__ import annotations
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from .._tensor import Tensor
-from ..autograd.modes import enable_grad, no_grad
+from ..autograd.modes import enable_grad, no_grad, setting, updating
+from ..core.capturing import Capture, capturing
 from ..nn.module import clear_grad
 
 Options = dict[str, Any]
@@ -63,12 +66,34 @@ class Optimizer:
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with enable_grad():
             loss = closure() if closure else None
-        with no_grad():
-            for options in self.param_groups:
-                for parameter in options["params"]:
-                    if parameter.grad is not None:
-                        self.update(parameter, parameter.grad, self.state[parameter], options)
+        capture = capturing.get()
+        with no_grad(), setting(updating, True):
+            for group in self.param_groups:
+                options = self._for_replay(group, capture) if capture and group["params"] else group
+                for parameter in group["params"]:
+                    if (grad := parameter.grad) is not None:
+                        fresh = not (state := self.state[parameter])
+                        self.update(parameter, grad, state, options)
+                        for value in state.values() if fresh else ():
+                            if isinstance(value, Tensor):
+                                value._storage.serve_as("optimizer state")
         return loss
+
+    def _scheduled(self, group: Options) -> list[str]:
+        """The options that may change from step to step without a compiled step having to be captured again."""
+        return ["lr"] * isinstance(group.get("lr"), (int, float))
+
+    def _for_replay(self, group: Options, capture: Capture) -> Options:
+        """Scheduled options become tensors, which each replay fills in from the group."""
+        device, options = group["params"][0].device, dict(group)
+
+        def number(name: str, *index: int) -> Tensor:
+            return capture.number(lambda: reduce(getitem, index, group[name]), device)
+
+        for name in self._scheduled(group):
+            several = isinstance(group[name], (tuple, list))
+            options[name] = [number(name, at) for at in range(len(group[name]))] if several else number(name)
+        return options
 
     def state_dict(self) -> dict[str, Any]:
         """Parameters appear as their positions."""
@@ -99,7 +124,9 @@ class Optimizer:
             group.update(copy.deepcopy(options), params=group["params"])
         for parameter, state in pairs:
             old = self.state[parameter]
-            self.state[parameter] = {name: _loaded(value, old.get(name), parameter) for name, value in state.items()}
+            new = {name: _loaded(value, old.get(name), parameter) for name, value in state.items()}
+            old.clear()
+            old.update(new)
 
     def __repr__(self) -> str:
         groups = [{**group, "params": len(group["params"])} for group in self.param_groups]

@@ -28,6 +28,9 @@ class _Rule(Optimizer):
                 raise ValueError(f"{name}: {option} cannot be {value}.")
         super().__init__(params, {**defaults, "maximize": maximize})
 
+    def _scheduled(self, group: Options) -> list[str]:
+        return super()._scheduled(group) + [name for name in ("betas", "momentum", "weight_decay") if group.get(name)]
+
     def add_param_group(self, param_group: Options) -> None:
         refuse(type(self).__name__, **{key: param_group.get(key) for key in _NOT_HONOURED})
         super().add_param_group(param_group)

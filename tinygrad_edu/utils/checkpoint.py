@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from .._tensor import Tensor
-from ..autograd.modes import grad_enabled, observers, setting
+from ..autograd.modes import grad_enabled, observers, setting, visiting
 from ..autograd.node import Operation
 from ..core.missing import missing_from
 from ..core.storage import tick
@@ -46,7 +46,12 @@ class _Stretch:
         started, outside = tick(), get_rng_state()
         try:
             set_rng_state(outside if self._random_state is None else self._random_state)  # The same dropout masks.
-            with setting(grad_enabled, True), setting(recomputing, True), setting(observers, (nodes.append,)):
+            with (
+                setting(grad_enabled, True),
+                setting(recomputing, True),
+                setting(visiting, None),
+                setting(observers, (nodes.append,)),
+            ):
                 self._run()
         finally:
             if self._random_state is not None:

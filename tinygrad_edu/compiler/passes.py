@@ -1,0 +1,35 @@
+"""The passes in their order."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .fuse import fuse, fuse_epilogues
+from .ir import Step
+from .recompute import recompute
+from .schedule import schedule
+from .simplify import drop_dead, simplify
+
+
+class Options(NamedTuple):
+    simplify: bool
+    fuse: bool
+    recompute: bool
+    schedule: bool
+    reuse: bool
+
+
+def run_passes(step: Step, options: Options) -> dict[str, Step]:
+    """The step after each pass. One that is switched off leaves it as it was."""
+    stages = {"capture": step}
+    stages["simplify"] = step = simplify(step) if options.simplify else step
+    fused = fuse(step) if options.fuse else step
+    stages["fuse"] = step = fuse_epilogues(fused) if options.fuse else fused
+    if options.recompute:
+        step = drop_dead(recompute(fused))  # An epilogue would hide what is cheap inside a matmul, which is not.
+        step = fuse_epilogues(fuse(step)) if options.fuse else step
+    stages["recompute"] = step
+    stages["schedule"] = schedule(step) if options.schedule else step
+    for each in stages.values():
+        each.check()
+    return stages

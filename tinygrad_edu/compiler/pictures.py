@@ -1,0 +1,117 @@
+"""The records of a compiled step: its kernels as a `Graph`, and its arena as a `MemoryLayout`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from itertools import count
+from typing import Any
+
+from ..core import plugged
+from ..core.site import describe
+from ..memory.origin import ROLES
+from ..records import memory
+from ..records.graph import Graph, GraphNode, ModuleCall
+from ..records.memory import MemoryLayout
+from .ir import Buffer, Kernel, Step, Value, View
+from .replay import Replay
+
+_NOTHING_TO_SHOW: dict[str, Any] = {
+    **dict.fromkeys(("value", "grad", "grad_size", "turn", "user_rule")),
+    "arguments": "", "value_state": "alive", "saved_freed": False, "strides": (),
+}
+MOST_NAMED = 4  # Of the parts of one fused kernel.
+
+
+def _given(step: Step) -> dict[Value, View]:
+    """The inputs and the state that the kernels read. They are the graph's first nodes."""
+    written = {kernel.out.value for kernel in step.kernels if kernel.out}
+    views = [view for kernel in step.kernels for part in kernel.parts or [kernel] for view in part.views]
+    wanted = (view for view in reversed(views) if view.value.buffer.kind in ("input", "state"))
+    return dict(reversed({view.value: view for view in wanted if view.value not in written}.items()))
+
+
+def _title(kernel: Kernel) -> str:
+    names = kernel.name.split(" + ")
+    return " + ".join(names if len(names) <= MOST_NAMED else [*names[: MOST_NAMED - 2], "…", names[-1]])
+
+
+def graph_of(
+    step: Step, known: Mapping[Any, tuple[str, Any]], caption: str, source: Callable[[Kernel], str] | None = None
+) -> Graph:
+    """`known` has the name and the shape of inputs, by buffer, and of state, by storage."""
+    nodes: list[GraphNode] = []
+    ids: dict[Value, int] = {}
+    scopes: dict[Any, int] = {}
+    calls: list[ModuleCall] = []
+
+    def scope_of(kernel: Kernel) -> int | None:
+        chain, parent = ((kernel.origin.phase, "phase"), *kernel.modules), None
+        for depth, (path, kind) in enumerate(chain, start=1):
+            if (key := chain[:depth]) not in scopes:
+                scopes[key] = len(calls)
+                calls.append(ModuleCall(path, kind, parent))
+            parent = scopes[key]
+        return parent
+
+    def node(number: int, kernel: Kernel, within: Mapping[Value, int], **more: Any) -> GraphNode:
+        reads = tuple(ids_ for value in kernel.reads if (ids_ := within.get(value, ids.get(value))) is not None)
+        view = kernel.out or kernel.views[0]
+        fields = {"kind": "op", "op": _title(kernel), "name": None, "inputs": reads, "reads": reads, "parts": ()}
+        fields |= {"shape": kernel.shape, "dtype": view.dtype.name, "device": str(view.value.buffer.device)}
+        fields |= {"source": f"{kernel.origin.label} ({describe(kernel.origin.site)})", "scope": scope_of(kernel)}
+        fields |= {"module": kernel.modules[-1][0] if kernel.modules else None}
+        return GraphNode(number, **{**_NOTHING_TO_SHOW, **fields, **more})
+
+    for value, view in _given(step).items():
+        buffer = value.buffer
+        name, shape = known.get(buffer.storage or buffer, (None, view.layout.shape))
+        kind = "leaf" if buffer.storage and buffer.storage.role == "parameter" else "constant"
+        fields = {"shape": shape, "dtype": view.dtype.name, "device": str(buffer.device), **_NOTHING_TO_SHOW}
+        fields |= {"inputs": (), "reads": (), "parts": (), "source": None, "module": None, "scope": None}
+        ids[value] = len(nodes)
+        nodes.append(GraphNode(len(nodes), kind, kind, name, **fields))
+
+    part_ids = count(len(nodes) + len(step.kernels))
+    ends: dict[Value, int] = {}  # For a fused kernel, the very part that wrote the value.
+    for kernel in step.kernels:
+        code = source(kernel) or None if source else None
+        inside, parts = {value: ends[value] for value in kernel.reads if value in ends}, []
+        for part in kernel.parts:
+            parts.append(node(next(part_ids), part, inside, code=code))
+            inside |= {part.out.value: parts[-1].id} if part.out else {}
+        if parts:
+            nodes.append(node(len(nodes), kernel, {}, code=code, parts=tuple(parts), reads=()))
+        else:
+            whole = node(len(nodes), kernel, {}).inputs
+            nodes.append(node(len(nodes), kernel, inside, code=code, inputs=whole))
+        if kernel.out:
+            ids[kernel.out.value] = nodes[-1].id
+            ends |= {kernel.out.value: parts[-1].id} if parts else {}
+    return Graph(tuple(nodes), tuple(calls), caption=f"{caption} {plugged.caption()}".strip(), compiled=True)
+
+
+def layout_of(replay: Replay, known: Mapping[Any, tuple[str, Any]], title: str) -> MemoryLayout:
+    step = replay.step
+    given = {value.buffer: at for at, value in enumerate(_given(step))}
+    first = len(_given(step))
+    gradients = {step.results[each.result].value.buffer for each in replay.trace.gradients if each.result is not None}
+    writers: dict[Buffer, tuple[int, Kernel]] = {}
+    for at, kernel in enumerate(step.kernels, start=first):
+        if kernel.out:
+            writers.setdefault(kernel.out.value.buffer, (at, kernel))
+
+    buffers = []
+    for buffer, (offset, born, dies) in replay.places.items():
+        name, role, source, node = known.get(buffer, ("a gradient so far",))[0], "activation", "", given.get(buffer)
+        if buffer.kind != "input":
+            node, kernel = writers[buffer]
+            where = f" in {kernel.modules[-1][0]}" if kernel.modules else ""
+            name, role, source = kernel.origin.label + where, ROLES[kernel.origin.phase], describe(kernel.origin.site)
+            role = "gradient" if buffer in gradients else role
+        buffers.append(memory.Buffer(offset, buffer.nbytes, born, dies, role, name, source, node))
+    outside = Counter[str]()
+    for storage in replay.trace.state:
+        outside[storage.role or "other state"] += storage.nbytes
+    listed = tuple(sorted(outside.items()))
+    return MemoryLayout(title, tuple(buffers), replay.nbytes, "kernel", listed, plugged.caption())

@@ -1,0 +1,72 @@
+"""Pass 5: give each buffer an offset in one arena, so that two share bytes only if they are never alive together."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from ..memory.arena import ALIGNMENT
+from .ir import Buffer, Kernel, Step
+from .packing import Lifetime, pack
+
+
+class Place(NamedTuple):
+    offset: int
+    born: int
+    dies: int  # The first moment at which its bytes are another's. Moment i is kernel i.
+
+
+def _lives(step: Step) -> dict[Buffer, list[int]]:
+    lives: dict[Buffer, list[int]] = {}
+    moments = [[*kernel.reads, kernel.out.value] if kernel.out else kernel.reads for kernel in step.kernels]
+    end = max(len(moments) - 1, 0)
+    for at, values in [*enumerate(moments), (end, [view.value for view in step.results])]:
+        for buffer in (value.buffer for value in values if value.buffer.in_arena):
+            lives.setdefault(buffer, [0 if buffer.kind == "input" else at, 0])[1] = at + 1
+    return lives
+
+
+def _overwritable(kernel: Kernel) -> list[Buffer]:
+    """Operands of which it reads each element only just before it writes the same one of its result."""
+    if not (kernel.out and kernel.is_map and kernel.is_plain):
+        return []
+    out = kernel.out
+    alike = [view for view in kernel.views if view.layout == out.layout and view.dtype.itemsize == out.dtype.itemsize]
+    unlike = {view.value.buffer for view in kernel.views if view not in alike}
+    return [view.value.buffer for view in alike if view.is_whole and view.value.buffer not in unlike]
+
+
+def _chains(step: Step, lives: dict[Buffer, list[int]]) -> list[list[Buffer]]:
+    """Buffers that take each other's place: each is computed in place over the one before, which then dies."""
+    kept, chains = {value.buffer for value in step.kept}, {buffer: [buffer] for buffer in lives}
+    for at, kernel in enumerate(step.kernels):
+        for old in _overwritable(kernel):
+            if kernel.out and old in lives and old not in kept and lives[old][0] < lives[old][1] - 1 == at:
+                lives[old][1] = at
+                chains[kernel.out.value.buffer] = chains.pop(old)
+                chains[kernel.out.value.buffer].append(kernel.out.value.buffer)
+                break
+    return list(chains.values())
+
+
+def _lifetimes(chains: Sequence[Sequence[Buffer]], lives: dict[Buffer, list[int]]) -> list[Lifetime]:
+    return [Lifetime(-(-c[0].nbytes // ALIGNMENT) * ALIGNMENT, lives[c[0]][0], lives[c[-1]][1]) for c in chains]
+
+
+def most_alive(step: Step) -> int:
+    lives, changes = _lives(step), Counter[int]()
+    for nbytes, born, dies in _lifetimes(_chains(step, lives), lives):
+        changes[born] += nbytes
+        changes[dies] -= nbytes
+    return max(accumulate(change for _, change in sorted(changes.items())), default=0)
+
+
+def plan(step: Step, reuse: bool) -> dict[Buffer, Place]:
+    """Without `reuse`, every buffer has bytes of its own, as from a bump allocator."""
+    lives = _lives(step)
+    chains = _chains(step, lives) if reuse else [[buffer] for buffer in lives]
+    lifetimes = _lifetimes(chains, lives)
+    offsets = pack(lifetimes) if reuse else accumulate((each.nbytes for each in lifetimes), initial=0)
+    return {buffer: Place(offset, *lives[buffer]) for chain, offset in zip(chains, offsets) for buffer in chain}
