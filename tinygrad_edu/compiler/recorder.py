@@ -19,8 +19,8 @@ from ..backends.loops import copying
 from ..core import primitives
 from ..core.array import Array, allocate, allocators, lasting
 from ..core.capturing import capturing
-from ..core.device import Device
-from ..core.dispatch import Backend, backends
+from ..core.device import CPU, Device
+from ..core.dispatch import Backend, backends, load, names
 from ..core.dtypes import uint8
 from ..core.layout import Layout, expanded, spread_over
 from ..core.site import Site, describe, user_site
@@ -39,6 +39,10 @@ class CaptureError(RuntimeError):
 def refuse(what: str, remedy: str, site: Site | None = None) -> NoReturn:
     where = describe(site or user_site())
     raise CaptureError(f"te.compile cannot capture a function that {what} ({where}). {remedy}")
+
+
+def replaying_backend(device: Device) -> Backend:
+    return load("simd" if device is CPU else names(device)[0])
 
 
 class Recorder:
@@ -165,6 +169,8 @@ class _Tap:
         real = getattr(self._real, name)
         if capturing.get() is not self._recorder:  # type: ignore[comparison-overlap]
             return real
+        if name == "multiplies_views":  # What counts is the backend that will replay.
+            return replaying_backend(self._real.device).multiplies_views
         if name in ("scan", "matmul", "matmul_views", "gather", "scatter", "argsort", "random_bits"):
             return partial(self._primitive, name, real)
         return getattr(self, f"_{name}") if f"_{name}" in vars(_Tap) else real

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from .._tensor import Tensor
-from ..core import dispatch, dtypes, primitives, scalar
+from ..core import dtypes, primitives, scalar
 from ..core.array import allocators, wrap
-from ..core.device import CPU, Device
+from ..core.device import Device
 from ..core.elementwise import elementwise
 from ..core.generator import key_words
 from ..core.layout import packed
@@ -22,6 +22,7 @@ from ..memory import Pool
 from .capture import Outcome, Trace, check_sharing, owned
 from .ir import Buffer, Kernel, Step, View
 from .plan import Place
+from .recorder import replaying_backend
 
 NUMBER_BYTES = 16  # Room for a float, or for the key of a random stream.
 
@@ -29,7 +30,7 @@ NUMBER_BYTES = 16  # Room for a float, or for the key of a random stream.
 class Replay:
     def __init__(self, trace: Trace, step: Step, places: dict[Buffer, Place], device: Device) -> None:
         self.trace, self.step, self.places, self.device = trace, step, places, device
-        self.backend = dispatch.load("simd" if device is CPU else dispatch.names(device)[0])
+        self.backend = replaying_backend(device)
         self.nbytes = max((place.offset + buffer.nbytes for buffer, place in places.items()), default=0)
         self.memory = self.backend.reserve(self.nbytes)
         self._storages = {buffer: self._carve(self.memory, at.offset, buffer.nbytes) for buffer, at in places.items()}
