@@ -1,5 +1,7 @@
 """The kernels that the cuda backend launches, run in the simulator against NumPy."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -59,6 +61,14 @@ def test_every_rung_handles_sizes_that_fit_no_tile(run, normal, rung, m, n, k):
     a, b, c = normal(m, k), normal(k, n), np.full((m, n), np.nan, np.float32)
     run(*ladder.matmul(rung, (a, b, c), m, n, k))
     np.testing.assert_allclose(c, a.astype(float) @ b, 1e-4, 1e-4)
+
+
+def test_a_tiled_product_of_64_simulates_within_two_seconds(normal):
+    a, b, c = normal(3, 64, 64)
+    started = time.process_time()  # Other work on the machine does not count.
+    trace = simulate(*ladder.matmul("shared_tiles", (a, b, c), 64, 64, 64))
+    assert time.process_time() - started < 2 and trace.faults == []
+    np.testing.assert_allclose(c, a @ b, 1e-4, 1e-4)
 
 
 @pytest.mark.parametrize("rung", ladder.RUNGS)

@@ -115,6 +115,7 @@ def test_bytes_and_intensity():
     [
         ("\nx[t] = oops;", {}, CompileError, 'line 3.*"oops"'),
         ('\nasm volatile("pmevent 1;");', {}, SimulationError, "Line 3.*`pmevent`"),
+        ("\n#include <iostream>\n", {}, CompileError, "(?s)iostream.*no host code"),
         ("x[t] = clock64();", {}, SimulationError, "Line 2.*%clock64"),
         ("assert(t < 50);", {}, SimulationError, r"assert\(t < 50\) fails in thread 50"),
         ("while (((volatile float*)x)[0] > 0) {}", {"seconds": 0.2}, TooLong, "line 2.*endless"),

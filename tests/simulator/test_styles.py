@@ -58,6 +58,7 @@ def test_device_functions_that_recurse_return_structs_and_wait(run):
     __device__ __noinline__ Pair both(int n, int* count) { ++*count; return {fibonacci(n), 1LL << (n + 32)}; }
     __device__ __noinline__ int from_next(int* shared, int value) {
         shared[threadIdx.x] = value;
+        __syncwarp();  // Without this, CUDA 13.0 lets a warp that the recursion split pass the barrier in parts.
         __syncthreads();
         return shared[(threadIdx.x + 1) % blockDim.x];
     }
@@ -286,6 +287,16 @@ def test_floats_round_and_saturate_as_asked(run):
     }"""
     run(source, "k", 1, 1, [out := np.zeros(9), 1e-30, 1e20, 1 + 2.0**-30])
     assert out.tolist() == [1 + 2**-23, 1 - 2**-24, -1 + 2**-24, 2**31 - 1, 0, 2, 1, 2**-60, 1 + 2**-23]
+
+
+def test_half_precision_rounds_after_each_operation(run, normal):
+    source = """
+    #include <cuda_fp16.h>
+    __global__ void k(__half* x) { x[threadIdx.x] = __hmul_rn(x[threadIdx.x], x[threadIdx.x]) + __float2half(0.1f); }"""
+    x = normal(64).astype(np.float16)
+    expected = x * x + np.float16(0.1)
+    run(source, "k", 1, 64, [x])
+    assert x.tolist() == expected.tolist()
 
 
 def test_nan_as_an_integer_and_the_sign_of_a_zero_that_is_rounded_down(run):

@@ -7,6 +7,8 @@ import re
 import sys
 from functools import lru_cache
 from importlib.resources import files
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from .errors import CompileError, NoCompiler
@@ -17,6 +19,10 @@ OPTIONS = ("--gpu-architecture=compute_80", "--std=c++17", "--generate-line-info
 # NVRTC has the functions of these headers built in, but neither the files nor their constants.
 _HEADERS = r"cuda|cuda_runtime|device_launch_parameters|c?(math|stdio|stdlib|stdint|stddef|float|limits|assert)"
 _INCLUDE = re.compile(rf'^[ \t]*#[ \t]*include[ \t]*[<"]({_HEADERS})(\.h)?[>"]', re.MULTILINE)
+_ON_HEADERS = (
+    "Give only the kernel, with no host code. It may include C's basic headers, such as math.h and stdint.h, and "
+    "cuda_fp16.h, but not those of C++ or of other libraries."
+)
 _CONSTANTS = {
     "INFINITY": "__int_as_float(0x7f800000)",
     "NAN": "__int_as_float(0x7fc00000)",
@@ -63,6 +69,13 @@ def version() -> tuple[int, int]:
     return _nvrtc().nvrtcVersion()[1:]
 
 
+def _header_options() -> list[str]:
+    """cuda_fp16.h comes in NVIDIA's wheel of the runtime."""
+    nvidia = find_spec("nvidia")
+    folders = (nvidia and nvidia.submodule_search_locations) or ()
+    return [f"--include-path={Path(folder, 'cu13', 'include')}" for folder in folders]
+
+
 def _text(program: Any, measure: Any, fetch: Any) -> str:
     buffer = bytearray(measure(program)[1])
     fetch(program, buffer)
@@ -76,7 +89,8 @@ def compile_now(source: str, name: str | None) -> str:
     try:
         if name:
             nvrtc.nvrtcAddNameExpression(program, name.encode())
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(OPTIONS), [option.encode() for option in OPTIONS])
+        options = [option.encode() for option in (*OPTIONS, *_header_options())]
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             log = _text(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
             if name and not re.search(rf"{FILE_NAME}\(\d+\): .*error", log) and "__nv_name_map" in log:
@@ -86,7 +100,8 @@ def compile_now(source: str, name: str | None) -> str:
                     "in `sum<4>`."
                 )
             log = re.sub(rf"{FILE_NAME}\((\d+)\)", r"line \1", log).strip()
-            raise CompileError(f"The source does not compile.\n{log[:3000]}")
+            advice = f"\n{_ON_HEADERS}" * ("open source file" in log)
+            raise CompileError(f"The source does not compile.\n{log[:3000]}{advice}")
         entry = nvrtc.nvrtcGetLoweredName(program, name.encode())[1].decode() if name else ""
         ptx = _text(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
         return f"// {entry}\n" + re.sub(rf'"[^"\n]*{FILE_NAME}"', f'"{FILE_NAME}"', ptx)
