@@ -51,7 +51,7 @@ def test_each_fault_is_found_once_on_its_line(body, grid, expected):
 def test_a_race_names_both_threads_and_both_lines():
     trace = trace_of("s[t] = x[t];\nx[t] = s[63 - t];")
     (fault,) = trace.faults
-    assert [thread.index for thread in fault.threads] == [(0,), (63,)] and fault.other_line == 2
+    assert [each.thread for each in fault.threads] == [(0,), (63,)] and fault.other_line == 2
     assert "reads s[63]" in repr(trace) and "x[t] = s[63 - t];" in repr(trace)
     assert json.loads(json.dumps(trace.to_dict()))["faults"][0]["kind"] == "race"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
 from math import prod
 from string import Template
@@ -98,8 +98,8 @@ def map_source(program: Program, is_tensor: Sequence[bool], op: ScalarOp | None 
     parameters, lines = _elementwise_parts(program, is_tensor)
     parts = {"arrays": len(program.inputs) + 1, "type": CUDA_C.type_name(program.dtype), "parameters": parameters}
     if op is None:
-        return source("map", **parts, statements="\n        ".join(lines))  # type: ignore[arg-type]
-    return source("reduce", **parts, **_combining_parts(op, program.dtype), element="\n            ".join(lines))  # type: ignore[arg-type]
+        return source("map", **parts, statements="\n        ".join(lines))
+    return source("reduce", **parts, **_combining_parts(op, program.dtype), element="\n            ".join(lines))
 
 
 @cache
@@ -300,9 +300,10 @@ class CudaBackend(Backend):
     def random_bits(self, out: Array, key: Array, offset: int) -> None:
         self._for_each(source("philox"), "philox", out._layout.shape[0], out, key, offset)
 
-    def prepare(self, calls: Sequence[Callable[[], None]]) -> Callable[[], None]:
+    def prepare(self, calls: Iterable[Callable[[], None]]) -> Callable[[], None]:
         """The launches are recorded as a CUDA graph, which the driver then repeats by itself."""
-        self._kept = kept = []
+        kept: list[Array] = []
+        self._kept = kept
         with self.library.cuda.Stream(non_blocking=True) as stream:
             stream.begin_capture()
             try:

@@ -107,7 +107,7 @@ class use_matmul:
             plugged.runs.pop(_YOURS, None)
         while self._sockets:
             owner, attribute, _ = self._sockets.pop()
-            vars(owner).pop(attribute, None)
+            owner.__dict__.pop(attribute, None)
 
     def __enter__(self) -> use_matmul:
         return self

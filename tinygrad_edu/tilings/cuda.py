@@ -180,7 +180,8 @@ class _Reading:
 
     def _steps(self) -> tuple[list[Step], list[int]]:
         """Events of one phase in a row make a step. Also gives the step of each event."""
-        steps, step_of, tiles = [], [], tuple(self._tiles_of_block())
+        steps: list[Step] = []
+        step_of, tiles = [], tuple(self._tiles_of_block())
         for phase, group in itertools.groupby(self.trace.events, self._phase):
             events = list(group)
             lines = sorted({line for event in events for line in self._lines(event)})

@@ -161,6 +161,10 @@ def _integer(instruction: Instruction, dtype: np.dtype[Any]) -> Rule | None:
     return (function, (dtype,) * 4) if function else special.get(op)
 
 
+def _select(a: Values, b: Values, condition: Values) -> Values:
+    return np.where(condition, a, b)
+
+
 def _plain_rule(instruction: Instruction) -> Rule | None:
     op, dtype = instruction.op, instruction.types[-1]
     if op in ("setp", "set"):
@@ -168,7 +172,7 @@ def _plain_rule(instruction: Instruction) -> Rule | None:
     if op == "cvt":
         return _conversion(instruction)
     if op == "selp":
-        return lambda a, b, condition: np.where(condition, a, b), (dtype, dtype, PREDICATE)
+        return _select, (dtype, dtype, PREDICATE)
     if op == "testp":
         return _TESTS[instruction.modifiers[0]], (dtype,)
     if dtype.kind != "f":

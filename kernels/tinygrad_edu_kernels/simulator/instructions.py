@@ -28,7 +28,7 @@ ATOMICS: dict[str, Callable[..., Values]] = {
     "max": np.maximum,
     **arithmetic.LOGIC,
     "exch": lambda old, new: new,
-    "cas": lambda old, expected, new: np.where(old == expected, new, old),
+    "cas": lambda old, expected, new: np.asarray(np.where(old == expected, new, old)),
     "inc": lambda old, limit: np.where(old >= limit, 0, old + 1),
     "dec": lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1),
 }
@@ -186,13 +186,14 @@ def _among_threads(instruction: Instruction, function: Function) -> Action:
             raise Unknown
         return lambda wave: None  # The wave has done the waiting.
     target, *operands = instruction.operands
-    rule, types = {
+    rules: dict[str, tuple[Any, tuple[np.dtype[Any], ...]]] = {
         "shfl": (together.shuffle, (U32,) * 3),
         "vote": (together.vote, (PREDICATE, U32)),
         "redux": (together.reduce, (instruction.types[0], U32)),
         "match": (together.match, (instruction.types[0], U32)),
         "activemask": (together.active_mask, ()),
-    }.get(op, (together.vote_in_block, (U32, PREDICATE)))
+    }
+    rule, types = rules.get(op, (together.vote_in_block, (U32, PREDICATE)))
     readers = [reader(operand, dtype) for operand, dtype in zip(operands, types)]
     mode = next(modifier for modifier in modifiers if modifier != "red")
 

@@ -24,7 +24,8 @@ MOST_SHARED_BYTES = 227 * 1024  # What the largest GPUs give a block.
 
 def _shared_arrays(variables: list[Variable], dynamic: int) -> dict[str, tuple[str, int, int]]:
     """The name, offset and size of each. All that are `extern` are one array, which comes last."""
-    arrays, end = {}, 0
+    arrays: dict[str, tuple[str, int, int]] = {}
+    end = 0
     for variable in sorted((each for each in variables if each.space == "shared"), key=lambda each: not each.nbytes):
         start, name = end + -end % variable.align, plain_name(variable.name)
         if not (variable.nbytes or dynamic):

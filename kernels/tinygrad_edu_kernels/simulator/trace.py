@@ -19,10 +19,10 @@ class Thread(NamedTuple):
     """blockIdx and threadIdx, with x first, along as many axes as the launch has."""
 
     block: tuple[int, ...]
-    index: tuple[int, ...]
+    thread: tuple[int, ...]
 
     def __str__(self) -> str:
-        return f"thread {in_words(self.index)} of block {in_words(self.block)}"
+        return f"thread {in_words(self.thread)} of block {in_words(self.block)}"
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ def main() -> None:
     grade = Grade(task.name, request["seed"])
     try:
         Examination(task, request["source"], grade, request["seconds"]).run(request["gpu"])
-        answer = {"grade": grade.to_dict()}
+        answer: dict[str, object] = {"grade": grade.to_dict()}
     except NoCompiler as error:
         answer = {"no_compiler": str(error)}
     except (RuntimeError, ValueError, LookupError, TypeError) as error:  # A submission's own become failures.
