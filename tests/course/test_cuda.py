@@ -22,7 +22,7 @@ from tinygrad_edu.course.exercises import (
 )
 from tinygrad_edu_kernels import gpu
 from tinygrad_edu_kernels.cuda import ladder
-from tinygrad_edu_kernels.simulator import SimulationError
+from tinygrad_edu_kernels.simulator import SimulationError, compiler
 
 GEMM = cuda.task("gemm")
 
@@ -56,7 +56,8 @@ def test_a_gemm_that_does_not_pass_is_not_plugged_in():
 @pytest.mark.parametrize(
     "module", [thread_index, tile_loads, barriers, register_patch, double_buffering], ids=lambda module: module.__name__
 )
-def test_an_index_function_in_python_drives_a_real_kernel(module):
+def test_a_function_in_python_drives_a_real_kernel_with_no_compiler(module, monkeypatch):
+    monkeypatch.setattr(compiler, "compile_now", None)
     name = module.__name__.rpartition(".")[2]
     with exercise(name).plug_in(module.solution):
         assert "running your solution" in assert_multiplies()

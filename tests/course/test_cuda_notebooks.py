@@ -11,7 +11,7 @@ from tinygrad_edu.course import cuda
 
 
 def run_notebook(cells, folder):
-    notebook = nbformat.v4.new_notebook(cells=cells)
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
     NotebookClient(notebook, kernel_name="python3", resources={"metadata": {"path": folder}}).execute()
     return [json.dumps(cell.get("outputs"), ensure_ascii=False) for cell in notebook.cells]
 
@@ -23,7 +23,7 @@ def test_the_cell_magic_compiles_grades_and_keeps_the_source(tmp_path):
         f"%%cuda vector_add\n{cuda.task('vector_add').reference}",
         "from tinygrad_edu.course import cuda\ncuda.sources['vector_add']",
     ]
-    _, broken, graded, kept = run_notebook(list(map(nbformat.v4.new_code_cell, cells)), tmp_path)
+    _, broken, graded, kept = run_notebook(cells, tmp_path)
     assert "line 1: error" in broken and "vector_add: passed" in graded and "a[i] + b[i]" in kept
 
 
@@ -37,5 +37,6 @@ def test_the_chapters_run_to_the_end_without_a_compiler(tmp_path, monkeypatch):
     (tmp_path / "cuda.py").write_text("")  # This hides NVIDIA's package, also from the grader's process.
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     chapters = [nbformat.read(path, 4) for path in shipped_chapters() if "%%cuda" in path.read_text(encoding="utf-8")]
-    outputs = "".join(run_notebook([cell for chapter in chapters for cell in chapter.cells], tmp_path))
+    code = [cell.source for chapter in chapters for cell in chapter.cells if cell.cell_type == "code"]
+    outputs = "".join(run_notebook(code, tmp_path))
     assert len(chapters) >= 3 and "needs NVRTC" in outputs and "race on line" in outputs
