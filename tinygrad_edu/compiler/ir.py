@@ -149,7 +149,7 @@ class Step:
                 written.add(kernel.out.value)
             if kernel.replaces:
                 gone.add(kernel.replaces)
-        assert all(value in written or value.buffer.kind != "temporary" for value in self.kept - gone)
+        assert not any(x.buffer.kind == "temporary" and x.buffer.nbytes for x in self.kept - written)
 
 
 def spelled(arg: Any) -> Any:

@@ -18,7 +18,10 @@ from .replay import Replay
 
 _NOTHING_TO_SHOW: dict[str, Any] = {
     **dict.fromkeys(("value", "grad", "grad_size", "turn", "user_rule")),
-    "arguments": "", "value_state": "alive", "saved_freed": False, "strides": (),
+    "arguments": "",
+    "value_state": "alive",
+    "saved_freed": False,
+    "strides": (),
 }
 MOST_NAMED = 4  # Of the parts of one fused kernel.
 
@@ -57,7 +60,14 @@ def graph_of(
     def node(number: int, kernel: Kernel, within: Mapping[Value, int], **more: Any) -> GraphNode:
         reads = tuple(ids_ for value in kernel.reads if (ids_ := within.get(value, ids.get(value))) is not None)
         view = kernel.out or kernel.views[0]
-        fields = {"kind": "op", "op": _title(kernel), "name": None, "inputs": reads, "reads": reads, "parts": ()}
+        fields: dict[str, Any] = {
+            "kind": "op",
+            "op": _title(kernel),
+            "name": None,
+            "inputs": reads,
+            "reads": reads,
+            "parts": (),
+        }
         fields |= {"shape": kernel.shape, "dtype": view.dtype.name, "device": str(view.value.buffer.device)}
         fields |= {"source": f"{kernel.origin.label} ({describe(kernel.origin.site)})", "scope": scope_of(kernel)}
         fields |= {"module": kernel.modules[-1][0] if kernel.modules else None}

@@ -167,7 +167,7 @@ class _Tap:
 
     def __getattr__(self, name: str) -> Any:
         real = getattr(self._real, name)
-        if capturing.get() is not self._recorder:  # type: ignore[comparison-overlap]
+        if capturing.get() is not self._recorder:
             return real
         if name == "multiplies_views":  # What counts is the backend that will replay.
             return replaying_backend(self._real.device).multiplies_views
@@ -182,7 +182,7 @@ class _Tap:
     def allocate(self, nbytes: int) -> Storage:
         with setting(allocators, self._allocators):
             storage = allocate((nbytes,), uint8, self._real.device)._storage
-        if capturing.get() is self._recorder:  # type: ignore[comparison-overlap]
+        if capturing.get() is self._recorder:
             self._recorder._now[storage] = None
         return storage
 

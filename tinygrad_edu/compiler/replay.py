@@ -19,10 +19,10 @@ from ..core.layout import packed
 from ..core.site import user_site
 from ..core.storage import Expired, Storage, tick
 from ..memory import Pool
+from . import recorder
 from .capture import Outcome, Trace, check_sharing, owned
 from .ir import Buffer, Kernel, Step, View
 from .plan import Place
-from .recorder import replaying_backend
 
 NUMBER_BYTES = 16  # Room for a float, or for the key of a random stream.
 
@@ -30,7 +30,7 @@ NUMBER_BYTES = 16  # Room for a float, or for the key of a random stream.
 class Replay:
     def __init__(self, trace: Trace, step: Step, places: dict[Buffer, Place], device: Device) -> None:
         self.trace, self.step, self.places, self.device = trace, step, places, device
-        self.backend = replaying_backend(device)
+        self.backend = recorder.replaying_backend(device)
         self.nbytes = max((place.offset + buffer.nbytes for buffer, place in places.items()), default=0)
         self.memory = self.backend.reserve(self.nbytes)
         self._storages = {buffer: self._carve(self.memory, at.offset, buffer.nbytes) for buffer, at in places.items()}

@@ -35,7 +35,7 @@ MOST_ITEMS = 4096  # Of one list or dict.
 LARGEST_ARRAY = 2**20  # Bytes, of a NumPy array whose contents are compared.
 
 _LIBRARIES = (_PACKAGE, "<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
-_CALLED_BY_US = ("__call__", "__init__", "__getitem__", "forward", "backward", "update")
+_CALLED_BY_US = ("__call__", "__getitem__", "forward", "backward", "update")
 _TABLES = ("_parameters", "_buffers", "_modules")
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_hooks")
 

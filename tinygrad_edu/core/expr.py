@@ -51,8 +51,28 @@ class Expr:
     __lshift__, __rshift__ = _operator("shl"), _operator("shr")
     __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
 
+    def __abs__(self) -> Expr:
+        return self.absolute()
+
+    def __pow__(self, exponent: Any) -> Expr:
+        return self * self if type(exponent) is int and exponent == 2 else self.power(exponent)
+
+    def where(self, condition: Expr, other: Any) -> Expr:
+        return call("where", condition, self, other)
+
+    def __getattr__(self, name: str) -> Callable[..., Expr]:
+        """`x.exp()` is `scalar.exp(x)`, so that one function can be run on scalars and on tensors."""
+        from . import scalar  # It is written in these.
+
+        op = getattr(scalar, {"abs": "absolute", "pow": "power"}.get(name, name), None)
+        if not isinstance(op, ScalarOp):
+            known = ", ".join(name for name, each in vars(scalar).items() if isinstance(each, ScalarOp))
+            raise AttributeError(f"A scalar has no {name!r}. Write it with operators and these: {known}.")
+        first = self.to(dtypes.float32) if op.floating and not self.dtype.is_differentiable else self
+        return lambda *others: op(*_unify(first, *others))
+
     def __bool__(self) -> bool:
-        raise TypeError("An elementwise op cannot branch on a value with `if`. Use scalar.where(condition, a, b).")
+        raise TypeError("An elementwise op cannot branch on a value with `if`. Use a.where(condition, b).")
 
 
 def _unify(*values: Expr | Number) -> list[Expr]:

@@ -48,4 +48,4 @@ class Expired(Storage):
     def _refuse(self) -> Any:
         raise RuntimeError(self.reason)
 
-    buffer = address = property(_refuse)  # type: ignore[assignment]
+    buffer = address = property(_refuse)

@@ -13,7 +13,7 @@ from ..core import scalar
 from ..core.elementwise import elementwise
 from ..core.expr import ScalarOp
 from ..core.layout import broadcast
-from .calling import prepare_out, renamed
+from .calling import composite, prepare_out, renamed
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -81,6 +81,21 @@ def formula(name: str, function: Callable[..., Any], **rules: Any) -> Callable[.
         )
 
     return run
+
+
+def scalar_op(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    """Makes one kernel, on every backend, of a function that is written for single numbers.
+
+    It may use operators, `.where`, and methods such as `.exp()` and `.maximum(y)`. If a gradient is needed it runs op
+    by op, so for speed in training call it from the `forward` and `backward` of an `autograd.Function`.
+    """
+    name = function.__name__.replace("<lambda>", "scalar_op")
+    kernel = ScalarOp(name, function)
+
+    def run(*operands: Any) -> Tensor:
+        return function(*operands) if is_recorded(*operands) else elementwise(kernel, *operands)
+
+    return composite(renamed(run, name, function.__doc__))
 
 
 def unary(op: type[Pointwise]) -> Callable[..., Tensor]:

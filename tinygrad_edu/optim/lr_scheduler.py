@@ -338,7 +338,7 @@ class ReduceLROnPlateau(LRScheduler):
         lowered = [max(rate * self.factor, least) for rate, least in zip(self._rates(), self.min_lrs)]
         return [new if old - new > self.eps else old for old, new in zip(self._rates(), lowered)]
 
-    def step(self, metrics: Any) -> None:  # type: ignore[override]
+    def step(self, metrics: Any) -> None:
         value, sign = float(metrics), -1 if self.mode == "min" else 1
         margin = sign * self.threshold
         bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin

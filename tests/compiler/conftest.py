@@ -1,0 +1,15 @@
+import pytest
+
+from tinygrad_edu.compiler import recorder
+from tinygrad_edu.core import dispatch
+
+
+@pytest.fixture
+def replay_on_numpy(monkeypatch):
+    """For tests of what is replayed and not of how: nothing has to be compiled to machine code."""
+    monkeypatch.setattr(recorder, "replaying_backend", lambda device: dispatch.load("numpy"))
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def where(request):
+    return request.param
