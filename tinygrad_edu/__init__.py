@@ -8,6 +8,7 @@ from . import autograd, cuda, fft, linalg, nn, ops, optim, sparse, utils, datase
 from . import accelerator, distributions
 from ._explore import explore
 from ._printing import set_printoptions
+from ._rungs import use_rung
 from ._simulate import simulate
 from ._tensor import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor, Tensor, is_tensor
 from ._threads import get_num_threads, set_num_threads
@@ -68,7 +69,7 @@ __all__ = [
     "Arena", "Pool", "compile", "scalar_op",
     "BackwardStepper", "datasets", "explain", "explore", "graph", "strides", "use_backend", "why_no_grad",
     "simulate", "tiling",
-    "profile",
+    "profile", "use_rung",
     # PyTorch's.
     "accelerator", "autograd", "cuda", "distributions", "fft", "linalg", "nn", "optim", "sparse", "utils",
     "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor",

@@ -9,23 +9,30 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from math import prod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tinygrad_edu_kernels.cpu import driver, elementary, indexing, matmul, random
+from tinygrad_edu_kernels.cpu import driver, elementary, indexing, ladder, matmul, random
 from tinygrad_edu_kernels.cpu.driver import build, launch
-from tinygrad_edu_kernels.cpu.loops import Loops, Reduction, loop_source, loop_words, number_words
+from tinygrad_edu_kernels.cpu.loops import SHORT_LOOP, UNROLLED, Loops, Reduction, loop_source, loop_words, number_words
 from tinygrad_edu_kernels.cpu.nests import nest_words
 
-from ..core.array import Array
+from ..core.array import Array, wrap
+from ..core.dispatch import backends
 from ..core.dtypes import DType, Kind, Number, float32
 from ..core.elementwise import Plan
 from ..core.expr import Program, ScalarOp, trace
-from ..core.layout import Shape, cut, spread_over
+from ..core.layout import Layout, Shape, cut, spread_over
+from ..core.storage import Storage
+from . import recycling
 from .loops import OVERWRITE, Nest, combiner, copying, nest_over, runs_across, split_nest, strides_of
 from .numpy import NumpyBackend
 from .render import INFIX, Language
 
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
 ELEMENTS_PER_THREAD = 2**15  # With fewer, waking a thread costs more than it saves.
+WORTH_A_KERNEL = 2**17  # Elements. From so many on, a short loop gets a kernel of its own, which knows its length.
 
 NUMBA = Language(
     statement="{name} = {type}({value})",  # Numba widens int32 + int32 to int64, so each step is cast back.
@@ -76,13 +83,20 @@ def _operand_words(arrays: Sequence[Array | Number]) -> list[int]:
     return [word for x in arrays for word in ((address(x), 0) if isinstance(x, Array) else number_words(x))]
 
 
+def _has_short_loop(shape: Shape, reduced: Shape = ()) -> bool:
+    innermost = (
+        shape[-1] if not reduced or len(shape) - 1 in reduced else min(shape[-1], prod(shape[d] for d in reduced))
+    )
+    return innermost < SHORT_LOOP and prod(shape) >= WORTH_A_KERNEL
+
+
 def _loop(
     program: Program, nest: Nest, numbers: Sequence[bool], exact: bool, reduction: Reduction | None = None, **more: Any
 ) -> _Loop:
     """An `exact` kernel serves these sizes and strides alone. Another serves all whose innermost strides are alike."""
     shape, strides = nest
-    if exact:
-        sizes: Any = (None, *shape[1:]) if reduction is None else shape
+    if exact or _has_short_loop(shape, reduction.dims if reduction else ()):
+        sizes: Any = shape if reduction and 0 in reduction.dims else (None, *shape[1:])
         known: Any = strides
     else:
         sizes = (None,) * len(shape)
@@ -108,7 +122,7 @@ def _general_loop(
     if op is None:
         return _loop(program, kept, list(map(bool, numbers)), exact)
     # The reduced loops go innermost, or just outside the innermost if that is the one which walks memory in order.
-    at = len(kept.shape) - runs_across(kept, reduced)
+    at = len(kept.shape) - (runs_across(kept, reduced) and prod(reduced.shape) > UNROLLED)
     outer, inner = (kept.shape, *kept.strides), (reduced.shape, *reduced.strides)
     sizes, *steps = ((*around[:at], *within, *around[at:]) for around, within in zip(outer, inner))
     combine, identity = combiner(op, program.dtype)
@@ -117,9 +131,9 @@ def _general_loop(
     return _loop(program, Nest(sizes, tuple(steps)), list(map(bool, numbers)), exact, reduction)
 
 
-def _fused_loop(out: Array, program: Program, op: ScalarOp | None, *operands: Array | Number) -> _Loop:
-    shape, numbers = out._layout.shape, tuple(not isinstance(x, Array) for x in operands)
-    return _general_loop(program, op, shape, strides_of(shape, (out, *operands)), numbers, True)
+def _fused_loop(exact: bool, out: Array, program: Program, op: ScalarOp | None, *operands: Array | Number) -> _Loop:
+    shape, numbers = out._layout.shape, tuple([not isinstance(x, Array) for x in operands])
+    return _general_loop(program, op, shape, strides_of(shape, (out, *operands)), numbers, exact)
 
 
 def _epilogue_loop(out: Array, epilogue: Program, *more: Array | Number) -> _Loop:
@@ -128,11 +142,11 @@ def _epilogue_loop(out: Array, epilogue: Program, *more: Array | Number) -> _Loo
 
 
 @lru_cache(maxsize=4096)
-def _product(out: Any, a: Any, b: Any, threads: int) -> matmul.Product:
+def _product(rung: str, out: Any, a: Any, b: Any, threads: int) -> matmul.Product:
     """From the signatures of three arrays."""
     (*batch, m, n), _, dtype, _ = out
     k = prod(a[0]) // (prod(batch) * m)
-    return matmul.plan(dtype.numpy, cut(*a[:2], (prod(batch), m, k)), cut(*b[:2], (prod(batch), k, n)), threads)
+    return ladder.plan(rung, dtype.numpy, cut(*a[:2], (prod(batch), m, k)), cut(*b[:2], (prod(batch), k, n)), threads)
 
 
 def _indexing(source: str, table: Array, dim: int, index: Array, other: Array, threaded: bool) -> None:
@@ -146,9 +160,23 @@ def _indexing(source: str, table: Array, dim: int, index: Array, other: Array, t
 class SimdBackend(NumpyBackend):
     name = "simd"
     multiplies_views = True
+    fuses_eagerly = True
+    rung = ladder.BEST  # The kernel for matmul.
 
     #: Below this many elements NumPy is done before one of our kernels has been launched, let alone compiled.
     smallest = 4096
+
+    def __init__(self) -> None:
+        self.recycler = recycling.Recycler()
+
+    def new(self, layout: Layout, dtype: DType) -> Tensor:
+        nbytes = prod(layout.shape) * dtype.itemsize
+        if nbytes < recycling.SMALLEST:
+            return super().new(layout, dtype)
+        buffer, start = self.recycler.take(dtype.numpy, nbytes)
+        storage = Storage(buffer, nbytes, self.device)
+        storage.address = start
+        return wrap(storage, layout, dtype)
 
     def _is_small(self, shape: Shape) -> bool:
         return prod(shape) < self.smallest and not driver.is_writing_down()
@@ -165,18 +193,20 @@ class SimdBackend(NumpyBackend):
         return _general_loop(copying(x.dtype), op, shape, (spread_over(shape, dims), strides), (0,), False).run(out, x)
 
     def fused(self, out: Array, program: Program, op: ScalarOp | None, *operands: Array | Number) -> None:
-        _fused_loop(out, program, op, *operands).run(out, *operands)
+        _fused_loop(driver.is_writing_down(), out, program, op, *operands).run(out, *operands)
 
     def matmul(self, out: Array, a: Array, b: Array, epilogue: Program | None = None, *more: Array | Number) -> None:
         if not out.dtype.is_floating_point:
             return super().matmul(out, a, b)
-        product = _product(out._signature, a._signature, b._signature, driver.threads())
+        product = _product(self.rung, out._signature, a._signature, b._signature, driver.threads())
         loop = epilogue and _epilogue_loop(out, epilogue, *more)
         finish = (build(loop.source), _operand_words((out, out, *more)) + loop.words) if loop else None
         return product.run(address(out), address(a), address(b), finish)
 
     def matmul_views(self, out: Array, a: Array, b: Array) -> None:
-        _product(out._signature, a._signature, b._signature, driver.threads()).run(*map(address, (out, a, b)))
+        _product(self.rung, out._signature, a._signature, b._signature, driver.threads()).run(
+            *map(address, (out, a, b))
+        )
 
     def gather(self, out: Array, x: Array, dim: int, index: Array) -> None:
         if self._is_small(index._layout.shape):
@@ -197,6 +227,19 @@ class SimdBackend(NumpyBackend):
         )
 
     def prepare(self, calls: Sequence[Callable[[], None]]) -> Callable[[], None]:
+        """Launches depend on the number of threads and on the rung, so they are written down again if those change."""
+        ready = {(driver.threads(), self.rung): self._written_down(calls)}
+
+        def run() -> None:
+            if backends.profiler:
+                return backends.profiler.replay(self, calls, self._written_down)
+            if (setting := (driver.threads(), self.rung)) not in ready:
+                ready[setting] = self._written_down(calls)
+            return ready[setting]()
+
+        return run
+
+    def _written_down(self, calls: Sequence[Callable[[], None]]) -> Callable[[], None]:
         """Each stretch of our own kernels becomes one table for the driver. What NumPy does stays a Python call."""
         stretches: list[Callable[[], None]] = []
         for call in calls:
@@ -212,7 +255,7 @@ class SimdBackend(NumpyBackend):
         return super().prepare(stretches)
 
     def source(self, primitive: str, *args: Any) -> str:
-        return (_fused_loop(*args) if primitive == "fused" else _epilogue_loop(args[0], *args[3:])).source
+        return (_fused_loop(True, *args) if primitive == "fused" else _epilogue_loop(args[0], *args[3:])).source
 
 
 @lru_cache(maxsize=256)

@@ -86,6 +86,9 @@ class Backend(ABC):
         """`matmul` of floats, for operands that would first have to be reshaped, by merging or splitting dimensions."""
         raise NotImplementedError
 
+    #: Whether `fused` is quick to set up for a new shape, so that it pays outside a compiled step too.
+    fuses_eagerly = False
+
     @abstractmethod
     def fused(self, out: Array, program: Program, op: ScalarOp | None, *operands: Array | Number) -> None:
         """`map`, for a compiled step. All arrays have one shape. Where `out` has stride 0, `op` combines results."""

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
 from typing import TYPE_CHECKING, Any
 
 from . import dtypes, scalar
 from .array import Array, allocate, restrided
+from .capturing import capturing
 from .device import Device, same_device
 from .dispatch import backends
 from .dtypes import DType, Number
-from .elementwise import announce_write, elementwise, shares_memory
+from .elementwise import announce_write, elementwise, make_plan, shares_memory
 from .expr import ScalarOp
-from .layout import Layout, Shape, broadcast, expanded, is_contiguous, packed, reshaped_strides
+from .layout import Layout, Shape, broadcast, expanded, is_contiguous, packed, reshaped_strides, spread_over
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from .._tensor import Tensor
+
+_WORTH_FUSING = 2**13  # Elements.
 
 
 def from_host(values: NDArray[Any], device: Device) -> Tensor:
@@ -75,6 +79,21 @@ def reduce(op: ScalarOp, x: Array, dims: Shape, keepdim: bool) -> Tensor:
     if 0 in shape:
         return elementwise(scalar.copy, 0 if op is scalar.add else 1, out=out)
     backends[x.device].reduce(out, x, op, dims)
+    return out
+
+
+def reduce_results(op: ScalarOp, kernel: ScalarOp, operands: Sequence[Any], dims: Shape) -> Tensor:
+    """`reduce(op, elementwise(kernel, *operands), dims, True)`, without storing the results if the backend can."""
+    plan = make_plan(kernel, None, *[x._signature if isinstance(x, Array) else type(x) for x in operands])
+    backend, shape = backends[plan.device], plan.output.shape
+    if plan.count < _WORTH_FUSING or capturing.get() or not backend.fuses_eagerly:  # A compiled step fuses by itself.
+        return reduce(op, elementwise(kernel, *operands), dims, True)
+    out = allocate(reduced_shape(shape, dims, True), plan.dtype, plan.device)
+    stretched = [
+        restrided(x, Layout(shape, strides, x._layout.offset)) if isinstance(x, Array) else x
+        for x, strides in zip((out, *operands), (spread_over(shape, dims), *plan.strides))
+    ]
+    backend.fused(stretched[0], plan.program, op, *stretched[1:])
     return out
 
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..autograd.function import Context, Op
 from ..autograd.inplace import is_recorded
-from ..core import scalar
+from ..core import primitives, scalar
 from ..core.elementwise import elementwise
 from ..core.expr import ScalarOp
-from ..core.layout import broadcast
+from ..core.layout import Shape, broadcast
 from .calling import composite, prepare_out, renamed
 
 if TYPE_CHECKING:
@@ -68,19 +68,27 @@ def stepwise(name: str, function: Callable[..., Any], **rules: Any) -> type[Poin
     return type(name, (Stepwise,), {"name": name, "kernel": kernel, "__doc__": Stepwise.__doc__})
 
 
-def formula(name: str, function: Callable[..., Any], **rules: Any) -> Callable[..., Tensor]:
+class formula:
     """Runs `function(do, *operands)` as one kernel, or op by op if it is itself being differentiated.
 
     It may use operators, and the functions of `do` that scalars and tensors both have, such as `do.exp`.
     """
-    kernel = ScalarOp(name, partial(function, scalar), **rules)
 
-    def run(*operands: Any) -> Tensor:
-        return (
-            function(sys.modules[__package__], *operands) if is_recorded(*operands) else elementwise(kernel, *operands)
-        )
+    def __init__(self, name: str, function: Callable[..., Any], **rules: Any) -> None:
+        self.function, self.kernel = function, ScalarOp(name, partial(function, scalar), **rules)
 
-    return run
+    def __call__(self, *operands: Any) -> Tensor:
+        if is_recorded(*operands):
+            return self.function(sys.modules[__package__], *operands)
+        return elementwise(self.kernel, *operands)
+
+    def sum(self, dims: Shape, *operands: Any) -> Tensor:
+        """The sum of the results, with `keepdim`."""
+        if not dims:
+            return self(*operands)
+        if is_recorded(*operands):
+            return self(*operands).sum(dims, True)
+        return primitives.reduce_results(scalar.add, self.kernel, operands, dims)
 
 
 def scalar_op(function: Callable[..., Any]) -> Callable[..., Tensor]:

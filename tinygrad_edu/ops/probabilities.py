@@ -5,20 +5,31 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..autograd.function import Context, Op
-from ..core import scalar
 from ..core.dtypes import DType
-from ..core.elementwise import elementwise
-from ..core.expr import ScalarOp
-from ..core.layout import axis
+from ..core.layout import Shape, axis
 from .calling import composite
 from .conversion import check_floating
+from .pointwise import formula
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
 __all__ = ["log_softmax", "softmax"]
 
-_SHIFTED_EXP = ScalarOp("shifted_exp", lambda x, largest: scalar.exp(x - largest))
+SHIFTED_EXP = formula("shifted_exp", lambda do, x, largest: do.exp(x - largest))
+_SHIFTED_LOG = formula("shifted_log", lambda do, x, largest, log_total: x - largest - log_total)
+_TIMES = formula("times", lambda do, dy, y: dy * y)
+_DSOFTMAX = formula("dsoftmax", lambda do, dy, y, total: y * (dy - total))
+_DLOG_SOFTMAX = formula("dlog_softmax", lambda do, dy, y, total: dy - do.exp(y) * total)
+
+
+def _along(x: Tensor, dim: int) -> Shape:
+    return (dim,) if x.ndim else ()
+
+
+def softmax_rule(dy: Tensor, y: Tensor, dim: int) -> Tensor:
+    """y * (dy - sum(dy * y)), in two passes over memory."""
+    return _DSOFTMAX(dy, y, _TIMES.sum(_along(y, dim), dy, y))
 
 
 class Softmax(Op):
@@ -26,7 +37,7 @@ class Softmax(Op):
 
     @staticmethod
     def forward(ctx: Context, x: Tensor, dim: int) -> Tensor:
-        y = elementwise(_SHIFTED_EXP, x, x.amax(dim, True) if x.numel() else 0)
+        y = SHIFTED_EXP(x, x.amax(dim, True) if x.numel() else 0)
         y /= y.sum(dim, True)
         ctx.save_for_backward(y)
         ctx.dim = dim
@@ -35,7 +46,7 @@ class Softmax(Op):
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (y,) = ctx.saved_tensors
-        return y * (dy - (dy * y).sum(ctx.dim, True))
+        return softmax_rule(dy, y, ctx.dim)
 
 
 class LogSoftmax(Op):
@@ -43,8 +54,8 @@ class LogSoftmax(Op):
 
     @staticmethod
     def forward(ctx: Context, x: Tensor, dim: int) -> Tensor:
-        y = x - (x.amax(dim, True) if x.numel() else 0)
-        y -= y.exp().sum(dim, True).log()
+        largest = x.amax(dim, True) if x.numel() else 0
+        y = _SHIFTED_LOG(x, largest, SHIFTED_EXP.sum(_along(x, dim), x, largest).log())
         ctx.save_for_backward(y)
         ctx.dim = dim
         return y
@@ -52,7 +63,7 @@ class LogSoftmax(Op):
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (y,) = ctx.saved_tensors
-        return dy - y.exp() * dy.sum(ctx.dim, True)
+        return _DLOG_SOFTMAX(dy, y, dy.sum(ctx.dim, True))
 
 
 def _scores(op: str, x: Tensor, dim: int | None, dtype: DType | None) -> tuple[Tensor, int]:

@@ -25,7 +25,7 @@ def _of_cpu() -> tuple[str, Roof, tuple[Roof, ...]]:
     def rate(trial: limits.Trial, rounds: int) -> float:
         return trial.amount / _fastest(trial.run, rounds)
 
-    *_, (_, level_2), (_, level_3) = machine.caches()
+    _, level_2, level_3 = (cache.nbytes for cache in machine.caches())
     threads = driver.threads()
     memories = (
         Roof("main memory", rate(limits.streaming(max(6 * level_3, 2**27), 1), 6)),

@@ -131,8 +131,13 @@ class Profile(Record):
         """In the Trace Event Format, whose unit is the microsecond."""
         events = [
             {
-                **{"name": event.op, "cat": event.primitive, "ph": "X", "pid": 0, "tid": event.thread},
-                **{"ts": event.start * 1e6, "dur": event.seconds * 1e6},
+                "name": event.op,
+                "cat": event.primitive,
+                "ph": "X",
+                "pid": 0,
+                "tid": event.thread,
+                "ts": event.start * 1e6,
+                "dur": event.seconds * 1e6,
                 "args": {"device": event.device, "shapes": event.shapes, "flops": event.flops, "bytes": event.nbytes},
             }
             for event in self.events

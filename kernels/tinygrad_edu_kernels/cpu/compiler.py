@@ -31,7 +31,7 @@ from numba import cfunc, njit
 
 from tinygrad_edu_kernels.cpu import elementary
 from tinygrad_edu_kernels.cpu.intrinsics import KERNEL_SIGNATURE, advance, load, on_stack, pointer, recast, store
-from tinygrad_edu_kernels.cpu.intrinsics import choose, larger, smaller
+from tinygrad_edu_kernels.cpu.intrinsics import choose, larger, mask_last_vector, smaller
 
 kernel_options = dict(cache=True, error_model="numpy")
 """
@@ -78,12 +78,15 @@ def _load(folder: Path, source: str) -> Any:
     return module.kernel
 
 
+def _folder_for(source: str) -> Path:
+    return cache_folder() / hashlib.sha256(_fingerprint() + source.encode()).hexdigest()[:32]
+
+
 @cache
 def compile_kernel(source: str) -> Any:
     """The function called `kernel` in `source`."""
     global seconds_spent
-    source = f"{_PRELUDE}\n\n{source}"
-    folder = cache_folder() / hashlib.sha256(_fingerprint() + source.encode()).hexdigest()[:32]
+    folder, source = _folder_for(source), f"{_PRELUDE}\n\n{source}"
     with _compiling:
         start = time.perf_counter()
         try:
@@ -93,3 +96,17 @@ def compile_kernel(source: str) -> Any:
             return _load(folder, source)
         finally:
             seconds_spent += time.perf_counter() - start
+
+
+@cache
+def assembly_of(source: str) -> str:
+    """The machine's code for a kernel. Numba's cache cannot give it back, so it is compiled anew and kept as text."""
+    compile_kernel(source)
+    path = _folder_for(source) / "kernel.s"
+    if not path.exists():
+        names: dict[str, Any] = {}
+        exec(f"{_PRELUDE}\nkernel_options['cache'] = False\n{source}", names)
+        draft = path.with_name(f"{os.getpid()}.draft")
+        draft.write_text(names["kernel"]._library.get_asm_str(), encoding="utf-8")
+        draft.replace(path)
+    return path.read_text(encoding="utf-8")

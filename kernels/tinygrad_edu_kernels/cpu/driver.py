@@ -60,22 +60,32 @@ def build(source: str) -> Kernel:
     return Kernel(address, ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(address), source)
 
 
+@cache
+def _driver() -> Callable[[int, int, bool], None]:
+    """The compiled function itself, without the dispatcher that would look at the types of its arguments."""
+    (compiled,) = compile_kernel(_DRIVER).overloads.values()
+    return compiled.entry_point
+
+
+Room = tuple[Any, int, int]  # Scratch memory, its size and its address.
+
+
 class Table:
     """Launches that were written down to be run later, all in one call with no Python between them."""
 
     def __init__(self) -> None:
         self.rows = array("q")
         self.kept: list[Any] = []  # All that the rows point to.
-        self.room = np.empty(0, np.uint8)
+        self.room: Room = None, 0, 0
 
     def __call__(self) -> None:
         with _pool:
-            compile_kernel(_DRIVER)(self.rows.buffer_info()[0], len(self.rows) // 4, _threads > 1)
+            _driver()(self.rows.buffer_info()[0], len(self.rows) // 4, _threads > 1)
 
 
 class _Caller(threading.local):
     table: Table | None = None  # Where this thread's launches are written down, if they are not to run now.
-    room = np.empty(0, np.uint8)
+    room: Room = None, 0, 0
 
 
 _caller = _Caller()
@@ -104,23 +114,26 @@ def keep(words: Sequence[int]) -> "array[int]":
 
 def scratch(nbytes: int) -> int:
     """The address of room, aligned to a cache line, that the next launch may use as it likes."""
-    owner = _caller if _caller.table is None else _caller.table
-    if owner.room.nbytes < nbytes + 64:
-        owner.room = np.empty(2 * nbytes + 64, np.uint8)
+    owner = _caller.table or _caller
+    _, size, address = owner.room
+    if size < nbytes:
+        memory = np.empty(2 * nbytes + 64, np.uint8)
+        owner.room = _, _, address = memory, 2 * nbytes, -(-memory.ctypes.data // 64) * 64
         if isinstance(owner, Table):
-            owner.kept.append(owner.room)
-    return (owner.room.ctypes.data + 63) // 64 * 64
+            owner.kept.append(memory)
+    return address
 
 
 def launch(kernel: Kernel, words: Sequence[int], count: int, parts: int) -> None:
     """Does pieces 0 to `count`, shared among at most `parts` threads."""
-    args, parts = keep(words), max(1, min(parts, count, _threads))
-    address = args.buffer_info()[0]
-    if _caller.table is not None:
-        _caller.table.rows.extend((kernel.address, address, count, parts))
-    elif parts == 1:
+    args, table = array("q", words), _caller.table
+    address, parts = args.buffer_info()[0], min(parts, count, _threads)
+    if table is not None:
+        table.kept.append(args)
+        table.rows.extend((kernel.address, address, count, max(parts, 1)))
+    elif parts <= 1:
         kernel.call(address, 0, count)
     else:
         row = array("q", (kernel.address, address, count, parts))
         with _pool:
-            compile_kernel(_DRIVER)(row.buffer_info()[0], 1, True)
+            _driver()(row.buffer_info()[0], 1, True)

@@ -1,5 +1,6 @@
 """The few things that kernels need and Python has no words for."""
 
+import re
 from typing import Any
 
 from llvmlite import ir
@@ -11,6 +12,8 @@ KERNEL_SIGNATURE = types.void(types.CPointer(types.int64), types.int64, types.in
 
 #: Marks a function that kernels may call. It stays an ordinary Python function too.
 helper = register_jitable(error_model="numpy", _nrt=False)
+#: The same, where `x * y + z` may be one instruction that rounds once.
+arithmetic = register_jitable(error_model="numpy", _nrt=False, fastmath={"contract"})
 
 
 def _pointer_to(element: Any) -> Any:
@@ -106,6 +109,51 @@ def _extreme(name: str) -> Any:
 
 
 larger, smaller = _extreme("llvm.maximum"), _extreme("llvm.minimum")
+
+
+@intrinsic
+def prefetch(typing_context: Any, start: Any, offset: Any) -> Any:
+    """Asks for the cache line of `start[offset]`, and goes on without waiting. No address is an error."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, number = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, number(0), number(2), number(1)])  # To read, into level 2, as data.
+        return context.get_dummy_value()
+
+    return types.void(start, types.int64), generate
+
+
+NOT_UNROLLED = ["llvm.loop.unroll.disable"]
+
+
+def advise(jump_back: Any, *wishes: Any) -> None:
+    """Tells LLVM how to treat the loop that this jump closes."""
+    module = jump_back.module
+    hints = ir.MDValue(module, [], name=str(len(module.metadata)))
+    hints.operands = (hints, *map(module.add_metadata, wishes))
+    jump_back.set_metadata("llvm.loop", hints)
+
+
+@intrinsic
+def mask_last_vector(typing_context: Any) -> Any:
+    """Of the loop just above: end it with one partly filled vector, and not with a few single elements."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        jumps_back = {}
+        for block in builder.function.blocks:  # Numba names each after its place in the bytecode.
+            if isinstance(jump := block.terminator, ir.Branch):
+                places = re.fullmatch(r"B(\d+)\S* B(\d+)", f"{block.name} {jump.operands[0].name}")
+                if places and int(places[1]) >= int(places[2]):
+                    jumps_back[int(places[1])] = jump
+        if jumps_back:
+            advise(
+                jumps_back[max(jumps_back)], NOT_UNROLLED, ["llvm.loop.vectorize.predicate.enable", ir.IntType(1)(1)]
+            )
+        return context.get_dummy_value()
+
+    return types.void(), generate
 
 
 def _inputs(module: Any) -> Any:

@@ -10,6 +10,8 @@ from functools import cache
 from math import prod
 from typing import NamedTuple
 
+UNROLLED = 4  # A loop of at most so many turns is written out, and the one around it is vectorised.
+SHORT_LOOP = 64  # In one of fewer, most of the time would go to the elements that do not fill a vector.
 COLUMNS = 512  # So many neighbouring results of a reduction are worked on at once.
 
 Known = tuple[int | None, ...]
@@ -36,6 +38,8 @@ class Loops(NamedTuple):
     def shared(self) -> int:
         """How many outer loops are one range that threads share."""
         outer = min(self.reduction.dims) if self.reduction else len(self.shape) - 1
+        if self.reduction and outer > 1 and (self.shape[-1] or SHORT_LOOP) <= UNROLLED:
+            outer -= 1  # The last of them is the one to vectorise.
         return min(outer, 2) if self.reduction or outer else 1
 
     def pieces(self, shape: Sequence[int]) -> int:
@@ -58,6 +62,7 @@ def loop_words(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[i
 class _Writer:
     def __init__(self, loops: Loops) -> None:
         self.loops, self.lines, self.depth = loops, list[str](), 1
+        self.vectorised = False  # Whether the loop that will be has been closed.
         self.ndim, self.first_word = len(loops.shape), 2 * len(loops.types)
 
     def write(self, *lines: str) -> None:
@@ -98,6 +103,15 @@ class _Writer:
         for dim in dims:
             self.loop(f"i{dim}", self.size(dim))
 
+    def leave(self, depth: int, dims: Sequence[int] = ()) -> None:
+        """Closes the loops that lie deeper, the innermost of which are over `dims`."""
+        for dim in reversed(dims):
+            self.depth, size = self.depth - 1, self.loops.shape[dim] or SHORT_LOOP
+            if not self.vectorised and size > UNROLLED:
+                self.write(*["mask_last_vector()"] * (size < SHORT_LOOP))
+                self.vectorised = True
+        self.depth = depth
+
     def compute(self) -> None:
         for array, name in enumerate(self.loops.types[1:], start=1):
             value = f"x{array}" if self.loops.strides[array] is None else f"load(x{array}, {self.offset(array)})"
@@ -116,6 +130,7 @@ class _Writer:
             self.enter(range(self.loops.shared, self.ndim))
         self.compute()
         self.store("result")
+        self.leave(1, () if self.loops.block else range(self.loops.shared, self.ndim))
 
     def along_rows(self, reduction: Reduction) -> None:
         self.share()
@@ -125,8 +140,9 @@ class _Writer:
         self.enter(reduction.dims)
         self.compute()
         self.write(f"total = combine(total, {reduction.wide}(result))")
-        self.depth = outside
+        self.leave(outside, reduction.dims)
         self.store("total")
+        self.leave(1, range(self.loops.shared, reduction.dims[0]))
 
     def across_columns(self, reduction: Reduction) -> None:
         """When neighbouring results come from neighbouring elements, many results are worked on at once."""

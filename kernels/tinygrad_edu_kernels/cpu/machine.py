@@ -38,6 +38,7 @@ def register_tile(features: frozenset[str]) -> RegisterTile:
 
 
 INSTRUCTIONS, VECTOR_BYTES, ROWS, VECTORS = register_tile(cpu_features())
+HAS_MASKS = "avx" in cpu_features()  # Whether one instruction can load part of a vector.
 
 
 @cache
@@ -48,13 +49,20 @@ def cpu_name() -> str:
     return platform.processor() or platform.machine()
 
 
+class Cache(NamedTuple):
+    name: str
+    nbytes: int
+    ways: int  # In how many places one address may be kept.
+
+
 @cache
-def caches() -> tuple[tuple[str, int], ...]:
-    """The name and the bytes of one core's three data caches. Where the system does not say, typical ones."""
-    sizes = {1: 32 * 2**10, 2: 2**20, 3: 16 * 2**20}
+def caches() -> tuple[Cache, ...]:
+    """The three data caches that one core sees. Where the system does not say, typical ones."""
+    found = {1: (32 * 2**10, 8), 2: (2**20, 8), 3: (16 * 2**20, 16)}
     for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
         with contextlib.suppress(OSError, ValueError):
-            kind, level, size = ((folder / name).read_text().strip() for name in ("type", "level", "size"))
-            if kind != "Instruction" and int(level) in sizes:
-                sizes[int(level)] = int(size.removesuffix("K")) * 2**10
-    return tuple((f"level {level} cache", size) for level, size in sizes.items())
+            files = ("type", "level", "size", "ways_of_associativity")
+            kind, level, size, ways = ((folder / name).read_text().strip() for name in files)
+            if kind != "Instruction" and int(level) in found and int(ways):
+                found[int(level)] = int(size.removesuffix("K")) * 2**10, int(ways)
+    return tuple(Cache(f"level {level} cache", *sizes) for level, sizes in found.items())

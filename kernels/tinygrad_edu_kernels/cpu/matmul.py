@@ -4,6 +4,7 @@ Threads split the batch or C, never k, so they share nothing that is written and
 number. Each of m, n and k may span several strided dimensions, which is all that a convolution needs.
 """
 
+from array import array
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
@@ -11,9 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import matvec, unpacked
 from .driver import Kernel, build, keep, launch, scratch
-from .intrinsics import advance, call_kernel, helper, pointer
-from .machine import ROWS, VECTOR_BYTES, VECTORS
+from .intrinsics import advance, call_kernel, helper, pointer, prefetch
+from .machine import HAS_MASKS, ROWS, VECTOR_BYTES, VECTORS
 from .microkernel import microkernel
 from .nests import list_offsets, locate, nest_words
 from .packing import find_runs, pack_columns, pack_rows, panel_size
@@ -22,6 +24,9 @@ from .vectors import lanes_of
 BLOCK_K = 576  # A strip of A, as high as the register tile and this deep, stays in the level 1 cache,
 BLOCK_BYTES = 6144 * VECTOR_BYTES  # and a packed block of B in level 2. CPUs with wider vectors have larger ones.
 BLOCK_M = 8 * ROWS  # So many rows of C are still in the cache when an epilogue gets them.
+SHALLOW_K = 32
+FEW_ROWS = 128
+SMALLEST_MATVEC = 2**14  # Multiply-adds. For fewer, compiling a second kernel would not pay.
 WORK_PER_THREAD = 2**20  # Multiply-adds. With fewer, waking a thread costs more than it saves.
 PACKING_ROWS = 8  # Packing B takes about as long as multiplying so many rows of A by it.
 
@@ -37,6 +42,9 @@ def multiply_block(sizes: Any, a: Any, a_rows: Any, a_steps: Any, panels: Any, c
         for column in range(0, width, across):
             tile = min(ROWS, height - row), min(across, width - column), depth
             panel, corner = advance(panels, column // across * size), advance(c, row * n + column)
+            for i in range(tile[0]):  # They arrive while the tile is being computed.
+                for j in range(0, across, lanes_of(c) * 64 // VECTOR_BYTES):
+                    prefetch(corner, i * n + j)
             microkernel(tile, a, advance(a_rows, row), a_steps, panel, corner, n, add)
 
 
@@ -53,7 +61,7 @@ def multiply(args: Any, start: int, stop: int, element: Any) -> None:
     a_rows, panels = pointer(own, np.int64), pointer(own + 7 * 8 * longest, element)
     a_steps, b_steps = advance(a_rows, longest), advance(a_rows, 2 * longest)
     b_columns, runs = advance(a_rows, 3 * longest), advance(a_rows, 4 * longest)
-    lanes, listed, count = lanes_of(panels), (-1, -1), 0
+    lanes, listed_steps, listed_columns, count = lanes_of(panels), -1, (-1, -1), 0
 
     for piece in range(start, stop):
         matrix, part = divmod(piece, parts_m * parts_n)
@@ -65,14 +73,16 @@ def multiply(args: Any, start: int, stop: int, element: Any) -> None:
         for column in range(left, right, block_n):
             for step in range(0, k, block_k):
                 width, depth = min(block_n, right - column), min(block_k, k - step)
-                if listed != (column, step):  # The matrices of a batch have the same tables.
-                    listed = column, step
+                if listed_steps != step:  # Tables are kept for as long as they hold, which may be a whole batch.
+                    listed_steps = step
                     list_offsets(a_steps, a_k, step, depth)
                     list_offsets(b_steps, b_k, step, depth)
-                    list_offsets(b_columns, b_n, column, width)
                     if transposed:
                         count = find_runs(runs, b_steps, depth, lanes, depth, depth)
-                    else:
+                if listed_columns != (column, depth):
+                    listed_columns = column, depth
+                    list_offsets(b_columns, b_n, column, width)
+                    if not transposed:
                         count = find_runs(runs, b_columns, width, lanes, VECTORS * lanes, panel_size(depth, lanes))
                 if transposed:
                     pack_columns(panels, b, b_columns, width, depth, runs, count)
@@ -109,42 +119,96 @@ class Product(NamedTuple):
     """All of a launch but the addresses."""
 
     kernel: Kernel
-    words: list[int]
+    words: "array[int]"
     pieces: int
     workers: int
     room: int
 
     def run(self, c: int, a: int, b: int, epilogue: tuple[Kernel, Sequence[int]] | None = None) -> None:
         """`epilogue` is a kernel and its words, to be run on each finished block of a single C."""
-        its_words = keep(epilogue[1]) if epilogue else None
-        finish = (epilogue[0].address, its_words.buffer_info()[0]) if epilogue and its_words else (0, 0)
-        launch(self.kernel, [c, a, b, scratch(self.room), *finish, *self.words], self.pieces, self.workers)
+        kernel, words, pieces, workers, room = self
+        args = words[:]
+        args[0], args[1], args[2], args[3] = c, a, b, scratch(room)
+        if epilogue:
+            its_words = keep(epilogue[1])
+            args[4], args[5] = epilogue[0].address, its_words.buffer_info()[0]
+        launch(kernel, args, pieces, workers)
 
 
-@lru_cache(maxsize=4096)
-def plan(
-    dtype: np.dtype[Any], a: Sequence[Walk], b: Sequence[Walk], threads: int, blocks: tuple[int, int] | None = None
+def with_nests(words: list[int], a: Sequence[Walk], b: Sequence[Walk]) -> "array[int]":
+    """All the words: six for `Product.run` to fill in, `words`, where each walk's nest starts, and those nests."""
+    nests = [nest_words(sizes, [strides]) for sizes, strides in (*a, *b)]
+    starts = [6 + len(words) + 6 + sum(map(len, nests[:before])) for before in range(6)]
+    return array("q", [*[0] * 6, *words, *starts, *(word for nest in nests for word in nest)])
+
+
+def _plan_for_vector(dtype: np.dtype[Any], a: Sequence[Walk], b: Sequence[Walk], threads: int) -> Product | None:
+    """If one operand is a vector without gaps, and the other has neighbours along its rows or its columns."""
+    matrices, m, k, n = (prod(sizes) for sizes, _ in (*a, b[2]))
+    x, along_k, along_n = (a[2], b[1], b[2]) if m == 1 else (b[1], a[2], a[1])
+    (stride_k, *_), (stride_n, *_) = along_k[1], along_n[1]
+    plain = x[1] == (1,) and len(along_k[0]) == len(along_n[0]) == 1 and 1 in (stride_k, stride_n)
+    if min(m, n) > 1 or not plain or m * n * k < SMALLEST_MATVEC:
+        return None
+    part = 64 if stride_k == 1 else 1024
+    words = with_nests([m * n, k, part, stride_k, stride_n, m > 1], a, b)
+    workers = min(threads, matrices * m * n * k * PACKING_ROWS // WORK_PER_THREAD)
+    return Product(
+        build(matvec.KERNEL.format(name=dtype.type.__name__)), words, matrices * -(-m * n // part), workers, 0
+    )
+
+
+def _workers(threads: int, matrices: int, m: int, n: int, k: int) -> int:
+    return max(1, min(threads, matrices * (m + PACKING_ROWS) * max(n, 16) * k // WORK_PER_THREAD))
+
+
+def _plan_unpacked(dtype: np.dtype[Any], a: Sequence[Walk], b: Sequence[Walk], threads: int) -> Product | None:
+    """If A has few rows, and B fits in the cache as it is, in runs that nearly fill a vector."""
+    matrices, m, k, n = (prod(sizes) for sizes, _ in (*a, b[2]))
+    lanes, run = VECTOR_BYTES // dtype.itemsize, b[2][0][-1] if b[2][1][-1] == 1 else 1
+    reach = 1 + sum((size - 1) * stride for walk in b[1:] for size, stride in zip(*walk))
+    full = n // run * -(-run // lanes) <= 1.2 * -(-n // lanes)
+    if not (HAS_MASKS and full and m <= FEW_ROWS and min(reach, k * n) * dtype.itemsize <= BLOCK_BYTES):
+        return None
+    workers = _workers(threads, matrices, m, n, k)
+    part = _share(m, -(-workers // matrices), 2)
+    pieces, room = matrices * -(-m // part), _share(unpacked.room_needed(m, n, k), 1, 64)
+    workers = min(workers, pieces)
+    words = with_nests([m, n, k, part, pieces, workers, room], a, b)
+    return Product(build(unpacked.KERNEL.format(name=dtype.type.__name__)), words, pieces, workers, workers * room)
+
+
+def plan_packed(
+    dtype: np.dtype[Any], a: Sequence[Walk], b: Sequence[Walk], threads: int, tile_n: int = 0, tile_k: int = 0
 ) -> Product:
-    """For a row-major C = A @ B. `a` walks the batch, m and k; `b` the batch, k and n. `blocks` are of n and k."""
+    """The tiles, if given, take the place of the blocks that it would choose."""
     matrices, m, k, n = (prod(sizes) for sizes, _ in (*a, b[2]))
     lanes = VECTOR_BYTES // dtype.itemsize
     across = VECTORS * lanes
-    workers = max(1, min(threads, matrices * (m + PACKING_ROWS) * max(n, lanes) * k // WORK_PER_THREAD))
+    workers = _workers(threads, matrices, m, n, k)
     parts = -(-workers // matrices)
     splits = (m, min(n, _share(n, parts, lanes))), (_share(m, parts, 2), n)
     part_m, part_n = min(splits, key=lambda part: (part[0] + PACKING_ROWS) * _share(part[1], 1, min(across, n)))
     pieces = matrices * -(-m // part_m) * -(-n // part_n)
     workers = min(workers, pieces)
 
-    block_k = _share(k, -(-k // BLOCK_K), lanes)
+    transposed = b[1][1][-1] == 1 and b[2][1][-1] != 1
+    # With few rows, reading B takes longer than multiplying, so the blocks follow its order in memory.
+    deepest = SHALLOW_K if m <= 2 * ROWS and n > 8 * across and not transposed else BLOCK_K
+    block_k = tile_k or _share(k, -(-k // deepest), lanes)
     widest = max(1, BLOCK_BYTES // (block_k * across * dtype.itemsize)) * across
-    block_n, block_k = blocks or (_share(part_n, -(-part_n // widest), across), block_k)
+    block_n = tile_n or _share(part_n, -(-part_n // widest), across)
     panels = -(-block_n // across) * panel_size(block_k, lanes) * dtype.itemsize
     room = 7 * 8 * table_length(block_n, block_k) + panels
-    transposed = b[1][1][-1] == 1 and b[2][1][-1] != 1
-
-    words = [m, n, k, part_m, part_n, block_n, block_k, transposed, pieces, workers, room]
-    nests = [nest_words(sizes, [strides]) for sizes, strides in (*a, *b)]
-    words += [23 + sum(map(len, nests[:before])) for before in range(6)]  # Where each nest starts.
-    words += [word for nest in nests for word in nest]
+    words = with_nests([m, n, k, part_m, part_n, block_n, block_k, transposed, pieces, workers, room], a, b)
     return Product(build(_KERNEL.format(name=dtype.type.__name__)), words, pieces, workers, workers * room)
+
+
+@lru_cache(maxsize=4096)
+def plan(dtype: np.dtype[Any], a: Sequence[Walk], b: Sequence[Walk], threads: int) -> Product:
+    """For a row-major C = A @ B. `a` walks the batch, m and k; `b` the batch, k and n.
+
+    The choice of kernel must not depend on the number of threads, or the bits would.
+    """
+    args = dtype, a, b, threads
+    return _plan_for_vector(*args) or _plan_unpacked(*args) or plan_packed(*args)

@@ -1,5 +1,7 @@
 """SIMD in LLVM's words. A vector type names no instruction set, so one source gives AVX-512, AVX2 and NEON."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -7,6 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from .intrinsics import NOT_UNROLLED, advise
 from .machine import VECTOR_BYTES
 
 WORD, LANE = ir.IntType(64), ir.IntType(32)
@@ -54,6 +57,26 @@ class Vectors:
             self.builder.store(value, address, align=self.size)
         else:
             self._call(f"llvm.masked.store.{self._suffix}.p0", ir.VoidType(), value, address, LANE(self.size), mask)
+
+    @contextmanager
+    def loop(self, count: Any) -> Iterator[Any]:
+        """At least one turn. It is not unrolled: LLVM would load for two turns at once, and run out of registers."""
+        builder, before, body = self.builder, self.builder.block, self.builder.append_basic_block()
+        builder.branch(body)
+        builder.position_at_end(body)
+        index = builder.phi(WORD)
+        yield index
+        following, after = builder.add(index, WORD(1)), builder.append_basic_block()
+        index.add_incoming(WORD(0), before)
+        index.add_incoming(following, builder.block)
+        advise(builder.cbranch(builder.icmp_signed("<", following, count), body, after), NOT_UNROLLED)
+        builder.position_at_end(after)
+
+    def finish(self, values: list[Any]) -> None:
+        """No instruction, but later loads wait until these are computed. Early ones can take too many registers."""
+        if self.lanes * self.size == 64:  # "v" is x86's name for any of the 32.
+            signature = ir.FunctionType(ir.VoidType(), [self.type] * len(values))
+            self.builder.asm(signature, "", ",".join("v" * len(values)), values, side_effect=True)
 
     def masks(self, count: Any, whole: int) -> Any:
         """Writes the body of a `for` twice: with no mask, which is faster, for a `count` of `whole`, and with one."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ... import ops
@@ -13,7 +14,7 @@ from ...autograd.function import Context
 from ...core import scalar
 from ...core.expr import ScalarOp
 from ...ops.calling import composite, in_place, renamed
-from ...ops.pointwise import SavesInputs
+from ...ops.pointwise import SavesInputs, formula
 
 __all__ = [
     "celu", "elu", "gelu", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu",
@@ -24,6 +25,19 @@ __all__ = [
 _STEEPNESS, _CUBIC = math.sqrt(2 / math.pi), 0.044715  # Of GELU's approximation by tanh.
 
 
+@partial(formula, "dgelu")
+def _gelu_rule(do: Any, dy: Any, x: Any) -> Any:
+    cdf = 0.5 + 0.5 * do.erf(x * math.sqrt(0.5))
+    pdf = do.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+    return dy * (cdf + x * pdf)
+
+
+@partial(formula, "dgelu")
+def _tanh_gelu_rule(do: Any, dy: Any, x: Any) -> Any:
+    t = do.tanh(_STEEPNESS * (x + _CUBIC * x * x * x))
+    return dy * 0.5 * (1 + t + x * (1 - t * t) * _STEEPNESS * (1 + 3 * _CUBIC * x * x))
+
+
 class Gelu(SavesInputs):
     """y = x * cdf(x) for the normal distribution, so dx = dy * (cdf(x) + x * pdf(x))."""
 
@@ -31,10 +45,7 @@ class Gelu(SavesInputs):
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
-        (x,) = ctx.saved_tensors
-        cdf = 0.5 + 0.5 * (x * math.sqrt(0.5)).erf()
-        pdf = (-0.5 * x * x).exp() / math.sqrt(2 * math.pi)
-        return dy * (cdf + x * pdf)
+        return _gelu_rule(dy, *ctx.saved_tensors)
 
 
 class TanhGelu(SavesInputs):
@@ -46,9 +57,7 @@ class TanhGelu(SavesInputs):
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
-        (x,) = ctx.saved_tensors
-        t = (_STEEPNESS * (x + _CUBIC * x**3)).tanh()
-        return dy * 0.5 * (1 + t + x * (1 - t * t) * _STEEPNESS * (1 + 3 * _CUBIC * x * x))
+        return _tanh_gelu_rule(dy, *ctx.saved_tensors)
 
 
 class Silu(SavesInputs):

@@ -11,13 +11,13 @@ from ...core import dtypes
 from ...ops.calling import composite
 from ...ops.creation import positions
 from ...ops.pointwise import formula
+from ...ops.probabilities import softmax_rule
 from .dense import dropout
 
 __all__ = ["scaled_dot_product_attention"]
 
 
 _CAUSAL = formula("causal", lambda do, seen, x, scale: do.where(seen, x * scale, -math.inf), conditions=1)
-_DSCORES = formula("dscores", lambda do, weight, dweight, mean: weight * (dweight - mean))
 
 
 def _scale(query: Tensor, scale: float | None) -> float:
@@ -28,7 +28,8 @@ def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, is_causal
     """A mask of bools says which keys may be seen. One of floats is added to the scores."""
     scores, scale = query @ key.mT, _scale(query, scale)
     if is_causal:
-        scores = _CAUSAL(positions(scores, -1) <= positions(scores, -2), scores, scale)
+        seen = positions(scores, -1) <= positions(scores, -2)
+        scores = _CAUSAL(seen, scores, scale)
     else:
         scores = scores * scale
     if mask is None:
@@ -51,8 +52,9 @@ class Attention(Op):
     def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
         (query, key, value, mask), (is_causal, scale) = ctx.saved_tensors, ctx.options
         needs_query, needs_key, needs_value, needs_mask = ctx.needs_input_grad[:4]
-        weights, dweights = attention_weights(query, key, mask, is_causal, scale), dy @ value.mT
-        dscores = _DSCORES(weights, dweights, (weights * dweights).sum(-1, True))
+        weights = attention_weights(query, key, mask, is_causal, scale)
+        dweights = dy @ value.mT
+        dscores = softmax_rule(dweights, weights, dweights.ndim - 1)
         return (
             dscores @ key * _scale(query, scale) if needs_query else None,
             dscores.mT @ query * _scale(query, scale) if needs_key else None,

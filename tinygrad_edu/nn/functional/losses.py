@@ -7,11 +7,15 @@ import warnings
 
 from ... import ops
 from ..._tensor import Tensor
-from ...autograd.function import Context
+from ...autograd.function import Context, Op
+from ...autograd.inplace import is_recorded
 from ...core import dtypes, primitives, scalar
 from ...core.expr import ScalarOp
 from ...ops.calling import composite
-from ...ops.pointwise import SavesInputs
+from ...ops.conversion import check_floating
+from ...ops.creation import positions
+from ...ops.pointwise import SavesInputs, formula
+from ...ops.probabilities import SHIFTED_EXP
 from .activations import logsigmoid
 from .normalization import pairwise_distance
 
@@ -80,25 +84,62 @@ def _by_class(op: str, scores: Tensor, weight: Tensor | None) -> tuple[int, Tens
     return dim, None if weight is None else weight.view(-1, *[1] * (scores.ndim - dim - 1))
 
 
-def _label_losses(
-    op: str, logs: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int
-) -> tuple[Tensor, Tensor]:
-    """-weight[label] * logs[label] for each label, and that weight. Both are 0 for an ignored one."""
-    dim, _ = _by_class(op, logs, weight)
-    wanted, classes = logs.shape[:dim] + logs.shape[dim + 1 :], logs.size(dim)
+def _labels(op: str, scores: Tensor, target: Tensor, dim: int, ignore_index: int) -> tuple[Tensor, Tensor]:
+    """The checked labels, with 0 for an ignored one, and whether each counts."""
+    wanted, classes = scores.shape[:dim] + scores.shape[dim + 1 :], scores.size(dim)
     if target.dtype not in (dtypes.int64, dtypes.uint8):
         raise RuntimeError(f"{op}: labels must be int64, not {target.dtype}. Convert them with .long().")
     if target.shape != wanted and (wanted or target.numel() != 1):
         raise RuntimeError(
-            f"{op}: scores of shape {tuple(logs.shape)} need labels of shape {tuple(wanted)}, not "
+            f"{op}: scores of shape {tuple(scores.shape)} need labels of shape {tuple(wanted)}, not "
             f"{tuple(target.shape)}. The classes lie along dimension {dim}."
         )
-    target = target.long().reshape(wanted)
+    target = target.long() if target.shape == wanted else target.long().reshape(wanted)
     counts = target != ignore_index
     labels = target.where(counts, 0)
     primitives.check_range(labels, 0, classes, f"{op}: label {{}} is not among the {classes} classes, counted from 0.")
-    weights = counts.to(logs.dtype) if weight is None else weight[labels].where(counts, 0)
-    return -logs.gather(dim, labels.unsqueeze(dim)).squeeze(dim).where(counts, 0) * weights, weights
+    return labels, counts
+
+
+def _weighted(losses: Tensor, labels: Tensor, counts: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Each loss times the weight of its label, and that weight, which is 0 for an ignored one."""
+    if weight is None:
+        return losses, counts.to(losses.dtype)
+    weights = weight[labels].where(counts, 0)
+    return losses * weights, weights
+
+
+_AT_LABEL = formula("at_label", lambda do, label, place, x: do.where(label == place, x, 0), conditions=2)
+_SURPRISE = formula(
+    "surprise", lambda do, counts, x, largest, total: do.where(counts, do.log(total) - (x - largest), 0), conditions=1
+)
+_DSCORES = formula(
+    "dscores",
+    lambda do, counts, label, place, dy, x, largest, total: (
+        do.where(counts, dy, 0) * (do.exp(x - largest) / total - (label == place).to(x.dtype))
+    ),
+    conditions=3,
+)
+
+
+class LabelSurprise(Op):
+    """y = -log(softmax(x)[label]), so dx = dy * (softmax(x) - one_hot(label))."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, labels: Tensor, counts: Tensor, dim: int) -> Tensor:
+        """Nothing as large as x is stored. A label that does not count gives 0."""
+        shape, largest = labels.shape, x.amax(dim, True)
+        labels, counts, total = labels.unsqueeze(dim), counts.unsqueeze(dim), SHIFTED_EXP.sum((dim,), x, largest)
+        ctx.save_for_backward(x, labels, counts, largest, total)
+        ctx.dim, ctx.places = dim, positions(x, dim)
+        return _SURPRISE(counts, _AT_LABEL.sum((dim,), labels, ctx.places, x), largest, total).view(shape)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        (x, labels, counts, largest, total), dim = ctx.saved_tensors, ctx.dim
+        if is_recorded(x):  # A second derivative has to find its way back through the total too.
+            total = SHIFTED_EXP.sum((dim,), x, largest)
+        return _DSCORES(counts, labels, ctx.places, dy.unsqueeze(dim), x, largest, total)
 
 
 @composite
@@ -106,7 +147,10 @@ def nll_loss(
     input: Tensor, target: Tensor, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = "mean"
 ) -> Tensor:
     """y = -mean(x[label]), so dx = -dy / n at each label, and 0 elsewhere."""
-    losses, weights = _label_losses("nll_loss", input, target, weight, ignore_index)
+    dim, _ = _by_class("nll_loss", input, weight)
+    labels, counts = _labels("nll_loss", input, target, dim, ignore_index)
+    losses = -input.gather(dim, labels.unsqueeze(dim)).squeeze(dim).where(counts, 0)
+    losses, weights = _weighted(losses, labels, counts, weight)
     return _reduced(losses, reduction, weights)
 
 
@@ -127,14 +171,17 @@ def cross_entropy(
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"cross_entropy: label_smoothing must lie between 0 and 1, not {label_smoothing}.")
     dim, class_weights = _by_class("cross_entropy", input, weight)
-    logs = input.log_softmax(dim)
+    check_floating("cross_entropy", input)
     if target.shape == input.shape and target.dtype.is_floating_point:
+        logs = input.log_softmax(dim)
         shares = target * (1 - label_smoothing) + label_smoothing / input.size(dim)
         return _reduced(-(logs * (shares if class_weights is None else shares * class_weights)).sum(dim), reduction)
-    losses, weights = _label_losses("cross_entropy", logs, target, weight, ignore_index)
+    labels, counts = _labels("cross_entropy", input, target, dim, ignore_index)
+    losses, weights = _weighted(LabelSurprise.apply(input, labels, counts, dim), labels, counts, weight)
     if label_smoothing:
+        logs = input.log_softmax(dim)
         uniform = -(logs if class_weights is None else logs * class_weights).mean(dim)
-        losses = losses.lerp(uniform.where(target.reshape(losses.shape) != ignore_index, 0), label_smoothing)
+        losses = losses.lerp(uniform.where(counts, 0), label_smoothing)
     return _reduced(losses, reduction, weights)
 
 

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextvars import ContextVar
 from math import prod
+from typing import Any
 
 from ... import linalg, ops
 from ..._tensor import Tensor
 from ...autograd.function import Context, Op
+from ...autograd.inplace import is_recorded
 from ...autograd.modes import no_grad
 from ...core import dtypes
 from ...core.layout import Shape, as_ints
 from ...ops.calling import composite
-from ...ops.conversion import check_same_dtype
+from ...ops.conversion import check_floating, check_same_dtype
+from ...ops.pointwise import formula
 from ...ops.reductions import Dims, count_of
 from .padding import padded
 
@@ -26,42 +29,70 @@ __all__ = [
 recomputing: ContextVar[bool] = ContextVar("recomputing", default=False)
 
 
+_SQUARED = formula("squared", lambda do, x, mean: (x - mean) * (x - mean))
+_SCALE = formula("scale", lambda do, variance, eps: 1 / do.sqrt(variance + eps))
+_AFFINE = formula("standardize", lambda do, x, mean, scale, weight, bias: (x - mean) * scale * weight + bias)
+_TIMES = formula("times", lambda do, dy, weight: dy * weight)
+_TIMES_Z = formula("times_z", lambda do, dy, weight, x, mean, scale: dy * weight * ((x - mean) * scale))
+_DX = formula(
+    "dx",
+    lambda do, dy, weight, x, mean, scale, sum_g, sum_gz, share: (
+        (dy * weight - (sum_g + (x - mean) * scale * sum_gz) * share) * scale
+    ),
+)
+
+
+def _statistics(x: Tensor, dims: Shape, eps: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Centred first: mean(x**2) - mean**2 would cancel when the mean is large."""
+    mean = x.sum(dims, True) / count_of(x, dims)
+    variance = _SQUARED.sum(dims, x, mean) / count_of(x, dims)
+    return mean, variance, _SCALE(variance, eps)
+
+
 class Standardize(Op):
-    """y = (x - mean(x)) / std(x), so dx = (dy - mean(dy) - y * mean(dy * y)) / std(x)."""
+    """y = w * z + b for z = (x - mean(x)) / std(x), so dx = (g - mean(g) - z * mean(g * z)) / std(x) for g = w * dy."""
 
     @staticmethod
-    def forward(ctx: Context, x: Tensor, dims: Shape, eps: float) -> tuple[Tensor, ...]:
-        mean = x.mean(dims, True)
-        y = x - mean  # Centred first: mean(x**2) - mean**2 would cancel when the mean is large.
-        variance = (y * y).mean(dims, True)
-        scale = (variance + eps).rsqrt()
-        y *= scale
-        ctx.save_for_backward(y, scale)
+    def forward(ctx: Context, x: Tensor, weight: Any, bias: Any, dims: Shape, eps: float) -> tuple[Tensor, ...]:
+        """`weight` and `bias` are numbers, or tensors of one shape. z is never stored: making it again is cheaper."""
+        mean, variance, scale = _statistics(x, dims, eps)
+        ctx.save_for_backward(x, weight, mean, scale)
         ctx.mark_non_differentiable(mean, variance)
         ctx.set_materialize_grads(False)
-        ctx.dims = dims
-        return y, scale, mean, variance
+        ctx.dims, ctx.eps, ctx.shape = dims, eps, getattr(weight, "shape", getattr(bias, "shape", ()))
+        return _AFFINE(x, mean, scale, weight, bias), mean, variance
 
     @staticmethod
-    def backward(ctx: Context, dy: Tensor | None, dscale: Tensor | None, *_: None) -> Tensor:
-        (y, scale), dims = ctx.saved_tensors, ctx.dims
-        dx = 0 if dy is None else (dy - dy.mean(dims, True) - y * (dy * y).mean(dims, True)) * scale
-        # The scale is a result only so that a second derivative can find its way back through it.
-        return dx if dscale is None else dx - y * (dscale * scale * scale / count_of(y, dims))  # type: ignore[return-value]
+    def backward(ctx: Context, dy: Tensor, *unused: None) -> tuple[Tensor | None, ...]:
+        (x, weight, mean, scale), dims, (needs_x, needs_weight) = ctx.saved_tensors, ctx.dims, ctx.needs_input_grad[:2]
+        if is_recorded(x):  # A second derivative has to find its way back through the statistics too.
+            mean, _, scale = _statistics(x, dims, ctx.eps)
+        z, shape = (x, mean, scale), (1,) * (x.ndim - len(ctx.shape)) + tuple(ctx.shape)
+        if all(shape[dim] == 1 for dim in dims):  # As in BatchNorm, so the sums for dw and db also serve dx.
+            dweight, dbias = _TIMES_Z.sum(dims, dy, 1, *z), dy.sum(dims, True)
+            sum_g, sum_gz = dbias * weight, dweight * weight
+        else:
+            sharing = tuple(dim for dim, size in enumerate(shape) if size == 1)
+            dweight, dbias = _TIMES_Z.sum(sharing, dy, 1, *z) if needs_weight else None, dy
+            sum_g, sum_gz = _TIMES.sum(dims, dy, weight), _TIMES_Z.sum(dims, dy, weight, *z)
+        dx = _DX(dy, weight, *z, sum_g, sum_gz, 1 / max(count_of(x, dims), 1)) if needs_x else None
+        return dx, dweight, dbias
 
 
 def _wrong_features(op: str, wanted: int, x: Tensor, found: int) -> RuntimeError:
     return RuntimeError(f"{op}: the layer has {wanted} features, and the input {tuple(x.shape)} has {found}.")
 
 
-def _affine(op: str, y: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Sequence[int]) -> Tensor:
+def _parameters(op: str, x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Sequence[int]) -> list[Any]:
+    """Both in `shape`. For one that is absent, the number that changes nothing."""
+    check_floating(op, x)
     for parameter in (weight, bias):
         if parameter is not None:
-            check_same_dtype(op, y, parameter)
+            check_same_dtype(op, x, parameter)
             if parameter.numel() != prod(shape):
-                raise _wrong_features(op, parameter.numel(), y, prod(shape))
-    y = y if weight is None else y * weight.reshape(shape)
-    return y if bias is None else y + bias.reshape(shape)
+                raise _wrong_features(op, parameter.numel(), x, prod(shape))
+    pairs = (weight, 1), (bias, 0)
+    return [absent if p is None else p if p.shape == tuple(shape) else p.reshape(shape) for p, absent in pairs]
 
 
 def _last_dims(op: str, x: Tensor, normalized_shape: Sequence[int]) -> Shape:
@@ -87,7 +118,8 @@ def layer_norm(
 ) -> Tensor:
     """y = w * (x - mean(x)) / std(x) + b, over each sample's features."""
     dims = _last_dims("layer_norm", input, normalized_shape)
-    return _affine("layer_norm", Standardize.apply(input, dims, eps)[0], weight, bias, input.shape[dims[0] :])
+    parameters = _parameters("layer_norm", input, weight, bias, input.shape[dims[0] :])
+    return Standardize.apply(input, *parameters, dims, eps)[0]
 
 
 @composite
@@ -97,7 +129,8 @@ def rms_norm(
     """y = w * x / sqrt(mean(x**2))"""
     dims = _last_dims("rms_norm", input, normalized_shape)
     scale = ((input * input).mean(dims, True) + (dtypes.finfo(input.dtype).eps if eps is None else eps)).rsqrt()
-    return _affine("rms_norm", input * scale, weight, None, input.shape[dims[0] :])
+    factor, _ = _parameters("rms_norm", input, weight, None, input.shape[dims[0] :])
+    return input * scale if weight is None else input * scale * factor
 
 
 @composite
@@ -107,8 +140,10 @@ def group_norm(
     shape = _per_channel("group_norm", input)
     if shape[0] % num_groups:
         raise RuntimeError(f"group_norm: {shape[0]} channels do not divide into {num_groups} groups.")
-    grouped = input.reshape(len(input), num_groups, prod(input.shape[1:]) // num_groups)
-    return _affine("group_norm", Standardize.apply(grouped, (2,), eps)[0].reshape(input.shape), weight, bias, shape)
+    groups, parameters = (num_groups, shape[0] // num_groups), _parameters("group_norm", input, weight, bias, shape)
+    grouped = input.reshape(len(input), *groups, prod(input.shape[2:]))
+    parameters = [p.reshape(*groups, 1) if isinstance(p, Tensor) else p for p in parameters]
+    return Standardize.apply(grouped, *parameters, (2, 3), eps)[0].reshape(input.shape)
 
 
 def _tracked_norm(
@@ -116,6 +151,7 @@ def _tracked_norm(
     x: Tensor,
     dims: Shape,
     running: tuple[Tensor | None, Tensor | None],
+    affine: tuple[Tensor | None, Tensor | None],
     measure: bool,
     momentum: float,
     eps: float,
@@ -124,21 +160,22 @@ def _tracked_norm(
     shape, (running_mean, running_var) = _per_channel(op, x), running
     if running_mean is not None and running_mean.numel() != shape[0]:
         raise _wrong_features(op, running_mean.numel(), x, shape[0])
+    weight, bias = _parameters(op, x, *affine, shape)
     if not measure:
         if running_mean is None or running_var is None:
             raise RuntimeError(f"{op} needs running_mean and running_var when it is not training.")
-        return (x - running_mean.view(shape)) * (running_var.view(shape) + eps).rsqrt()
+        return _AFFINE(x, running_mean.view(shape), _SCALE(running_var.view(shape), eps), weight, bias)
     count = count_of(x, dims)
     if count == 1:
         raise ValueError(
             f"{op}: shape {tuple(x.shape)} has one value for each channel, which has no variance. "
             "Call model.eval() to predict, or drop a last batch of one with drop_last=True."
         )
-    y, _, mean, variance = Standardize.apply(x, dims, eps)
+    y, mean, variance = Standardize.apply(x, weight, bias, dims, eps)
     with no_grad():
         for kept, measured in ((running_mean, mean), (running_var, variance * (count / (count - 1)))):
             if kept is not None and x.numel() and not recomputing.get():
-                kept.lerp_(measured.mean(0).flatten(), momentum)
+                kept.lerp_((measured if 0 in dims else measured.mean(0)).flatten(), momentum)
     return y
 
 
@@ -157,8 +194,9 @@ def batch_norm(
     if not input.numel():
         return input.clone()
     dims = (0, *range(2, input.ndim))
-    y = _tracked_norm("batch_norm", input, dims, (running_mean, running_var), training, momentum, eps)
-    return _affine("batch_norm", y, weight, bias, _per_channel("batch_norm", input))
+    return _tracked_norm(
+        "batch_norm", input, dims, (running_mean, running_var), (weight, bias), training, momentum, eps
+    )
 
 
 @composite
@@ -172,9 +210,8 @@ def instance_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
-    dims = tuple(range(2, input.ndim))
-    y = _tracked_norm("instance_norm", input, dims, (running_mean, running_var), use_input_stats, momentum, eps)
-    return _affine("instance_norm", y, weight, bias, _per_channel("instance_norm", input))
+    dims, running = tuple(range(2, input.ndim)), (running_mean, running_var)
+    return _tracked_norm("instance_norm", input, dims, running, (weight, bias), use_input_stats, momentum, eps)
 
 
 @composite

@@ -12,7 +12,6 @@ from ...autograd.function import Context, Op
 from ...core import dtypes, primitives, scalar
 from ...core import layout as layouts
 from ...core.array import restrided
-from ...core.elementwise import elementwise
 from ...core.expr import ScalarOp
 from ...core.layout import Layout
 from ...ops.calling import composite, renamed
@@ -76,18 +75,17 @@ class WindowMax(Op):
         windows = restrided(x, pick(x._layout))
         y = primitives.reduce(scalar.maximum, windows, (dim + 1,), True)
         ctx.places = positions(windows, dim + 1).to(dtypes.uint8 if size < 256 else dtypes.int64)
-        candidates = elementwise(_PLACE_IF_BEST, windows, y, ctx.places, size)
-        winners = primitives.reduce(scalar.minimum, candidates, (dim + 1,), False)
+        winners = primitives.reduce_results(scalar.minimum, _PLACE_IF_BEST, (windows, y, ctx.places, size), (dim + 1,))
         ctx.save_for_backward(winners)  # A byte for each result, and x can be freed.
         ctx.set_materialize_grads(False)
         ctx.dim, ctx.pick, ctx.shape = dim, pick, x.shape
         ctx.tiles = size == step and dilation == 1 and x.shape[dim] % size == 0
-        return y.squeeze(dim + 1).detach(), winners
+        return y.squeeze(dim + 1).detach(), winners.squeeze(dim + 1)
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor, _: None) -> Tensor:
         (winners,) = ctx.saved_tensors
-        dwindows = _TO_WINNER(winners.unsqueeze(ctx.dim + 1), ctx.places, dy.unsqueeze(ctx.dim + 1))
+        dwindows = _TO_WINNER(winners, ctx.places, dy.unsqueeze(ctx.dim + 1))
         return dwindows.reshape(ctx.shape) if ctx.tiles else put_back(dwindows, ctx.pick, ctx.shape)
 
 

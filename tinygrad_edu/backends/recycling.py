@@ -1,0 +1,54 @@
+"""Memory for the `simd` backend's larger results.
+
+The system takes large blocks back as soon as they are freed, and hands them out again as fresh pages. Filling those
+costs several times what most kernels do. A training step asks for the same sizes every time, so freed blocks are kept.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+from weakref import ref
+
+import numpy as np
+from numpy.typing import NDArray
+
+SMALLEST = 2**14  # Below this many bytes, the system's allocator recycles by itself.
+MOST_IDLE = 2**28  # When so many bytes lie unused, the sizes have probably changed, and they all go back.
+ALIGNMENT = 64  # A vector that lies across two cache lines takes two accesses.
+
+Block = tuple[memoryview, int]  # With its address.
+
+
+class Recycler:
+    """Each step on a shared list or dict is a single one for Python, so threads and finalisers need no lock."""
+
+    def __init__(self) -> None:
+        self._idle: defaultdict[int, list[Block]] = defaultdict(list)
+        self._lent: dict[int, tuple[Any, Block]] = {}
+
+    def take(self, dtype: np.dtype[Any], nbytes: int) -> tuple[NDArray[Any], int]:
+        """An array and its address. The block comes back when the array and all NumPy's views of it are gone."""
+        try:
+            block = self._idle[nbytes].pop()  # The last to be freed is the likeliest to be in the cache.
+        except IndexError:
+            block = self._new(nbytes)
+        owner = np.frombuffer(block[0], dtype)  # Every view of it has it as its base.
+        watch = ref(owner, self._give_back)
+        self._lent[id(watch)] = watch, block
+        return owner, block[1]
+
+    def _give_back(self, watch: Any) -> None:
+        _, block = self._lent.pop(id(watch))
+        if (nbytes := block[0].nbytes) <= MOST_IDLE // 2:
+            self._idle[nbytes].append(block)
+
+    def idle_bytes(self) -> int:
+        return sum(nbytes * len(blocks) for nbytes, blocks in list(self._idle.items()))
+
+    def _new(self, nbytes: int) -> Block:
+        if len(self._idle) > 1024 or self.idle_bytes() > MOST_IDLE:
+            self._idle.clear()
+        memory = np.empty(nbytes + ALIGNMENT, np.uint8)
+        skip = -memory.ctypes.data % ALIGNMENT
+        return memory[skip : skip + nbytes].data, memory.ctypes.data + skip
