@@ -17,7 +17,7 @@ class use_rung:
     """
 
     def __init__(self, name: str) -> None:
-        if name not in tilings.names():
+        if not tilings.is_name(name):
             raise ValueError(f"There is no rung {name!r}. There are: {', '.join(tilings.names())}.")
         self._name, (family, rung) = name, name.split("/")
         self._backend: Any = dispatch.load(_BACKENDS[family])

@@ -103,7 +103,7 @@ wanted = results()
 te.use_backend("simd")
 for found, right in zip(results(), wanted):
     np.testing.assert_allclose(found.numpy(), right.numpy(), atol=1e-3)
-print(*te.tiling("cpu/threads", m=12, n=16, k=8).source, sep="\\n")
+print(*(each.text for each in te.tiling("cpu/threads", m=12, n=16, k=8).assembly), sep="\\n")
 """
 
 

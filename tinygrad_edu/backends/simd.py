@@ -5,7 +5,8 @@ Sorting, running totals and integer matmul are inherited from the NumPy backend.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from math import prod
@@ -226,20 +227,21 @@ class SimdBackend(NumpyBackend):
             build(random.SOURCE), [address(out), address(key), offset], blocks, 4 * blocks // ELEMENTS_PER_THREAD
         )
 
-    def prepare(self, calls: Sequence[Callable[[], None]]) -> Callable[[], None]:
+    def prepare(self, calls: Iterable[Callable[[], None]]) -> Callable[[], None]:
         """Launches depend on the number of threads and on the rung, so they are written down again if those change."""
-        ready = {(driver.threads(), self.rung): self._written_down(calls)}
+        now, later = itertools.tee(calls)  # They may come one by one, to show progress.
+        ready, kept = {(driver.threads(), self.rung): self._written_down(now)}, list(later)
 
         def run() -> None:
             if backends.profiler:
-                return backends.profiler.replay(self, calls, self._written_down)
+                return backends.profiler.replay(self, kept, self._written_down)
             if (setting := (driver.threads(), self.rung)) not in ready:
-                ready[setting] = self._written_down(calls)
+                ready[setting] = self._written_down(kept)
             return ready[setting]()
 
         return run
 
-    def _written_down(self, calls: Sequence[Callable[[], None]]) -> Callable[[], None]:
+    def _written_down(self, calls: Iterable[Callable[[], None]]) -> Callable[[], None]:
         """Each stretch of our own kernels becomes one table for the driver. What NumPy does stays a Python call."""
         stretches: list[Callable[[], None]] = []
         for call in calls:

@@ -21,7 +21,7 @@ from ..records.cpu_tiling import CpuTiling, Instruction, Knob
 from ..records.tiling import Buffer, Level, Memory, Step, Tile, Touch
 
 RUNGS = ladder.RUNGS
-SIZE, LARGEST = 256, 512
+LARGEST = 512
 _MOST_INNER_LOOPS = 2**19  # Python takes a second or two to follow so many.
 _USES_MICROKERNEL = RUNGS[-2:]
 _FLOAT = np.dtype(np.float32)
@@ -35,7 +35,9 @@ def _plan(rung: str, m: int, n: int, k: int, tiles: dict[str, int]) -> Product:
 
 
 def _knobs(rung: str, m: int, n: int, k: int, given: dict[str, Any]) -> Iterator[Knob]:
-    if rung == ladder.BEST:  # Its own choice depends on the sizes. A tile of 0 asks for that, from the kernel that packs.
+    if (
+        rung == ladder.BEST
+    ):  # Its own choice depends on the sizes. A tile of 0 asks for that, from the kernel that packs.
         defaults = dict(zip(("tile_n", "tile_k"), _plan(rung, m, n, k, {"tile_n": 0}).words[11:13]))
     else:
         defaults = ladder.source_of(rung).TILES
@@ -88,14 +90,21 @@ def _boxes(accesses: NDArray[np.int64]) -> dict[tuple[int, bool], Box]:
     for kind in np.flatnonzero(np.bincount(kinds)).tolist():
         _, _, row, column, rows, columns = accesses[kinds == kind].T
         top, left = int(row.min()), int(column.min())
-        found[kind // 2, bool(kind % 2)] = top, left, int((row + rows).max()) - top, int((column + columns).max()) - left
+        found[kind // 2, bool(kind % 2)] = (
+            top,
+            left,
+            int((row + rows).max()) - top,
+            int((column + columns).max()) - left,
+        )
     return found
 
 
 def _words(boxes: dict[tuple[int, bool], Box], where: dict[str, range]) -> tuple[str, str]:
     packs, multiplies = (PANEL, True) in boxes, (A, False) in boxes
     phase = "multiply" if multiplies else "load" if packs else "store"
-    action = {"multiply": "pack and multiply" if packs else "multiply", "load": "pack", "store": "store the tile"}[phase]
+    action = {"multiply": "pack and multiply" if packs else "multiply", "load": "pack", "store": "store the tile"}[
+        phase
+    ]
     places = (f"{name} {at[0]}" + f" to {at[-1]}" * (len(at) > 1) for name, at in where.items() if name != "piece")
     return phase, f"{action}: {', '.join(places)}"
 
@@ -109,7 +118,9 @@ def _steps(trace: tracing.Trace, buffers: list[Buffer]) -> Iterator[Step]:
     for tile, group in itertools.groupby(stretches, lambda stretch: stretch[0].tile):
         marks = list(group)
         whole = _boxes(trace.accesses[marks[0][0].start : marks[-1][1]])
-        outlines = [Tile(1, buffer, *box) for (buffer, writes), box in whole.items() if writes == (buffer == C) and tile]
+        outlines = [
+            Tile(1, buffer, *box) for (buffer, writes), box in whole.items() if writes == (buffer == C) and tile
+        ]
         for mark, end in marks:
             boxes, touches = _boxes(trace.accesses[mark.start : end]), []
             for (buffer, writes), box in boxes.items():
@@ -126,7 +137,7 @@ def record(rung: str, m: int, n: int, k: int, **options: Any) -> CpuTiling:
         raise ValueError(f"Every inner loop is followed in Python, so m, n and k can be at most {LARGEST}.")
     knobs = tuple(_knobs(rung, m, n, k, options))
     tiles = {knob.name: knob.value for knob in knobs}
-    tile_n, tile_k = ladder.tile_sizes(rung, 4, **tiles)
+    tile_n, tile_k = tiles.values() if rung == ladder.BEST else ladder.tile_sizes(rung, 4, **tiles)
     product = _plan(rung, m, n, k, tiles)
     trace = tracing.trace(rung, product, m, n, k, tile_n, tile_k)
 

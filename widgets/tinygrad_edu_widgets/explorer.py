@@ -13,6 +13,7 @@ from tinygrad_edu.debugging.answers import all_answers
 from tinygrad_edu.debugging.session import Session
 from tinygrad_edu.records import Graph, svg
 from tinygrad_edu.records.record import Record
+from tinygrad_edu.tilings import tiling
 
 from .page import page
 
@@ -81,6 +82,8 @@ class Explorer:
         if question == "coloured":
             self._gradients = arguments["on"]
             return {}
+        if question == "tiling":  # A slider has moved.
+            return tiling(**arguments)._pane()
         if question not in Session.QUESTIONS:
             raise ValueError(f"There is no question {question!r}.")
         return getattr(self._open(), question)(**arguments)
