@@ -137,6 +137,17 @@ MISTAKES = {
         (lambda y, x: (range(4 * y, 4 * y + 4), range(4 * x, 4 * x + 4)), "bank conflict"),
         (lambda y, x: (range(y, y + 4), range(x, x + 4)), "Exactly one thread"),
     ],
+    "bumping": [
+        (lambda top, nbytes, alignment: (top, top + nbytes), "no whole multiple"),
+        (lambda top, nbytes, a: ((top // a + 1) * a, (top // a + 1) * a + nbytes), "is free and aligned"),
+    ],
+    "binning": [(lambda nbytes, smallest: max(smallest, 1 << nbytes.bit_length()), "not the smallest")],
+    "counting_alive": [
+        (lambda lives, moments: [sum(n for n, a, b in lives if a <= t <= b) for t in range(moments)], "are alive at"),
+    ],
+    "dead_work": [(lambda kernels, wanted: wanted | {x for _, inputs in kernels for x in inputs}, "is dead")],
+    "fusion_rule": [(lambda *case: True, "would be repeated"), (lambda work, uses, *_: uses <= 1, "it is cheap")],
+    "first_fit": [(lambda nbytes, taken: max(end for _, end in taken), "not the lowest")],
     "cosine_schedule": [
         (lambda step, steps, first, last: first + (last - first) * step / steps, "Both ends are right"),
         (lambda step, steps, first, last: last + first * (1 - step / steps), "at step 0 must be"),
