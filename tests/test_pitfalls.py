@@ -99,6 +99,21 @@ def test_ties_share_the_gradient_or_give_it_to_the_first_by_op(leaf):
     check(grad(F.max_pool1d(x[None], 2), x), [1, 0])
 
 
+def test_ties_in_float16_are_not_counted_in_float16(device):
+    x = te.ones(66000, dtype=te.half, device=device, requires_grad=True)
+    for largest in (x.max(), x.amax()):
+        assert te.autograd.grad(largest, x)[0][0].item() == pytest.approx(1.51396e-05, 1e-5)
+
+
+def test_a_cast_that_autocast_made_under_no_grad_does_not_cut_the_graph(device):
+    layer, x = te.nn.Linear(1, 1).to(device), te.ones(1, 1, device=device)
+    with te.autocast(device):
+        te.no_grad()(layer)(x)
+        y = layer(x)
+    y.backward()
+    assert y.requires_grad and layer.weight.grad.item() == 1
+
+
 def test_variance_does_not_cancel_when_the_mean_is_large(tensor):
     check(F.layer_norm(tensor([30000.0, 30001.0, 30002.0]), (3,)), [-1.22474, 0, 1.22474])
 

@@ -102,7 +102,7 @@ def test_other_libraries_read_a_saved_state_dict(path):
     }
 
 
-def test_a_plain_file_is_a_flat_dict_with_half_precision_widened(path, torch):
+def test_a_plain_file_is_a_flat_dict_in_its_own_dtypes(path, torch):
     from safetensors.torch import save_file
 
     values = torch.tensor([[1 / 3, -2e4, math.inf]])
@@ -110,7 +110,7 @@ def test_a_plain_file_is_a_flat_dict_with_half_precision_widened(path, torch):
     save_file(tensors, path, {"format": "pt"})
     loaded = te.load(path, weights_only=True)
     assert {name: x.tolist() for name, x in loaded.items()} == {name: x.tolist() for name, x in tensors.items()}
-    assert loaded["half"].dtype is loaded["brain"].dtype is te.float32
+    assert (loaded["half"].dtype, loaded["brain"].dtype) == (te.float16, te.bfloat16)
 
 
 def test_a_version_1_file_still_loads():
@@ -153,7 +153,7 @@ REFUSED = {
     "deep header": ((100_005).to_bytes(8, "little") + b'{"a":' + b"[" * 100_000, "damaged"),
     "odd header": (raw_file({"x": 3}), "damaged"),
     "extra bytes": (raw_file(entry(), bytes(5)), "after its last tensor"),
-    "8-bit floats": (raw_file(entry("F8_E4M3", end=1), bytes(1)), "x as F8_E4M3"),
+    "unsigned 64 bits": (raw_file(entry("U64", end=8), bytes(8)), "x as U64"),
     "newer": (with_metadata(VERSION_1.read_bytes(), version="2"), "version 2.*Upgrade"),
     "edited": (with_metadata(VERSION_1.read_bytes(), tree="[]"), "checksum"),
 }

@@ -5,24 +5,28 @@ from math import e, inf, nan, pi
 from . import backends as backends
 
 from . import autograd, cuda, fft, linalg, nn, ops, optim, sparse, utils, datasets  # isort: skip
-from . import accelerator, distributions
+from . import accelerator, amp, distributions
 from ._explore import explore
 from ._printing import set_printoptions
 from ._rungs import use_rung
 from ._simulate import simulate
 from ._tensor import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor, Tensor, is_tensor
 from ._threads import get_num_threads, set_num_threads
+from .amp import GradScaler, autocast, get_autocast_dtype, is_autocast_enabled
 from .autograd.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from .compiler import compile
 from .core.device import Device as device
 from .core.dispatch import use_backend
 from .core.dtypes import DType as dtype
-from .core.dtypes import bool_ as bool
 from .core.dtypes import (
+    bfloat16,
     can_cast,
     complex64,
     complex128,
     finfo,
+    float8_e4m3fn,
+    float8_e5m2,
+    float16,
     float32,
     float64,
     iinfo,
@@ -33,11 +37,13 @@ from .core.dtypes import (
     promote_types,
     uint8,
 )
+from .core.dtypes import bool_ as bool
 from .core.exchange import from_dlpack, from_numpy
 from .core.explain import explain
 from .core.layout import Size
 from .core.missing import missing_from as _missing_from
 from .core.picture import strides
+from .core.tf32 import get_float32_matmul_precision, set_float32_matmul_precision
 from .debugging.reasons import why_no_grad
 from .debugging.snapshot import graph
 from .debugging.stepper import BackwardStepper
@@ -52,8 +58,8 @@ from .ops import *
 from .ops.conversion import PRESERVE as preserve_format
 from .ops.conversion import ROW_MAJOR as contiguous_format
 from .ops.creation import strided
-from .profiling import profile
 from .ops.pointwise import scalar_op
+from .profiling import profile
 from .serialization import load, save
 from .sparse import mm as spmm
 from .sparse import sparse_coo, sparse_coo_tensor, sparse_csr, sparse_csr_tensor
@@ -62,6 +68,7 @@ from .tilings import tiling
 __version__ = "0.1.0"
 
 float, double, cfloat, cdouble, long, int, short = (float32, float64, complex64, complex128, int64, int32, int16)
+half = float16
 numel, is_floating_point, is_complex = Tensor.numel, Tensor.is_floating_point, Tensor.is_complex
 
 __all__ = [
@@ -76,6 +83,9 @@ __all__ = [
     "Size", "Tensor", "device", "dtype",
     "bool", "cdouble", "cfloat", "complex64", "complex128", "double", "float", "float32", "float64", "int", "int8",
     "int16", "int32", "int64", "long", "short", "uint8", "can_cast", "finfo", "iinfo", "promote_types",
+    "bfloat16", "float8_e4m3fn", "float8_e5m2", "float16", "half",
+    "GradScaler", "amp", "autocast", "get_autocast_dtype", "is_autocast_enabled",
+    "get_float32_matmul_precision", "set_float32_matmul_precision",
     "contiguous_format", "preserve_format", "sparse_coo", "sparse_csr", "strided", "e", "inf", "nan", "pi",
     "enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled",
     "from_dlpack", "from_numpy", "is_complex", "is_floating_point", "is_tensor", "numel", "set_printoptions",

@@ -11,12 +11,12 @@ LACKING = frozenset(
     """
     absolute_ acos_ acosh_ addbmm_ addmv_ addr_ adjoint apply_ arccos_ arccosh arccosh_ arcsin_ arcsinh
     arcsinh_ arctan2 arctan2_ arctan_ arctanh arctanh_ as_strided_ as_strided_scatter as_subclass asin_
-    asinh_ atan2_ atan_ atanh_ baddbmm_ bfloat16 bitwise_left_shift bitwise_left_shift_ bitwise_not_
+    asinh_ atan2_ atan_ atanh_ baddbmm_ bitwise_left_shift bitwise_left_shift_ bitwise_not_
     bitwise_right_shift bitwise_right_shift_ cauchy_ ccol_indices chalf cholesky cholesky_inverse
     cholesky_solve coalesce col_indices conj_physical_ const_data_ptr copysign_ cosh_ crow_indices deg2rad_
     dense_dim dequantize diagonal_scatter digamma digamma_ dim_order divide_ eig erfc_ erfinv erfinv_ exp2_
     fix fix_ float_power float_power_ frac_ frexp gcd gcd_ geometric_ geqrf ger get_device grad_dtype
-    greater_ greater_equal_ half hardshrink hash_tensor heaviside_ histogram hypot_ i0 i0_ igamma igamma_
+    greater_ greater_equal_ hardshrink hash_tensor heaviside_ histogram hypot_ i0 i0_ igamma igamma_
     igammac igammac_ index index_reduce index_reduce_ indices int_repr ipu is_coalesced is_conj is_cpu
     is_distributed is_inference is_ipu is_maia is_meta is_mkldnn is_mps is_mtia is_neg is_nested is_nonzero
     is_pinned is_quantized is_same_size is_set_to is_shared is_signed is_sparse_csr is_vulkan is_xla is_xpu

@@ -8,7 +8,7 @@ import numpy as np
 
 from .core import dtypes
 from .core.device import CPU
-from .core.primitives import to_host
+from .core.primitives import pack, to_host
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -47,7 +47,7 @@ def _complex_format(values: Any) -> Any:
 
 
 def as_text(x: Tensor) -> str:
-    values, edge = to_host(x), _options["edgeitems"]
+    values, edge = to_host(pack(x, dtypes.float32) if x.dtype.is_narrow else x), _options["edgeitems"]
     shown = values
     for dim, size in enumerate(values.shape if values.size > _options["threshold"] else ()):
         shown = shown.take(np.r_[:edge, size - edge : size], dim) if size > 2 * edge else shown

@@ -382,6 +382,7 @@ class Tensor(Variable):
 
     float, double, long = _converting(dtypes.float32), _converting(dtypes.float64), _converting(dtypes.int64)
     int, short, char = _converting(dtypes.int32), _converting(dtypes.int16), _converting(dtypes.int8)
+    half, bfloat16 = _converting(dtypes.float16), _converting(dtypes.bfloat16)
     byte, bool = _converting(dtypes.uint8), _converting(dtypes.bool_)
     cfloat, cdouble = _converting(dtypes.complex64), _converting(dtypes.complex128)
 

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 from . import cuda
 from ._tensor import Tensor
+from .core import dtypes
 from .core.device import Device
 from .core.exchange import from_numpy
 from .nn import Parameter
@@ -34,8 +35,9 @@ Arrays = dict[str, NDArray[Any]]
 
 _DTYPES = {
     "BOOL": "?", "U8": "u1", "I8": "i1", "U16": "<u2", "I16": "<i2", "U32": "<u4", "I32": "<i4", "I64": "<i8",
-    "F16": "<f2", "BF16": "<u2", "F32": "<f4", "F64": "<f8", "C64": "<c8",
+    "F16": "<f2", "BF16": "<u2", "F32": "<f4", "F64": "<f8", "C64": "<c8", "F8_E4M3": "u1", "F8_E5M2": "u1",
 }  # fmt: skip
+_NARROW = {"BF16": dtypes.bfloat16, "F8_E4M3": dtypes.float8_e4m3fn, "F8_E5M2": dtypes.float8_e5m2}
 _PICKLED = (
     "and unpickling can run any code. If you trust it, load it in PyTorch and write its tensors with "
     "safetensors.torch.save_file"
@@ -72,7 +74,7 @@ def save(obj: Any, f: File) -> None:
 def load(f: File, map_location: str | Device | None = None, *, weights_only: bool | None = None) -> Any:
     """Loads what `save` saved, onto `map_location` or else the devices that it came from.
 
-    Any other safetensors file gives a dict of tensors, with float16 and bfloat16 widened to float32. Nothing is ever
+    Any other safetensors file gives a dict of tensors, each in the dtype that the file holds. Nothing is ever
     unpickled, so every load is as safe as PyTorch's `weights_only=True`.
     """
     if not isinstance(map_location, (str, Device, type(None))):
@@ -253,9 +255,9 @@ def _read_arrays(file: BinaryIO) -> Arrays:
         if kind not in _DTYPES:
             raise _Refused(f"holds {name} as {kind}, for which there is no dtype here. Use a float32 or float16 copy")
         array = np.frombuffer(entry["data"], _DTYPES[kind])
-        if kind == "BF16":  # It is the upper half of a float32.
-            array = (array.astype(np.uint32) << 16).view(np.float32)
-        elif kind in ("F16", "U16", "U32"):
-            array = array.astype(np.float32 if kind == "F16" else np.int64)
+        if kind in _NARROW:
+            array = array.view(_NARROW[kind].numpy)
+        elif kind in ("U16", "U32"):
+            array = array.astype(np.int64)
         arrays[name] = np.require(array, requirements=["WRITEABLE", "ALIGNED"]).reshape(entry["shape"])
     return arrays

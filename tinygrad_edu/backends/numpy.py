@@ -17,7 +17,7 @@ from ..core import scalar
 from ..core.array import Array, wrap
 from ..core.device import CPU
 from ..core.dispatch import Backend
-from ..core.dtypes import DType, Number
+from ..core.dtypes import NARROW, DType, Number
 from ..core.elementwise import Plan
 from ..core.expr import Program, ScalarOp
 from ..core.layout import Layout, Shape, packed
@@ -59,7 +59,7 @@ NUMPY = Language(
         "erf": "special().erf({0})",
         "erfc": "special().erfc({0})",
     },
-    type_name=lambda dtype: f"np.{dtype.name}",
+    type_name=lambda dtype: f"NARROW[{dtype.name!r}].numpy" if dtype.is_narrow else f"np.{dtype.name}",
     literal=repr,
 )
 _COMBINE: dict[ScalarOp, Any] = {
@@ -98,6 +98,7 @@ def _compiled(program: Program) -> Callable[..., None]:
         steps.append(last.replace("result", "out[...]", 1))
     inputs = ", ".join(f"v{position}" for position in range(len(program.inputs)))
     names: dict[str, Any] = {"np": np, "inf": np.inf, "nan": np.nan, "special": _special, "make_complex": _make_complex}
+    names["NARROW"] = NARROW
     exec("\n".join([*constants, "\n    ".join([f"def kernel(out, {inputs}):", *steps])]), names)
     return names["kernel"]
 

@@ -36,7 +36,7 @@ class Language:
 
     statement: str  # Of {name}, {type} and {value}.
     call: str  # For an op with no spelling of its own: of {op} and {args}.
-    spellings: Mapping[Any, str]  # By op, or by op and the dtype or kind of its last argument.
+    spellings: Mapping[Any, str]  # By op, or by op and the dtype or kind of its last argument, and of its result.
     type_name: Callable[[DType], str]
     literal: Callable[[Number], str]
 
@@ -49,7 +49,7 @@ class Language:
             elif op != "input":
                 names = [f"v{arg}" for arg in args]
                 last = program.instructions[args[-1]].dtype
-                keys = (op, last), (op, last.kind), op
+                keys = (op, last, dtype), (op, last), (op, last.kind), op
                 template = next((self.spellings[key] for key in keys if key in self.spellings), self.call)
                 found[position] = template.format(*names, op=op, args=", ".join(names), type=self.type_name(dtype))
         return found

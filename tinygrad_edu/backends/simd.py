@@ -19,7 +19,7 @@ from tinygrad_edu_kernels.cpu.nests import nest_words
 
 from ..core.array import Array, wrap
 from ..core.dispatch import backends
-from ..core.dtypes import DType, Kind, Number, float32
+from ..core.dtypes import NARROW, DType, Kind, Number, float32
 from ..core.elementwise import Plan
 from ..core.expr import Program, ScalarOp, trace
 from ..core.layout import Layout, Shape, cut, spread_over
@@ -43,6 +43,12 @@ NUMBA = Language(
         **{op: f"np.{op}({{args}})" for op in ("floor", "ceil", "trunc", "rint", "fmod", "log2", "abs")},
         **{(op, float32): f"elementary.{op}({{0}})" for op in elementary.ERROR_IN_ULP},
         "cast": "{type}({0})",
+        **{("cast", x): f"narrow.widen({{0}}, {x.exponent_bits}, {x.mantissa_bits})" for x in NARROW.values()},
+        **{
+            ("cast", float32, x): f"narrow.rounded({{0}}, {x.exponent_bits}, {x.mantissa_bits})"
+            for x in NARROW.values()
+        },
+        **{("cast", x, x): "{0}" for x in NARROW.values()},
         "neg": "-{0}",
         "pow": "{0} ** {1}",
         "quotient": "{0} // {1}",
@@ -54,7 +60,13 @@ NUMBA = Language(
         "real": "{0}.real",
         "imag": "{0}.imag",
     },
-    type_name=lambda dtype: "np.bool_" if dtype.kind is Kind.BOOL else f"np.{dtype.name}",
+    type_name=lambda dtype: (
+        f"np.uint{8 * dtype.itemsize}"
+        if dtype.is_narrow
+        else "np.bool_"
+        if dtype.kind is Kind.BOOL
+        else f"np.{dtype.name}"
+    ),
     literal=repr,
 )
 _EXTREMES = {("maximum", Kind.FLOAT): "larger({args})", ("minimum", Kind.FLOAT): "smaller({args})"}

@@ -15,10 +15,12 @@ import numpy as np
 
 from .._tensor import Tensor
 from ..autograd.modes import current_scope, grad_enabled, inspectors, observers, setting
+from ..core import tf32
 from ..core.array import Array
 from ..core.capturing import capturing
 from ..core.device import CPU
 from ..nn import Module
+from ..ops import precision
 from ..ops.calling import refuse as refuse_arguments
 from ..records import Graph, MemoryLayout
 from . import backward, pictures
@@ -75,7 +77,7 @@ class CompiledFunction:
         call, tensors, others = (args, kwargs), list[Tensor](), list[Any]()
         form = flatten(call, tensors, others)
         kinds = [(x._layout.shape, x.dtype, x.device, x.requires_grad, x._node is None or x.is_leaf) for x in tensors]
-        arguments = form, kinds, grad_enabled.get()
+        arguments = form, kinds, grad_enabled.get(), precision.in_force(), tf32.setting.precision
         with self._lock:
             watch = self._watching([self._function, *others])
             entry = _find(self._replays, arguments, watch, tensors)
@@ -170,7 +172,7 @@ class CompiledFunction:
             self._backwards = dict(list(self._backwards.items())[1 - MOST_KEPT :])
             self._backwards[key] = CompiledFunction(backward.gradients_of(self._function, trace.leaves), self._options)
         gradients, form = self._backwards[key], with_tensors(call, iter([Array] * len(tensors)))
-        after = self._watching(watch.roots)
+        after, autocast = self._watching(watch.roots), precision.in_force()
 
         def run_backward(arguments: Sequence[Tensor], dys: dict[int, Tensor], create_graph: bool) -> Any:
             if not after.unchanged() and (path := first_difference(after, Watch(after.roots))):
@@ -179,7 +181,8 @@ class CompiledFunction:
                     "Call backward first, or compile the whole step."
                 )
             run = gradients._function if create_graph else gradients
-            return run(with_tensors(form, iter(arguments)), dys, create_graph)
+            with precision.restored(autocast):
+                return run(with_tensors(form, iter(arguments)), dys, create_graph)
 
         others = [leaf for leaf in trace.leaves if not isinstance(leaf, int)]
         return outcome._replace(tensors=list(backward.Compiled.apply(trace, outcome, run_backward, *tensors, *others)))

@@ -79,6 +79,10 @@ class Backend(ABC):
         A single matrix of floats may have an epilogue: out[i] = epilogue(product[i], more[0][i], ...)
         """
 
+    #: Whether its products take narrow floats, and may store any float. Without that, the core widens them first.
+    #: It does so in any case for `reduce`, `scan` and `argsort`.
+    multiplies_narrow = False
+
     #: Whether it has `matmul_views`. Without that, the core copies the operands into matrices.
     multiplies_views = False
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from enum import IntEnum
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,9 @@ class Kind(IntEnum):
 
 class DType:
     """An element type. There is one object for each, so they compare by identity."""
+
+    #: A float of 16 or 8 bits. It is a way to store a number: an op widens it to float32, and rounds its result.
+    is_narrow = False
 
     def __init__(self, name: str, kind: Kind) -> None:
         self.name, self.kind = name, kind
@@ -46,7 +50,26 @@ class DType:
         return complex128 if self.to_real() is float64 else complex64
 
 
+class NarrowFloat(DType):
+    """A sign bit, then the exponent, then the mantissa. NumPy itself has only float16; ml_dtypes adds the others."""
+
+    is_narrow = is_floating_point = is_differentiable = True
+    is_complex, kind = False, Kind.FLOAT
+
+    def __init__(self, name: str, exponent_bits: int, mantissa_bits: int) -> None:
+        self.name, self.exponent_bits, self.mantissa_bits = name, exponent_bits, mantissa_bits
+        self.itemsize = (1 + exponent_bits + mantissa_bits) // 8
+        NARROW[name] = self
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:  # type: ignore[override]
+        import ml_dtypes
+
+        return np.dtype(getattr(ml_dtypes, self.name, self.name))
+
+
 _BY_NUMPY: dict[np.dtype[Any], DType] = {}
+NARROW: dict[str, NarrowFloat] = {}
 
 bool_ = DType("bool", Kind.BOOL)
 uint8 = DType("uint8", Kind.INTEGER)
@@ -58,6 +81,11 @@ float32 = DType("float32", Kind.FLOAT)
 float64 = DType("float64", Kind.FLOAT)
 complex64 = DType("complex64", Kind.COMPLEX)
 complex128 = DType("complex128", Kind.COMPLEX)
+float16 = NarrowFloat("float16", 5, 10)
+bfloat16 = NarrowFloat("bfloat16", 8, 7)
+float8_e4m3fn = NarrowFloat("float8_e4m3fn", 4, 3)  # "fn": it has no infinity, so what is too large becomes 448.
+float8_e5m2 = NarrowFloat("float8_e5m2", 5, 2)
+LARGEST_E4M3 = 448.0
 
 #: What a Python number holds exactly, and what it becomes when nothing else decides.
 EXACT = {bool: bool_, int: int64, float: float64, complex: complex128}
@@ -66,7 +94,9 @@ DEFAULT = {Kind.BOOL: bool_, Kind.INTEGER: int64, Kind.FLOAT: float32, Kind.COMP
 
 def from_numpy(dtype: np.dtype[Any]) -> DType:
     if dtype not in _BY_NUMPY:
-        names = ", ".join(known.name for known in _BY_NUMPY.values())
+        if dtype.name in NARROW and dtype.isnative:
+            return NARROW[dtype.name]
+        names = ", ".join(known.name for known in (*_BY_NUMPY.values(), *NARROW.values()))
         raise TypeError(f"A tensor cannot hold NumPy's {dtype}. Convert with .astype(...) to one of: {names}.")
     return _BY_NUMPY[dtype]
 
@@ -86,7 +116,14 @@ def promote_types(type1: DType, type2: DType) -> DType:
     low, high = sorted((type1, type2), key=lambda dtype: dtype.kind)
     if high.is_differentiable and not low.is_differentiable:
         return high
-    return from_numpy(np.promote_types(low.numpy, high.numpy))
+    if low is not high and (low.is_narrow or high.is_narrow):  # No narrow float holds all of another.
+        return promote_types(widened(low), widened(high))
+    return low if low is high else from_numpy(np.promote_types(low.numpy, high.numpy))
+
+
+def widened(dtype: DType) -> DType:
+    """What it is computed in."""
+    return float32 if dtype.is_narrow else dtype
 
 
 def common_dtype(dimensioned: Iterable[DType], zero_dim: Iterable[DType], numbers: Iterable[type]) -> DType:
@@ -119,7 +156,8 @@ def extremes(dtype: DType) -> tuple[Number, Number]:
 
 def finfo(type: DType = float32) -> Any:
     """The limits of a floating dtype (`eps`, `tiny`, `min`, `max`, `bits`), as Python numbers."""
-    return _Limits(np.finfo(checked(type).numpy), "bits eps max min tiny smallest_normal resolution")
+    limits = import_module("ml_dtypes").finfo if checked(type).is_narrow else np.finfo
+    return _Limits(limits(checked(type).numpy), "bits eps max min tiny smallest_normal resolution")
 
 
 def iinfo(type: DType) -> Any:

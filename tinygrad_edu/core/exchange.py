@@ -33,7 +33,8 @@ def borrow(array: Any, device: Device) -> Tensor:
             f"Cannot share an array with byte strides {array.strides}: it is reversed or unaligned. Pass its .copy()."
         )
     layout = Layout(checked_shape(array.shape), tuple(abs(stride) // dtype.itemsize for stride in array.strides))
-    flat = backends[device].library.lib.stride_tricks.as_strided(array, (span(layout),), (dtype.itemsize,))
+    bits = array.view(f"u{dtype.itemsize}") if dtype.is_narrow else array  # `as_strided` knows only NumPy's own dtypes.
+    flat = backends[device].library.lib.stride_tricks.as_strided(bits, (span(layout),), (dtype.itemsize,))
     storage = Storage(flat.view(np.uint8), flat.nbytes, device)
     storage.borrowed = True
     storage.writable = getattr(array.flags, "writeable", True)

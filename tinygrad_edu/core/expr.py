@@ -33,7 +33,14 @@ class Expr:
     def to(self, dtype: DType) -> Expr:
         if self.dtype.is_complex and not dtype.is_complex:
             return self != 0 if dtype is dtypes.bool_ else call("real", self).to(dtype)
-        return self if dtype is self.dtype else Expr("cast", dtype, (self,))
+        if dtype is self.dtype:
+            return self
+        if (dtype.is_narrow or self.dtype.is_narrow) and dtypes.float32 not in (dtype, self.dtype):
+            return self.to(dtypes.float32).to(dtype)  # So backends convert narrow floats to and from that alone.
+        if dtype is dtypes.float8_e4m3fn:
+            clamped = call("minimum", call("maximum", self, -dtypes.LARGEST_E4M3), dtypes.LARGEST_E4M3)
+            return Expr("cast", dtype, (clamped,))
+        return Expr("cast", dtype, (self,))
 
     def __neg__(self) -> Expr:
         return call("neg", self)
@@ -155,7 +162,16 @@ class Program:
 def trace(op: ScalarOp, inputs: tuple[DType, ...], common: DType, out: DType | None = None) -> Program:
     """Runs `op` on placeholders, cast to the `common` dtype, and writes down what it did."""
     placeholders = [Expr("input", dtype, value=position) for position, dtype in enumerate(inputs)]
-    result = op(*placeholders[: op.conditions], *(x.to(common) for x in placeholders[op.conditions :]))
+    conditions, values = placeholders[: op.conditions], placeholders[op.conditions :]
+    if op.name == "copy":
+        result = op(*conditions, *(x.to(common) for x in values))
+    else:
+        conditions = [x.to(dtypes.widened(x.dtype)) for x in conditions]
+        result = op(*conditions, *(x.to(dtypes.widened(common)) for x in values))
+        if common.is_narrow and result.dtype is dtypes.float32:
+            result = result.to(common)
+        elif common.is_narrow:  # A number is rounded before it is compared, so that 0.1 in float16 equals 0.1.
+            result = op(*conditions, *(x.to(common).to(dtypes.float32) for x in values))
     instructions: list[Instruction] = []
     positions: dict[int, int] = {}
 

@@ -15,7 +15,7 @@ from .dispatch import backends
 from .dtypes import DType, Number
 from .elementwise import announce_write, elementwise, make_plan, shares_memory
 from .expr import ScalarOp
-from .layout import Layout, Shape, broadcast, expanded, is_contiguous, packed, reshaped_strides, spread_over
+from .layout import Layout, Shape, broadcast, expanded, is_contiguous, packed, reshaped_strides, span, spread_over
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -69,6 +69,8 @@ def reduced_shape(shape: Shape, dims: Shape, keepdim: bool) -> Shape:
 
 
 def reduce(op: ScalarOp, x: Array, dims: Shape, keepdim: bool) -> Tensor:
+    if x.dtype.is_narrow:  # In bfloat16, a thousand ones would add up to 256.
+        return pack(reduce(op, pack(x, dtypes.float32), dims, keepdim), x.dtype)
     shape = x._layout.shape
     out = allocate(reduced_shape(shape, dims, keepdim), x.dtype, x.device)
     if op is scalar.maximum or op is scalar.minimum:
@@ -86,6 +88,8 @@ def reduce_results(op: ScalarOp, kernel: ScalarOp, operands: Sequence[Any], dims
     """`reduce(op, elementwise(kernel, *operands), dims, True)`, without storing the results if the backend can."""
     plan = make_plan(kernel, None, *[x._signature if isinstance(x, Array) else type(x) for x in operands])
     backend, shape = backends[plan.device], plan.output.shape
+    if plan.dtype.is_narrow:
+        return reduce(op, elementwise(kernel, *operands), dims, True)
     if plan.count < _WORTH_FUSING or capturing.get() or not backend.fuses_eagerly:  # A compiled step fuses by itself.
         return reduce(op, elementwise(kernel, *operands), dims, True)
     out = allocate(reduced_shape(shape, dims, True), plan.dtype, plan.device)
@@ -101,15 +105,23 @@ def scan(op: ScalarOp, x: Array, dim: int) -> Tensor:
     shape = x._layout.shape
     if prod(shape) <= 1:
         return pack(x)
+    if x.dtype.is_narrow:
+        return pack(scan(op, pack(x, dtypes.float32), dim), x.dtype)
     out = allocate(shape, x.dtype, x.device)
     backends[x.device].scan(out, x, op, dim)
     return out
 
 
-def matmul(a: Array, b: Array) -> Tensor:
-    """(..., m, k) times (..., k, n), which the caller has checked. The batch dimensions broadcast."""
+def matmul(a: Array, b: Array, dtype: DType | None = None) -> Tensor:
+    """(..., m, k) times (..., k, n), which the caller has checked. The batch dimensions broadcast.
+
+    Narrow floats are added up in float32, and the result may have another `dtype` than they.
+    """
     if a.device is not b.device:
         same_device("matmul", (a.device, b.device))
+    dtype = dtype or a.dtype
+    if a.dtype.is_narrow and not backends[a.device].multiplies_narrow:
+        return pack(matmul(_widened(a), _widened(b)), dtype)
     left, right = a._layout.shape, b._layout.shape
     batch = left[:-2]
     if batch != right[:-2]:
@@ -118,10 +130,19 @@ def matmul(a: Array, b: Array) -> Tensor:
         b = restrided(b, expanded(b._layout, batch + right[-2:]))
     shape = (*batch, left[-2], right[-1])
     if 0 in shape or left[-1] == 0:
-        return full(shape, 0, a.dtype, a.device)
-    out = allocate(shape, a.dtype, a.device)
+        return full(shape, 0, dtype, a.device)
+    out = allocate(shape, dtype, a.device)
     backends[a.device].matmul(out, a, b)
     return out
+
+
+def _widened(x: Array) -> Tensor:
+    """In float32. A view that repeats elements, as windows do, stays a view."""
+    shape, strides, offset = x._layout
+    if span(x._layout) > prod(shape):
+        return pack(x, dtypes.float32)
+    stretch = restrided(x, Layout((span(x._layout),), (1,), offset))
+    return restrided(pack(stretch, dtypes.float32), Layout(shape, strides))
 
 
 def matmul_views(a: Array, b: Array, shape: Shape) -> Tensor:
@@ -129,6 +150,8 @@ def matmul_views(a: Array, b: Array, shape: Shape) -> Tensor:
     if 0 in shape or 0 in a._layout.shape:
         return full(shape, 0, a.dtype, a.device)
     backend = backends[same_device("matmul", (a.device, b.device))]
+    if a.dtype.is_narrow and not backend.multiplies_narrow:
+        return pack(matmul_views(_widened(a), _widened(b), shape), a.dtype)
     if backend.multiplies_views and a.dtype.is_floating_point:
         out = allocate(shape, a.dtype, a.device)
         backend.matmul_views(out, a, b)
@@ -202,7 +225,7 @@ def argsort(x: Tensor) -> Tensor:
     out = allocate(shape, dtypes.int64, x.device)
     if 0 not in shape:
         rows = packed((prod(shape[:-1]), prod(shape[-1:])))
-        x = contiguous(x)
+        x = pack(x, dtypes.float32) if x.dtype.is_narrow else contiguous(x)
         backends[x.device].argsort(restrided(out, rows), restrided(x, rows._replace(offset=x._layout.offset)))
     return out
 

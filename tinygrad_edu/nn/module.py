@@ -21,8 +21,8 @@ __all__ = ["Module"]
 _TABLES = ("_parameters", "_buffers", "_modules")
 #: Methods of PyTorch's modules that ours lack, so that using one says so.
 _LACKING = {
-    "bfloat16", "compile", "get_extra_state", "half", "ipu", "mtia", "set_extra_state", "set_submodule", "share_memory",
-    "to_empty", "type", "xpu",
+    "compile", "get_extra_state", "ipu", "mtia", "set_extra_state", "set_submodule", "share_memory", "to_empty", "type",
+    "xpu",
 }  # fmt: skip
 
 
@@ -286,6 +286,12 @@ class Module:
 
     def double(self) -> Self:
         return self.to(dtypes.float64)
+
+    def half(self) -> Self:
+        return self.to(dtypes.float16)
+
+    def bfloat16(self) -> Self:
+        return self.to(dtypes.bfloat16)
 
     #: The attributes that a layer's `repr` shows.
     _shown: tuple[str, ...] = ()

@@ -14,6 +14,7 @@ from ..core import scalar
 from ..core.array import Array, allocate, wrap
 from ..core.elementwise import Operand, check_output, elementwise
 from ..core.layout import Shape
+from .precision import with_precision
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -30,6 +31,7 @@ def composite(function: Callable[..., R]) -> Callable[..., R]:
     """
     name, code = function.__name__, function.__code__
     extras = {"out", *_NUMPY_KEYWORDS} - set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    run = with_precision(function)
 
     @functools.wraps(function)
     def op(*args: Any, **kwargs: Any) -> Any:
@@ -43,7 +45,7 @@ def composite(function: Callable[..., R]) -> Callable[..., R]:
             token = current_call.set(call := Call(name))
             call.composition, call.arguments = function, noted(given)
         try:
-            result = function(*args, **kwargs)
+            result = run(*args, **kwargs)
             if token and getattr(result, "_node", None) is None:
                 follow(name, given, args[:1] if result is None else result, pause.get())
             return result

@@ -58,6 +58,8 @@ def options_like(x: Tensor, options: dict[str, Any]) -> dict[str, Any]:
 
 def _from_host(op: str, values: Any, default: DType, **options: Any) -> Tensor:
     def make(dtype: DType, device: Device) -> Tensor:
+        if dtype.is_narrow:  # So that it is rounded as by `.to`.
+            return primitives.pack(make(dtypes.float32, device), dtype)
         with np.errstate(all="ignore"):
             return primitives.from_host(np.asarray(values).astype(dtype.numpy, copy=False), device)
 
@@ -98,7 +100,7 @@ def tensor(data: Any, **options: Any) -> Tensor:
         values = np.asarray(data)
     except ValueError:
         raise ValueError("tensor: the nested lists are of unequal length. Pad them to one length.") from None
-    if values.dtype.kind not in "biufc":
+    if values.dtype.kind not in "biufc" and values.dtype.name not in dtypes.NARROW:
         raise TypeError(f"tensor takes numbers, nested lists of numbers or an array of them, not {data!r:.60}.")
     default = dtypes.bool_ if values.size or isinstance(data, np.ndarray) else dtypes.float32
     for kind in set(_kinds(data)) if options.get("dtype") is None else ():

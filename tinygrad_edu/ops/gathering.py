@@ -48,8 +48,10 @@ class Scatter(Op):
 
     @staticmethod
     def forward(ctx: Context, x: Tensor, src: Tensor, dim: int, index: Tensor, op: ScalarOp | None) -> Tensor:
-        y = primitives.pack(x)
-        primitives.scatter(_trimmed(y, dim, index), dim, index, src, op)
+        wide = dtypes.widened(x.dtype)  # Many small terms must not be rounded away one by one.
+        y = primitives.pack(x, wide)
+        primitives.scatter(_trimmed(y, dim, index), dim, index, src.to(wide), op)
+        y = y.to(x.dtype)
         ctx.save_for_backward(index, *((x, src, y) if op in (scalar.maximum, scalar.minimum) else ()))
         ctx.dim, ctx.op = dim, op
         return y

@@ -59,6 +59,9 @@ def _uniform(shape: Shape, dtype: DType, device: Device, generator: Generator | 
         return elementwise(scalar.make_complex, *(_uniform(shape, dtype.to_real(), device, generator) for _ in "ri"))
     if not dtype.is_floating_point:
         raise RuntimeError(f"Uniform and normal random numbers are floats, not {dtype}. For integers use randint.")
+    if isinstance(dtype, dtypes.NarrowFloat):  # With more digits, some would round up to 1.
+        steps = 2 ** (dtype.mantissa_bits + 1)
+        return ((_uniform(shape, dtypes.float32, device, generator) * steps).floor() / steps).to(dtype)
     wide = dtype is dtypes.float64
     return elementwise(_UNIT64 if wide else _UNIT32, *_words(1 + wide, shape, device, generator))
 
@@ -67,6 +70,8 @@ def _normal(shape: Shape, dtype: DType, device: Device, generator: Generator | N
     if dtype.is_complex:
         parts = (_normal(shape, dtype.to_real(), device, generator) * math.sqrt(0.5) for _ in "ri")
         return elementwise(scalar.make_complex, *parts)
+    if dtype.is_narrow:
+        return _normal(shape, dtypes.float32, device, generator).to(dtype)
     return elementwise(_BOX_MULLER, *(_uniform(shape, dtype, device, generator) for _ in "uv"))
 
 

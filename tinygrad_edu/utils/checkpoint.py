@@ -14,6 +14,7 @@ from ..core.storage import tick
 from ..nn.containers import Sequential
 from ..nn.functional.normalization import recomputing
 from ..nn.module import Module
+from ..ops import precision
 from ..ops.calling import refuse
 from ..ops.random import get_rng_state, set_rng_state
 
@@ -28,7 +29,7 @@ class _Stretch:
         self._run, self._random_state = run, get_rng_state() if same_random else None
         self._shapes: list[list[Any]] = []  # Of what each node saved, in the order in which they were made.
         self._recomputed: dict[int, tuple[Any, ...]] = {}
-        self.ended_at = 0
+        self._autocast, self.ended_at = precision.in_force(), 0
 
     def forget(self, node: Operation) -> None:
         if node.reload is None and node.ctx.saved_tensors:
@@ -50,6 +51,7 @@ class _Stretch:
                 setting(grad_enabled, True),
                 setting(recomputing, True),
                 setting(visiting, None),
+                precision.restored(self._autocast),
                 setting(observers, (nodes.append,)),
             ):
                 self._run()

@@ -1,0 +1,30 @@
+"""Whether a GPU may multiply float32 on its tensor cores, which keep only 10 of each operand's 23 mantissa bits."""
+
+from types import SimpleNamespace
+
+setting = SimpleNamespace(precision="highest")
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """At "highest", the default, products are exact float32. "high" and "medium" allow TF32, in convolutions too."""
+    if precision not in ("highest", "high", "medium"):
+        raise ValueError(f'The precision must be "highest", "high" or "medium", not {precision!r}.')
+    setting.precision = precision
+
+
+def get_float32_matmul_precision() -> str:
+    return setting.precision
+
+
+class Switch:
+    """The same setting, as `te.backends.cuda.matmul.allow_tf32`."""
+
+    __slots__ = ()
+
+    @property
+    def allow_tf32(self) -> bool:
+        return setting.precision != "highest"
+
+    @allow_tf32.setter
+    def allow_tf32(self, allowed: bool) -> None:
+        setting.precision = "high" if allowed else "highest"
