@@ -178,7 +178,7 @@ def test_the_records_say_what_ran(replay_on_numpy):
         step(te.ones(30, 40))
     graph, layout = step.graph(), step.layout()
     assert {"x", "model.0.weight"} <= {node.name for node in graph.nodes}
-    (hidden,) = (each for each in layout.buffers if each.name == "tanh in 1")
+    (hidden,) = (each for each in layout.buffers if each.name == "tanh in layer 1")
     assert (hidden.nbytes, hidden.role) == (6000, "activation") and "model(x).square()" in hidden.source
     assert [part.op for part in graph.nodes[hidden.node].parts] == ["matmul", "add", "tanh"]
     assert dict(layout.outside) == {"parameter": 4 * 2101, "optimizer state": 8 * 2101 + 4 * 8}

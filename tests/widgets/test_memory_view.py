@@ -26,7 +26,7 @@ def scrub_and_follow_a_block(view):
     expect(view.locator(".alive")).not_to_contain_text("gradient of tanh")
     view.get_by_role("button", name="Peak").click()
     expect(counter).to_have_text(at_peak)
-    view.locator(".alive tr", has_text=re.compile("activationtanh in 1")).click()
+    view.locator(".alive tr", has_text=re.compile("activationtanh in layer 1")).click()
     expect(view.locator(".memory .status")).to_contain_text("model(x).sum().backward()")
     expect(view.locator(".panel h3")).to_contain_text("matmul + add + tanh")
     expect(view.locator(".panel .generated")).to_contain_text("def kernel")

@@ -23,6 +23,7 @@ from ..nn import Module
 from ..ops import precision
 from ..ops.calling import refuse as refuse_arguments
 from ..records import Graph, MemoryLayout
+from ..records.text import counted
 from . import backward, pictures
 from .capture import Outcome, Trace, capture
 from .ir import Kernel, Step
@@ -208,7 +209,7 @@ class CompiledFunction:
         if after not in entry.stages:
             raise ValueError(f"There is no pass {after!r}. In their order they are: {', '.join(entry.stages)}.")
         step, runs = entry.stages[after], after == "schedule"
-        caption = f"{len(step.kernels):,} kernels" + (", as they are replayed." if runs else f" after {after}.")
+        caption = counted(len(step.kernels), "kernel") + (" in each replay." if runs else f" after {after}.")
         graph = pictures.graph_of(step, entry.known, caption, functools.partial(_source, replay) if runs else None)
         return replace(graph, memory=self.layout()) if runs else graph
 

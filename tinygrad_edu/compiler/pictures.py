@@ -11,6 +11,7 @@ from ..core import plugged
 from ..core.site import describe
 from ..memory.origin import ROLES
 from ..records import memory
+from ..records.drawing import in_module
 from ..records.graph import Graph, GraphNode, ModuleCall
 from ..records.memory import MemoryLayout
 from .ir import Buffer, Kernel, Step, Value, View
@@ -26,12 +27,19 @@ _NOTHING_TO_SHOW: dict[str, Any] = {
 MOST_NAMED = 4  # Of the parts of one fused kernel.
 
 
-def _given(step: Step) -> dict[Value, View]:
-    """The inputs and the state that the kernels read. They are the graph's first nodes."""
+def _given(step: Step) -> dict[tuple[Value, Any], View]:
+    """The graph's first nodes: inputs and state, once for each module and phase that reads them."""
     written = {kernel.out.value for kernel in step.kernels if kernel.out}
-    views = [view for kernel in step.kernels for part in kernel.parts or [kernel] for view in part.views]
-    wanted = (view for view in reversed(views) if view.value.buffer.kind in ("input", "state"))
-    return dict(reversed({view.value: view for view in wanted if view.value not in written}.items()))
+    return {
+        (view.value, _place(kernel)): view
+        for kernel in step.kernels
+        for view in kernel.views
+        if view.value.buffer.kind in ("input", "state") and view.value not in written
+    }
+
+
+def _place(kernel: Kernel) -> tuple[tuple[str, str], ...]:
+    return (kernel.origin.phase, "phase"), *kernel.modules
 
 
 def _title(kernel: Kernel) -> str:
@@ -44,12 +52,12 @@ def graph_of(
 ) -> Graph:
     """`known` has the name and the shape of inputs, by buffer, and of state, by storage."""
     nodes: list[GraphNode] = []
-    ids: dict[Value, int] = {}
+    ids: dict[Any, int] = {}
     scopes: dict[Any, int] = {}
     calls: list[ModuleCall] = []
 
     def scope_of(kernel: Kernel) -> int | None:
-        chain, parent = ((kernel.origin.phase, "phase"), *kernel.modules), None
+        chain, parent = _place(kernel), None
         for depth, (path, kind) in enumerate(chain, start=1):
             if (key := chain[:depth]) not in scopes:
                 scopes[key] = len(calls)
@@ -73,19 +81,20 @@ def graph_of(
         fields |= {"module": kernel.modules[-1][0] if kernel.modules else None}
         return GraphNode(number, **{**_NOTHING_TO_SHOW, **fields, **more})
 
-    for value, view in _given(step).items():
-        buffer = value.buffer
+    for key, view in _given(step).items():
+        buffer = view.value.buffer
         name, shape = known.get(buffer.storage or buffer, (None, view.layout.shape))
         kind = "leaf" if buffer.storage and buffer.storage.role == "parameter" else "constant"
         fields = {"shape": shape, "dtype": view.dtype.name, "device": str(buffer.device), **_NOTHING_TO_SHOW}
         fields |= {"inputs": (), "reads": (), "parts": (), "source": None, "module": None, "scope": None}
-        ids[value] = len(nodes)
+        ids[key] = len(nodes)
         nodes.append(GraphNode(len(nodes), kind, kind, name, **fields))
 
     part_ids = count(len(nodes) + len(step.kernels))
     ends: dict[Value, int] = {}  # For a fused kernel, the very part that wrote the value.
     for kernel in step.kernels:
         code = source(kernel) or None if source else None
+        ids |= {value: ids[key] for value in kernel.reads if (key := (value, _place(kernel))) in ids}
         inside, parts = {value: ends[value] for value in kernel.reads if value in ends}, []
         for part in kernel.parts:
             parts.append(node(next(part_ids), part, inside, code=code))
@@ -103,7 +112,7 @@ def graph_of(
 
 def layout_of(replay: Replay, known: Mapping[Any, tuple[str, Any]], title: str) -> MemoryLayout:
     step = replay.step
-    given = {value.buffer: at for at, value in enumerate(_given(step))}
+    given = {value.buffer: at for at, (value, _) in enumerate(_given(step))}
     first = len(_given(step))
     gradients = {step.results[each.result].value.buffer for each in replay.trace.gradients if each.result is not None}
     writers: dict[Buffer, tuple[int, Kernel]] = {}
@@ -116,7 +125,7 @@ def layout_of(replay: Replay, known: Mapping[Any, tuple[str, Any]], title: str) 
         name, role, source, node = known.get(buffer, ("a gradient so far",))[0], "activation", "", given.get(buffer)
         if buffer.kind != "input":
             node, kernel = writers[buffer]
-            where = f" in {kernel.modules[-1][0]}" if kernel.modules else ""
+            where = f" {in_module(kernel.modules[-1][0])}" if kernel.modules else ""
             name, role, source = kernel.origin.label + where, ROLES[kernel.origin.phase], describe(kernel.origin.site)
             role = "gradient" if buffer in gradients else role
         buffers.append(memory.Buffer(offset, buffer.nbytes, born, dies, role, name, source, node))

@@ -130,6 +130,8 @@ class Watch:
             path, repr(value) if isinstance(value, (*PLAIN, np.generic)) else type(value) if by_content else Same(value)
         )
         self._queue.append((path, value))
+        if isinstance(value, Tensor) and len(path) < len(self.names.get(value._storage, [path * 2])[0]):
+            self.names[value._storage] = path, value._layout.shape  # The shortest way to it reads best.
 
     def _entries(self, table: Any, keys: Iterable[Any], path: Callable[[Any], str]) -> None:
         for key in keys:

@@ -7,7 +7,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -106,15 +106,20 @@ class Allocator(ABC):
 
     def reset(self) -> None:
         """Takes all its memory back. A tensor that had some raises an error from now on, and never reads another's."""
-        self._take_back(0, "reset")
+        self._take_back(0, f"was reset ({describe(user_site())})")
 
-    @contextmanager
-    def scope(self) -> Iterator[Self]:
+    def scope(self) -> AbstractContextManager[Self]:
         """A `with` block at whose end the memory that was handed out inside it is taken back, as by `reset`."""
-        since = self._clock
-        with self:
-            yield self
-        self._take_back(since, "left its scope")
+        how = f"left its scope ({describe(user_site())})"
+
+        @contextmanager
+        def block() -> Iterator[Self]:
+            since = self._clock
+            with self:
+                yield self
+            self._take_back(since, how)  # Not after an exception, whose traceback should still show its tensors.
+
+        return block()
 
     def _take_back(self, since: int, how: str) -> None:
         with self._lock:
@@ -131,14 +136,13 @@ class Allocator(ABC):
                     f"The {self._kind} cannot take its memory back, because NumPy or another library still has a view "
                     f"of it:\n{by_line(held)}\nDelete those arrays, or keep a .copy() of them. Nothing was changed."
                 )
-            where = describe(user_site())
             for block, storage in storages.items():
                 vars(storage).pop("address", None)
                 storage.__class__ = Expired
                 vars(storage)["reason"] = (
                     f"This tensor's memory is gone. It was made by {block.origin.label} "
                     f"({describe(block.origin.site)}) in {'an' if self._kind == 'arena' else 'a'} {self._kind}, which "
-                    f"then {'was ' * (how == 'reset')}{how} ({where}). Make what must last, such as parameters and "
+                    f"then {how}. Make what must last, such as parameters and "
                     f"optimizer state, outside the {self._kind}'s block, or .clone() it there first."
                 )
             for block in blocks:

@@ -56,7 +56,7 @@ class Drawing:
         node, group = self.outline.result(item), self.outline.groups.get(item)
         shape = [str(node.shape)] * bool(node.shape) + [node.dtype] * (node.dtype != "float32")
         if group is None:
-            facts = [*shape, *([_in_module(node.module or "")] if self._module_is_news(node) else [])]
+            facts = [*shape, *([in_module(node.module or "")] if self._module_is_news(node) else [])]
         else:
             facts = [counted(group.calls, "call"), *shape] if node.kind == "op" else []
         lines = [Line(self.title(item), "ink", 12)]
@@ -261,7 +261,7 @@ def title_of(outline: Outline, item: int) -> str:
     )
 
 
-def _in_module(path: str) -> str:
+def in_module(path: str) -> str:
     return f"in layer {path}" if path.isdigit() else f"in {path}"
 
 

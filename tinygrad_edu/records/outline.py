@@ -203,6 +203,8 @@ class Outline:
 
     def first_opened(self) -> set[int]:
         """Opens modules from the outside in, while the picture fits a screen. Whatever repeats stays folded."""
+        if self.graph.compiled and not self._small:
+            return set()  # The phases of a step stand side by side, and would be too small to read.
         opened, waiting, view = set[int](), deque(self.top), self.view(())
         for _ in range(4 * SCREEN_BOXES):
             while waiting and not self._is_module(waiting[0]):

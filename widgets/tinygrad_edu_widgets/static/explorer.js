@@ -58,7 +58,7 @@ export class Explorer {
       button("−", "Zoom out (-)", () => canvas.zoom(0.8)),
       button("Refold", "Fold as at the start", () => this.inTurn(() => this.lay(new Set(this.start.opened)))),
       host.isLive && button("Save page", "One HTML file that works with no kernel", save),
-      h("label", {}, this.colours, "Gradient size"),
+      !this.start.isCompiled && h("label", {}, this.colours, "Gradient size"),
       this.legend,
     );
   }

@@ -57,7 +57,8 @@ export function overviewPanel(explorer) {
   const sizes = explorer.coloured && profile(explorer.steps.slice(0, explorer.position));
   return [
     h("h3", {}, plan ? "Before the first step" : "The graph"),
-    h(".faint", {}, summary, " ", caption),
+    h(".faint", {}, summary),
+    caption && h(".faint", {}, caption),
     h("p", {}, plan ? "Press Step, or →, to send the gradient back one call. " : "", "Click a box to look inside, and + to open it."),
     sizes && section("sizes", "Size of the gradient", sizes),
     missing.length > 0 && section("missing", "Without a gradient", missing.map(({ message }) => verdict({ ok: false, message }))),
