@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..core.array import Array, restrided
 from ..core.elementwise import announce_write
+from ..core.site import user_site
 from .cuts import follow
 from .modes import current_call, grad_enabled, observers, pause
 from .node import Call, Constant, Node, Operation
@@ -77,6 +78,7 @@ class Function:
 
     name: ClassVar[str]
     builtin: ClassVar[bool] = False
+    primitive: ClassVar[bool] = False  # Its forward calls no other op, so recording need not be switched off for it.
     holomorphic: ClassVar[bool] = False
     repeatable: ClassVar[bool] = True  # Running forward again gives the result again.
     setup_context: ClassVar[Callable[..., None] | None] = None
@@ -101,16 +103,18 @@ class Function:
         """Runs `forward` and, if an argument needs a gradient, records a node."""
         ctx = Context()
         sources: list[Node | None] = []
-        needs = []
-        recording = grad_enabled.get()
+        needs: tuple[bool, ...] = ()
+        recording, wanted, constants = grad_enabled.get(), False, False
         for x in args:
-            node = None
-            if recording and isinstance(x, Array):
-                node = x._node if x._base is None else x._current_node()  # type: ignore[attr-defined]
-            sources.append(node)
-            needs.append(node is not None)
-        ctx.needs_input_grad = tuple(needs)
-        if cls.builtin and True not in needs:
+            if recording and isinstance(x, Array) and (node := x._node if x._base is None else x._current_node()):  # type: ignore[attr-defined]
+                sources.append(node)
+                needs, wanted = needs + (True,), True
+            else:
+                sources.append(None)
+                needs, constants = needs + (False,), True
+        ctx.needs_input_grad = needs
+        builtin = cls.builtin
+        if cls.primitive or (builtin and not wanted):
             result = cls.forward(ctx, *args)
         else:
             token = grad_enabled.set(False)  # This op is one node, whatever its forward is made of.
@@ -124,18 +128,20 @@ class Function:
                 grad_enabled.reset(token)
 
         call = current_call.get()
-        if True not in needs or (type(result) is Array.result_class and not result.dtype.is_differentiable):
+        if not wanted or (type(result) is Array.result_class and not result.dtype.is_differentiable):
             if call is None and (recording or pause.get()):
                 follow(cls.name, args, result, pause.get())
             return result
 
-        arguments: list[Any] = []
-        for x, source in zip(args, sources) if False in needs else ():
-            arguments.append(... if source else Constant(x) if isinstance(x, Array) else x)
+        arguments: Sequence[Any] = ()
+        if constants:
+            arguments = list(args)
+            for at, x in enumerate(args):
+                if isinstance(x, Array):
+                    arguments[at] = ... if sources[at] else Constant(x)
         if call is None:
-            call = Call(cls.name)
-            call.arguments = arguments
-        if cls.builtin and type(result) is not tuple:
+            call = Call(cls.name, user_site(3 if builtin else 2), arguments)
+        if builtin and type(result) is not tuple:
             node = Operation(result, call)
             node.function, node.ctx, node.sources = cls, ctx, sources
             if (saved := ctx.saved_tensors) and saved[-1] is result:

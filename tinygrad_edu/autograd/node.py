@@ -13,7 +13,7 @@ from weakref import ref
 from ..core.array import Array, restrided, wrap
 from ..core.dtypes import EXACT
 from ..core.primitives import full
-from ..core.site import describe, user_site
+from ..core.site import Site, describe, user_site
 from ..core.storage import Storage, tick
 from .cuts import NO_CUTS, Cut
 from .modes import current_scope, grad_enabled
@@ -36,12 +36,13 @@ class Call:
     """One call that the user made. An op composed of others leaves several nodes, which share it."""
 
     #: The numbers and tensors passed, the latter as a Constant or, if they have a node, as `...`.
-    arguments: Sequence[Any] = ()
+    arguments: Sequence[Any]
     composition: Callable[..., Any] | None = None  # The function that composes it.
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, site: Site | None = None, arguments: Sequence[Any] = ()) -> None:
         self.name = name
-        self.site = user_site(3)
+        self.site = site or user_site(2)
+        self.arguments = arguments
         self.scope = current_scope.get()
 
     @property

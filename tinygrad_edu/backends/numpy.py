@@ -143,7 +143,7 @@ class NumpyBackend(Backend):
     def new(self, layout: Layout, dtype: DType) -> Tensor:
         buffer = np.empty(layout.shape, dtype.numpy)
         tensor = wrap(Storage(buffer, buffer.nbytes, self.device), layout, dtype)
-        if layout == packed(layout.shape):
+        if layout is packed(layout.shape):
             tensor._native = buffer
         return tensor
 
@@ -164,10 +164,10 @@ class NumpyBackend(Backend):
         view(out)[...] = values
 
     def map(self, out: Array, plan: Plan, operands: Sequence[Array | Number]) -> None:
-        arrays: list[Any] = []
+        arguments: list[Any] = [_compiled(plan.program), view(out)]
         for x in operands:
-            arrays.append(view(x) if isinstance(x, Array) else x)  # NumPy broadcasts and merges by itself.
-        _quiet().run(_compiled(plan.program), view(out), *arrays)
+            arguments.append(view(x) if isinstance(x, Array) else x)  # NumPy broadcasts and merges by itself.
+        _quiet().run(*arguments)
 
     def reduce(self, out: Array, x: Array, op: ScalarOp, dims: Shape) -> None:
         _quiet().run(

@@ -126,7 +126,7 @@ def make_plan(op: ScalarOp, out_signature: Any, *signatures: Any) -> Plan:
 
 def elementwise(op: ScalarOp, *operands: Any, out: Tensor | None = None) -> Tensor:
     """Applies `op` to tensors and Python numbers, element by element."""
-    signatures: list[Any] = []
+    signatures: list[Any] = [op, None if out is None else out._signature]
     for x in operands:
         if isinstance(x, Array):
             signatures.append(x._signature)
@@ -135,11 +135,10 @@ def elementwise(op: ScalarOp, *operands: Any, out: Tensor | None = None) -> Tens
         else:
             return elementwise(op, *[as_operand(op.name, x) for x in operands], out=out)
 
+    plan = make_plan(*signatures)
     if out is None:
-        plan = make_plan(op, None, *signatures)
         out = allocate(plan.output.shape, plan.dtype, plan.device, plan.output)
     else:
-        plan = make_plan(op, out._signature, *signatures)
         if any(spoils(out, x) for x in operands):
             return elementwise(op, *[elementwise(scalar.copy, x) if spoils(out, x) else x for x in operands], out=out)
         announce_write(op.name, out)

@@ -80,6 +80,8 @@ def axes(dims: Any, ndim: int) -> Shape:
 @lru_cache(maxsize=4096)
 def packed(shape: Shape, order: Shape | None = None) -> Layout:
     """The layout with no gaps. `order` lists the dimensions from slowest to fastest; the default is row-major."""
+    if order == tuple(range(len(shape))):
+        return packed(shape)  # The same object, which is quicker to recognise than an equal one.
     strides, step = [0] * len(checked_shape(shape)), 1
     for dim in reversed(range(len(shape)) if order is None else order):
         strides[dim] = step

@@ -15,12 +15,22 @@ Site = tuple[CodeType, int]
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
+class _Files(dict[str, bool]):
+    """Every op asks about a few files, and looking the answer up is quicker than working it out."""
+
+    def __missing__(self, path: str) -> bool:
+        return self.setdefault(path, path.startswith(_PACKAGE))
+
+
+_in_package = _Files()
+
+
 def user_site(skip: int = 1) -> Site:
     """The innermost frame outside the engine. The nearest `skip` frames are known to be the engine's."""
     frame = sys._getframe(skip)
-    while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back:
-        frame = frame.f_back
-    return frame.f_code, frame.f_lasti
+    while _in_package[(code := frame.f_code).co_filename] and (caller := frame.f_back):
+        frame = caller
+    return code, frame.f_lasti
 
 
 def is_ours(code: CodeType) -> bool:

@@ -15,6 +15,7 @@ from ..core.array import Array, allocate, wrap
 from ..core.elementwise import Operand, check_output, elementwise
 from ..core.layout import Shape
 from .precision import with_precision
+from ..core.site import user_site
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -42,8 +43,8 @@ def composite(function: Callable[..., R]) -> Callable[..., R]:
         token = None
         if current_call.get() is None and (grad_enabled.get() or pause.get()):
             given = (*args, *kwargs.values()) if kwargs else args
-            token = current_call.set(call := Call(name))
-            call.composition, call.arguments = function, noted(given)
+            token = current_call.set(call := Call(name, user_site(2), noted(given)))
+            call.composition = function
         try:
             result = run(*args, **kwargs)
             if token and getattr(result, "_node", None) is None:

@@ -24,6 +24,10 @@ class Pointwise(Op):
 
     kernel: ClassVar[ScalarOp]
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.primitive = cls.forward.__module__ == __name__
+
     @classmethod
     def forward(cls, ctx: Context, *operands: Any) -> Tensor:
         return elementwise(cls.kernel, *operands)

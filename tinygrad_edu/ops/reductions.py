@@ -71,6 +71,8 @@ def widened(x: Tensor, dtype: DType | None) -> Tensor:
 class Sum(Op):
     """y = x1 + x2 + ..., so every element gets dx = dy."""
 
+    primitive = True
+
     @staticmethod
     def forward(ctx: Context, x: Tensor, dims: Shape, keepdim: bool) -> Tensor:
         ctx.shape, ctx.dims = x._layout.shape, dims

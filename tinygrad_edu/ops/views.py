@@ -31,6 +31,8 @@ _REVERSED = [tuple(reversed(range(ndim))) for ndim in range(layouts.MAX_DIMS + 1
 class Reshape(Op):
     """y is x in another shape, so dx is dy in the shape of x."""
 
+    primitive = True
+
     @staticmethod
     def forward(ctx: Context, x: Tensor, layout: Layout) -> Tensor:
         ctx.shape = x._layout.shape
@@ -43,6 +45,8 @@ class Reshape(Op):
 
 class Permute(Op):
     """y is x with its dimensions reordered, so dx is dy with them put back."""
+
+    primitive = True
 
     @staticmethod
     def forward(ctx: Context, x: Tensor, dims: Shape) -> Tensor:
@@ -57,6 +61,8 @@ class Permute(Op):
 class Expand(Op):
     """y repeats x, so dx is the sum of dy over the repeats."""
 
+    primitive = True
+
     @staticmethod
     def forward(ctx: Context, x: Tensor, shape: Shape) -> Tensor:
         ctx.shape = x._layout.shape
@@ -69,6 +75,8 @@ class Expand(Op):
 
 class Select(Op):
     """y picks elements of x, so dx is dy in their places and 0 elsewhere."""
+
+    primitive = True
 
     @staticmethod
     def forward(ctx: Context, x: Tensor, pick: Callable[[Layout], Layout]) -> Tensor:
