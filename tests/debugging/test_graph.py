@@ -1,4 +1,4 @@
-"""The record of a graph and its static picture. These hold every row of the pitfalls about pictures but the widget's."""
+"""The record of a graph and its static picture, with every pitfall about pictures but the widget's."""
 
 import gc
 import json

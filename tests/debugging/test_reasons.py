@@ -22,7 +22,7 @@ def copied(w):
 def under_no_grad(w):
     with te.no_grad():
         h = te.nn.functional.layer_norm(w * 2, (3,))
-    return h
+    return h  # noqa: RET504
 
 
 @te.no_grad()

@@ -139,8 +139,7 @@ class Function:
             for at, x in enumerate(args):
                 if isinstance(x, Array):
                     arguments[at] = ... if sources[at] else Constant(x)
-        if call is None:
-            call = Call(cls.name, user_site(3 if builtin else 2), arguments)
+        call = call or Call(cls.name, user_site(3 if builtin else 2), arguments)
         if builtin and type(result) is not tuple:
             node = Operation(result, call)
             node.function, node.ctx, node.sources = cls, ctx, sources
@@ -154,7 +153,8 @@ class Function:
             node, result = _record_any(cls, ctx, call, args, sources, result)
             if node is None:
                 return result
-        node.arguments = arguments
+        if constants:
+            node.arguments = arguments
         for observe in observers.get():
             observe(node)
         return result

@@ -84,7 +84,8 @@ class Node:
     def __init__(self, value: Array, call: Call) -> None:
         self.call = call
         self.time = tick()
-        self.layout, self.signature = value._layout, value._signature
+        self.layout = value._layout
+        self.signature = value._signature
         storage = value._storage
         self.storage: Storage | ref[Storage] = storage if storage.nbytes <= TINY_BYTES else ref(storage)
 

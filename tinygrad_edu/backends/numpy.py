@@ -90,16 +90,18 @@ def _compiled(program: Program) -> Callable[..., None]:
     constants = [step for step, op in zip(steps, ops) if op == "constant"]  # Made once, outside the function.
     steps = [step for step in steps if step not in constants]
     ufunc = re.fullmatch(r"result = np\.(\w+)\((.*)\)", last)
+    inputs = ", ".join(f"v{position}" for position in range(len(program.inputs)))
+    if ufunc and (ufunc[2], len(ops)) == (inputs, 1) and ufunc[1] not in ("maximum", "minimum", "where"):
+        return getattr(np, ufunc[1])  # NumPy has this very kernel.
     if ufunc and isinstance(getattr(np, ufunc[1]), np.ufunc):
         steps.append(
             f"np.{ufunc[1]}({ufunc[2]}, {'out=' * (ufunc[1] in ('maximum', 'minimum'))}out)"
         )  # Straight into the output.
     else:
         steps.append(last.replace("result", "out[...]", 1))
-    inputs = ", ".join(f"v{position}" for position in range(len(program.inputs)))
     names: dict[str, Any] = {"np": np, "inf": np.inf, "nan": np.nan, "special": _special, "make_complex": _make_complex}
     names["NARROW"] = NARROW
-    exec("\n".join([*constants, "\n    ".join([f"def kernel(out, {inputs}):", *steps])]), names)
+    exec("\n".join([*constants, "\n    ".join([f"def kernel({inputs}, out):", *steps])]), names)
     return names["kernel"]
 
 
@@ -164,9 +166,9 @@ class NumpyBackend(Backend):
         view(out)[...] = values
 
     def map(self, out: Array, plan: Plan, operands: Sequence[Array | Number]) -> None:
-        arguments: list[Any] = [_compiled(plan.program), view(out)]
-        for x in operands:
-            arguments.append(view(x) if isinstance(x, Array) else x)  # NumPy broadcasts and merges by itself.
+        arguments: list[Any] = [_compiled(plan.program)]
+        for x in (*operands, out):  # NumPy broadcasts and merges by itself.
+            arguments.append(x if not isinstance(x, Array) else view(x) if x._native is None else x._native)
         _quiet().run(*arguments)
 
     def reduce(self, out: Array, x: Array, op: ScalarOp, dims: Shape) -> None:
@@ -190,7 +192,7 @@ class NumpyBackend(Backend):
     def fused(self, out: Array, program: Program, op: ScalarOp | None, *operands: Array | Number) -> None:
         shape, strides, _ = out._layout
         results = np.empty(shape, program.dtype.numpy)
-        _quiet().run(_compiled(program), results, *[view(x) if isinstance(x, Array) else x for x in operands])
+        _quiet().run(_compiled(program), *[view(x) if isinstance(x, Array) else x for x in operands], results)
         if op is None:
             view(out)[...] = results
         else:

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import dtypes, scalar
-from .array import Array, allocate
+from .array import Array, allocate, allocators
 from .device import CPU, Device, same_device
 from .dispatch import backends
 from .dtypes import EXACT, DType
@@ -136,14 +136,17 @@ def elementwise(op: ScalarOp, *operands: Any, out: Tensor | None = None) -> Tens
             return elementwise(op, *[as_operand(op.name, x) for x in operands], out=out)
 
     plan = make_plan(*signatures)
-    if out is None:
+    backend = backends[plan.device]
+    if out is None and plan.device not in allocators.get():
+        out = backend.new(plan.output, plan.dtype)
+    elif out is None:
         out = allocate(plan.output.shape, plan.dtype, plan.device, plan.output)
     else:
         if any(spoils(out, x) for x in operands):
             return elementwise(op, *[elementwise(scalar.copy, x) if spoils(out, x) else x for x in operands], out=out)
         announce_write(op.name, out)
     if plan.count:
-        backends[plan.device].map(out, plan, operands)
+        backend.map(out, plan, operands)
     return out
 
 

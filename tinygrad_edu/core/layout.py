@@ -54,8 +54,10 @@ def checked_shape(shape: Iterable[int]) -> Shape:
 
 def as_ints(values: Sequence[Any]) -> Shape:
     """Reads both `f(2, 3)` and `f((2, 3))`."""
-    if len(values) == 1 and isinstance(values[0], (tuple, list)):
-        values = values[0]
+    if len(values) == 1:
+        if type(only := values[0]) is int:
+            return (only,)
+        values = only if isinstance(only, (tuple, list)) else values
     try:
         return tuple(map(operator.index, values))
     except TypeError:

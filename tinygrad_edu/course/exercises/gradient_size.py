@@ -15,7 +15,7 @@ from ._comparing import random_shape
 
 HINTS = (
     "Square, take the mean, take the root. Then try it on a gradient of 1e-30: what is its square in float32?",
-    "The square of a tiny number can round to 0, and that of a huge one to infinity. `grad.astype(np.float64)` has room.",
+    "The square of a tiny number can round to 0, and that of a huge one overflow. `grad.astype(np.float64)` has room.",
 )
 
 
