@@ -5,7 +5,7 @@ from math import e, inf, nan, pi
 from . import backends as backends
 
 from . import autograd, cuda, fft, linalg, nn, ops, optim, sparse, utils, datasets  # isort: skip
-from . import accelerator, amp, distributions
+from . import accelerator, amp, distributed, distributions
 from ._explore import explore
 from ._printing import set_printoptions
 from ._rungs import use_rung
@@ -78,7 +78,7 @@ __all__ = [
     "simulate", "tiling",
     "profile", "use_rung",
     # PyTorch's.
-    "accelerator", "autograd", "cuda", "distributions", "fft", "linalg", "nn", "optim", "sparse", "utils",
+    "accelerator", "autograd", "cuda", "distributed", "distributions", "fft", "linalg", "nn", "optim", "sparse", "utils",
     "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor",
     "Size", "Tensor", "device", "dtype",
     "bool", "cdouble", "cfloat", "complex64", "complex128", "double", "float", "float32", "float64", "int", "int8",

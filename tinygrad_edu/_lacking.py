@@ -25,7 +25,7 @@ LACKING = frozenset(
     mvlgamma_ name nanmedian nanquantile narrow_copy negative_ new_empty_strided nextafter nextafter_
     nonzero_static not_equal_ orgqr ormqr output_nr pin_memory pinverse polygamma polygamma_ prelu put put_
     q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point qr qscheme
-    rad2deg_ record_stream register_post_accumulate_grad_hook reinforce renorm renorm_ resize resize_
+    rad2deg_ record_stream reinforce renorm renorm_ resize resize_
     resize_as resize_as_ resize_as_sparse_ resolve_conj resolve_neg retains_grad row_indices select_scatter
     set_ sgn_ share_memory_ sinc_ sinh_ slice_inverse slice_scatter smm solve sparse_dim sparse_mask
     sparse_resize_ sparse_resize_and_clear_ split_with_sizes sspaddmm stft storage storage_type subtract_

@@ -75,12 +75,14 @@ def walk(
     `Tensor.backward` drains this generator, and `BackwardStepper` keeps what it yields. Only the nodes in
     `depositing` add to a `.grad`, if that is given.
     """
-    wanted = set(order)
+    wanted, endings = set(order), dict[Any, None]()
     for node in order:
         # The modes end before the yield, or they would stay on for the caller.
         tokens = grad_enabled.set(create_graph), current_call.set(None), visiting.set(node)
         try:
-            visit = visit_node(node, pending, wanted, depositing is None or node in depositing)
+            visit = visit_node(node, pending, wanted, depositing is None or node in depositing, endings)
+            for ending in filter(None, endings) if node is order[-1] else ():
+                ending()
         finally:
             grad_enabled.reset(tokens[0])
             current_call.reset(tokens[1])
@@ -93,13 +95,17 @@ def walk(
         del visit
 
 
-def visit_node(node: Node, pending: dict[Node, Any], wanted: set[Node], deposit: bool) -> Visit:
+def visit_node(
+    node: Node, pending: dict[Node, Any], wanted: set[Node], deposit: bool, endings: dict[Any, None]
+) -> Visit:
     grad, sent = pending.pop(node, None), []
     if grad is not None:
         if node.hooks and not looking.get():
             grad = _run_hooks(node, grad)
         if deposit and node.owner and (tensor := node.owner()) is not None:
             _accumulate(tensor, grad)
+            for hook in list(node.after.values()) if node.after else ():
+                endings[hook(tensor)] = None
         if not wanted.isdisjoint(node.sources):
             for source, part in zip(node.sources, node.backward(grad)):
                 if part is not None and source in wanted:

@@ -74,6 +74,8 @@ class Node:
     arguments: Sequence[Any] = ()  # Unless all have a node: each argument, with tensors as in `Call.arguments`.
     cuts = NO_CUTS  # Where what was computed from this has been cut off.
     hooks: dict[int, Callable[[Tensor], Tensor | None]] | None = None
+    #: Called once `.grad` has been added to. What one returns is called, once, when that backward has ended.
+    after: dict[int, Callable[[Tensor], Callable[[], None] | None]] | None = None
     owner: ref[Tensor] | None = None  # The tensor whose `.grad` collects this node's gradient.
 
     # What the last backward left, for the picture.

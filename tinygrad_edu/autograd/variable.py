@@ -121,7 +121,7 @@ class Variable(Array):
         if isinstance(old := self._node, Leaf):
             if old.signature[::2] != self._signature[::2] or old.signature[3] is not self.device:
                 old.owner, self._node = None, Leaf(self)  # Gradients of the old shape or dtype no longer fit.
-                self._node.hooks, self._node.call = old.hooks, old.call
+                self._node.hooks, self._node.after, self._node.call = old.hooks, old.after, old.call
             else:
                 Node.__init__(old, self, old.call)
 
@@ -157,3 +157,15 @@ class Variable(Array):
         if node.hooks is None:
             node.hooks = {}
         return RemovableHandle(node.hooks, hook)
+
+    def register_post_accumulate_grad_hook(self, hook: Callable[[Tensor], None]) -> RemovableHandle:
+        """Calls `hook(tensor)` once backward has added to this leaf's `.grad`."""
+        if not self.is_leaf:
+            raise RuntimeError("Only a leaf collects a gradient. For an op's result, use register_hook.")
+        return self._after_accumulating(lambda tensor: (hook(tensor), None)[1])  # type: ignore[func-returns-value]
+
+    def _after_accumulating(self: Any, hook: Callable[[Tensor], Callable[[], None] | None]) -> RemovableHandle:
+        node = engine.node_of(self, "The tensor")
+        if node.after is None:
+            node.after = {}
+        return RemovableHandle(node.after, hook)

@@ -49,7 +49,11 @@ def _machine() -> dict[str, Any]:
     from tinygrad_edu_kernels.cpu import machine
 
     cpu = {"name": machine.cpu_name(), "instructions": machine.INSTRUCTIONS, "cores": get_num_threads()}
-    return {**cpu, "caches": {cache.name: cache.nbytes for cache in machine.caches()}, "system": f"{platform.system()} {platform.machine()}"}
+    return {
+        **cpu,
+        "caches": {cache.name: cache.nbytes for cache in machine.caches()},
+        "system": f"{platform.system()} {platform.machine()}",
+    }
 
 
 def _measure(arguments: argparse.Namespace, cases: list[Case], names: list[str], found: dict[str, Any]) -> None:

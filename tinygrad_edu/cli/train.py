@@ -10,8 +10,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .. import manual_seed, save, use_backend
+from .. import distributed, manual_seed, save, set_num_threads, use_backend
 from ..core import dispatch
+from ..core.device import CPU
+from ..distributed.world import launched_size, world
 from ..records.record import plain
 from ..training import Interrupted, Result, tasks, train
 
@@ -30,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     def add_task(name: str, about: str) -> argparse.ArgumentParser:
         task = choices.add_parser(name, help=about, description=about, allow_abbrev=False)
         add = task.add_argument
-        add("--backend", choices=["numpy", "simd", "cuda"], default="numpy", help="whose kernels run (default: numpy)")
+        add("--backend", choices=dispatch.names(), default="numpy", help="whose kernels run (default: numpy)")
         add("--steps", type=int, metavar="N", help="the length of the whole run (default: the task's own)")
         add("--seed", type=int, default=0, metavar="N", help="picks the first weights and the batches (default: 0)")
         add("--checkpoint", type=Path, metavar="FILE", help="a new file to save to, each minute and at the end")
@@ -56,24 +58,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    first = _join_the_other_ranks(arguments.backend) if launched_size() > 1 else True
     graph_path = _graph_path(arguments)
-    dispatch.load(arguments.backend)  # If it cannot work here, say so before reading any data.
-    on_gpu = arguments.backend == "cuda"
-    with use_backend("numpy" if on_gpu else arguments.backend):
+    device = dispatch.load(arguments.backend).device  # If it cannot work here, say so before reading any data.
+    with use_backend(arguments.backend if device is CPU else "numpy"):
         manual_seed(arguments.seed)
         task = _task(arguments)
-        task.model.to("cuda" if on_gpu else "cpu")
+        task.model.to(device)
         parameters = sum(parameter.numel() for parameter in task.model.parameters())
         for line in (*getattr(task.data, "notes", ()), task.data, f"{parameters:,} parameters, on {arguments.backend}"):
-            print(line, file=sys.stderr)
+            if first:
+                print(line, file=sys.stderr)
         checkpoint = arguments.checkpoint or arguments.resume
         try:
             result = train(task, steps=arguments.steps, checkpoint=arguments.checkpoint, resume=arguments.resume)
         except Interrupted as interrupted:
+            if not first:
+                return 130
             if checkpoint is None:
                 save(interrupted.state, checkpoint := _unused_name(arguments.task))
             print(f"{interrupted} To go on, run the same task with: --resume {checkpoint}", file=sys.stderr)
             return 130
+        if not first:
+            return 0
         report = {
             "task": arguments.task,
             "backend": arguments.backend,
@@ -87,6 +94,14 @@ def run(arguments: argparse.Namespace) -> int:
         }
     print(json.dumps(plain(report), indent=2) if arguments.json else _as_text(report))
     return 0
+
+
+def _join_the_other_ranks(backend: str) -> bool:
+    """Returns whether this is rank 0."""
+    distributed.init_process_group("nccl" if backend == "cuda" else "mpi")
+    if backend == "simd":
+        set_num_threads(max(1, (os.cpu_count() or 1) // world().local_size))
+    return distributed.get_rank() == 0
 
 
 def _task(arguments: argparse.Namespace) -> tasks.Task:

@@ -125,6 +125,11 @@ class _Capture(Recorder):
         finally:
             self._in_effect = outer
 
+    def call(self, changed: Tensor, action: Callable[..., Any], *args: Any) -> None:
+        self.add("call", changed, [action, *(Same(x) if isinstance(x, Tensor) else x for x in args)])
+        with setting(capturing, None):
+            action(*args)
+
     def random_key(self, generator: Generator, device: Device, offset: int) -> tuple[Tensor, int]:
         if generator not in self.keys:
             self.keys[generator] = self._from_host(key_words(generator._seed, offset), device), offset

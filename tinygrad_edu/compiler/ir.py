@@ -65,7 +65,8 @@ class Kernel:
     """The call `backend.<primitive>(out, *args)`.
 
     For "fused", `args` are a program, the op that combines its results or None, and its operands. A "require" has no
-    `out`, and raises its second argument unless the first is true.
+    `out`, and raises its second argument unless the first is true. A "call" runs a Python function, which changes `out`
+    in place.
     """
 
     primitive: str
@@ -91,6 +92,10 @@ class Kernel:
     @property
     def is_map(self) -> bool:
         return self.primitive == "fused" and self.args[1] is None
+
+    @property
+    def needs_python(self) -> bool:
+        return self.primitive in ("require", "call")
 
     @property
     def is_plain(self) -> bool:

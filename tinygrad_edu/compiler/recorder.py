@@ -101,7 +101,10 @@ class Recorder:
         if self.originals is not None and storage in self._state and storage not in self.originals:
             with setting(capturing, None):
                 self.originals[storage] = primitives.duplicate(out)._storage
-        if old.is_whole and primitive != "scatter":  # Nothing of the old value is left, so the new one starts afresh.
+        if old.is_whole and primitive not in (
+            "scatter",
+            "call",
+        ):  # Nothing of the old value is left, so the new one starts afresh.
             value, more = Value(Buffer("temporary", storage.nbytes, out.device)), {}
             self._first_writes[value.buffer] = len(self.kernels)
         else:

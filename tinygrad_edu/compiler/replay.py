@@ -22,6 +22,7 @@ from ..memory import Pool
 from . import recorder
 from .capture import Outcome, Trace, check_sharing, owned
 from .ir import Buffer, Kernel, Step, View
+from .nesting import Same
 from .plan import Place
 
 NUMBER_BYTES = 16  # Room for a float, or for the key of a random stream.
@@ -70,7 +71,7 @@ class Replay:
         return [self.tensor(x) if isinstance(x, View) else x for x in (kernel.out, *kernel.args)]
 
     def _prepare(self, kernels: Sequence[Kernel]) -> Iterator[Callable[[], None]]:
-        """Only a check needs Python. The kernels between two checks become one call."""
+        """The kernels between two that need Python become one call."""
         from tqdm import tqdm
 
         with tqdm(desc="Compiling", total=len(kernels), unit=" kernels", delay=2, leave=False) as progress:
@@ -80,11 +81,12 @@ class Replay:
                     yield partial(getattr(self.backend, kernel.primitive), *self.arguments(kernel))
                     progress.update()
 
-            for are_checks, group in groupby(kernels, lambda kernel: kernel.out is None):
-                if are_checks:
-                    yield from [partial(self._check, *self.arguments(kernel)[1:]) for kernel in group]
-                else:
-                    yield self.backend.prepare(calls(group))
+            for need_python, group in groupby(kernels, lambda kernel: kernel.needs_python):
+                yield from map(self._in_python, group) if need_python else [self.backend.prepare(calls(group))]
+
+    def _in_python(self, kernel: Kernel) -> Callable[[], None]:
+        args = [x.thing if isinstance(x, Same) else x for x in self.arguments(kernel)[1:]]
+        return partial(self._check, *args) if kernel.primitive == "require" else partial(*args)
 
     def _check(self, condition: Tensor, error: Exception) -> None:
         if not self.backend.holds(condition, error):

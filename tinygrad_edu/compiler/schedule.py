@@ -20,7 +20,7 @@ def _waits(step: Step) -> list[set[int]]:
         # After a check that fails, nothing may follow a stray index, or change what the user can see.
         unsafe = kernel.primitive in ("gather", "scatter") or not kernel.out or kernel.out.value.buffer.kind == "state"
         waits.append(before | {check} if unsafe and check is not None else before)
-        check = at if kernel.out is None else check
+        check = at if kernel.needs_python else check  # Calls keep their order too: other processes count on it.
     return waits
 
 
@@ -60,7 +60,7 @@ def schedule(step: Step) -> Step:
             return -2 if out else -1, at
         takes = out.value.buffer.nbytes if out and out.value.buffer.in_arena and not kernels[at].replaces else 0
         frees = sum(buffer.nbytes for buffer in touched[at] if len(users[buffer]) == 1 and buffer not in kept)
-        return int(takes > frees), at
+        return int(takes > frees or kernels[at].needs_python), at
 
     ready = sorted(urgency(at) for at in range(len(kernels)) if not waits[at])
     order: dict[int, Kernel] = {}

@@ -184,11 +184,16 @@ class Watch:
 
     def _tensor(self, path: str, x: Tensor) -> None:
         self.names.setdefault(x._storage, (path, x._layout.shape))
-        for owner, name in [(x, "_storage"), (x, "_layout"), (x, "_node"), *[(x._node, "hooks")] * bool(x._node)]:
+        for owner, name in [
+            (x, "_storage"),
+            (x, "_layout"),
+            (x, "_node"),
+            *[(x._node, "hooks"), (x._node, "after")] * bool(x._node),
+        ]:
             for column, entry in zip(self._fields, (owner, name, getattr(owner, name))):
                 column.append(entry)
         self._note(path, (x._storage, x._layout, x.dtype, x._node is None))
-        self._queue.append((f"{path}.hooks", x._node and x._node.hooks))
+        self._queue += [(f"{path}.hooks", hooks) for hooks in ((x._node.hooks, x._node.after) if x._node else ())]
 
     def _function(self, function: FunctionType) -> None:
         code = function.__code__

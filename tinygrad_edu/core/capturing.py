@@ -18,6 +18,9 @@ class Capture(Protocol):
     def effect(self, action: Callable[[], Any]) -> None:
         """Runs `action`, which must not touch a tensor, now and with each replay."""
 
+    def call(self, changed: Tensor, action: Callable[..., Any], *args: Any) -> None:
+        """Runs `action(*args)`, which works in place on a lasting tensor, now and at this point of each replay."""
+
     def gradient_of(self, tensor: Any) -> None:
         """The tensor's `.grad` is about to be read or set."""
 

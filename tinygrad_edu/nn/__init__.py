@@ -1,7 +1,7 @@
 """Layers, losses, and `Module` to build models from them."""
 
 from ..core.missing import missing_from as _missing_from
-from . import explicit, functional, init, utils
+from . import explicit, functional, init, parallel, utils
 from .attention import *
 from .containers import *
 from .convolution import *
@@ -13,6 +13,6 @@ from .recurrent import *
 from .stateless import *
 from .transformer import *
 
-__all__ = ["explicit", "functional", "init", "utils"]
+__all__ = ["explicit", "functional", "init", "parallel", "utils"]
 __all__ += [name for name, value in globals().items() if isinstance(value, type)]
 __getattr__ = _missing_from(__name__)

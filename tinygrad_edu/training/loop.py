@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .. import distributed
 from ..autograd.modes import no_grad
 from ..debugging.snapshot import graph
 from ..records.graph import Graph
@@ -48,13 +50,22 @@ def train(
 
     `steps` is the length of the whole run, if not the task's own. `checkpoint` is a new file to save to each minute,
     at the end and on Ctrl-C. `resume` is a checkpoint to go on from, and to save to unless `checkpoint` is given.
+    In a process group, the ranks share each batch, and rank 0 alone touches the files.
     """
+    with closing(Run(task)) as run:
+        path = _checkpoint_path(checkpoint, resume) if run.is_first else None
+        if resume is not None:
+            state = [load(resume, map_location="cpu") if run.is_first else None]
+            if run.reducer:
+                distributed.broadcast_object_list(state)
+            run.load_state_dict(state[0])
+        return _finish(run, steps, path, progress and run.is_first)
+
+
+def _finish(run: Run, steps: int | None, path: Path | None, progress: bool) -> Result:
     from tqdm import tqdm
 
-    path = _checkpoint_path(checkpoint, resume)
-    run = Run(task)
-    if resume is not None:
-        run.load_state_dict(load(resume, map_location="cpu"))
+    task = run.task
     if steps is not None:
         run.last_for(steps)
     task.model.train()
@@ -65,8 +76,8 @@ def train(
     with DeferredInterrupt() as interrupt, LossCurve() as curve, bar:
         if progress:
             curve.lines["training"] = list(enumerate(run.losses, start=1))
-        while len(run.losses) < run.steps and not interrupt.requested:
-            loss = run.step()
+        while len(run.losses) < run.steps and not (run.stopping if run.reducer else interrupt.requested):
+            loss = run.step(interrupt.requested)
             if progress:
                 curve.add(len(run.losses), run.losses[-1])
             recent = run.losses[-20:]
@@ -78,7 +89,7 @@ def train(
         seconds = time.monotonic() - started
         if path:
             save(run.state_dict(), path)
-    if interrupt.requested:
+    if interrupt.requested or run.stopping:
         raise Interrupted(run)
     try:
         task.model.eval()

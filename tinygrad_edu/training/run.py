@@ -6,12 +6,15 @@ import math
 from functools import cached_property
 from typing import Any
 
-from .. import nn, ops, optim
+from .. import distributed, nn, ops, optim
 from .._tensor import Tensor
 from ..core import dtypes
+from ..distributed.reducer import Reducer
 from .tasks import Task
 
 PARTS = {"data", "steps", "losses", "model", "optimizer", "scheduler", "random"}
+
+BUCKET_BYTES = 2**20
 
 
 def warm_up_then_cosine(step: int, steps: int) -> float:
@@ -33,6 +36,14 @@ class Run:
         ]
         self.optimizer = optim.AdamW(groups, lr=task.lr, betas=(0.9, 0.99))
         self.scheduler = optim.lr_scheduler.LambdaLR(self.optimizer, lambda step: warm_up_then_cosine(step, self.steps))
+        several = distributed.is_initialized() and distributed.get_world_size() > 1
+        self.reducer = Reducer(task.model, BUCKET_BYTES) if several else None
+        self.is_first = not several or distributed.get_rank() == 0  # It reads and writes the files.
+        self.stopping = False  # Some rank has been asked to.
+
+    def close(self) -> None:
+        for handle in self.reducer.handles if self.reducer else ():
+            handle.remove()
 
     def last_for(self, steps: int) -> None:
         """Makes the run longer or shorter, and its schedule with it."""
@@ -43,9 +54,24 @@ class Run:
         for group, rate in zip(self.optimizer.param_groups, self.scheduler.get_lr()):
             group["lr"] = rate
 
-    def step(self) -> Tensor:
-        loss = self.task.loss(*self.task.batch())
-        if not math.isfinite(value := loss.item()):
+    def _shared_loss(self, reducer: Reducer, stop: bool) -> tuple[Tensor, float]:
+        """Every rank draws the same batch, and takes its part. Returns its own loss, and that of the whole batch."""
+        ranks, rank = distributed.get_world_size(), distributed.get_rank()
+        inputs, targets = (x.tensor_split(ranks)[rank] for x in self.task.batch())
+        reducer.expect(len(inputs))
+        loss = self.task.loss(inputs, targets)
+        totals = ops.tensor([loss.item() * len(inputs) if len(inputs) else 0, len(inputs), stop], dtype=dtypes.float64)
+        distributed.all_reduce(totals)
+        self.stopping = bool(totals[2])
+        return loss, (totals[0] / totals[1]).item()
+
+    def step(self, stop: bool = False) -> Tensor:
+        """`stop` asks every rank to stop after this step."""
+        if self.reducer:
+            loss, value = self._shared_loss(self.reducer, stop)
+        else:
+            value = (loss := self.task.loss(*self.task.batch())).item()
+        if not math.isfinite(value):
             raise RuntimeError(
                 f"The loss is {value} at step {len(self.losses) + 1}, so training stopped before it spoiled the "
                 "weights. Lower the learning rate, and look for NaN or huge values in the data."

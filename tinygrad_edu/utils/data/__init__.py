@@ -1,8 +1,10 @@
 """A dataset gives samples, a sampler their order, and a loader batches of them."""
 
 from ...core.missing import missing_from
+from . import distributed
 from .dataloader import DataLoader, default_collate, default_convert
 from .dataset import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split
+from .distributed import DistributedSampler
 from .sampler import (
     BatchSampler,
     RandomSampler,
@@ -15,6 +17,6 @@ from .sampler import (
 __all__ = [
     "BatchSampler", "ConcatDataset", "DataLoader", "Dataset", "IterableDataset", "RandomSampler", "Sampler",
     "SequentialSampler", "Subset", "SubsetRandomSampler", "TensorDataset", "WeightedRandomSampler", "default_collate",
-    "default_convert", "random_split",
+    "default_convert", "random_split", "DistributedSampler", "distributed",
 ]  # fmt: skip
 __getattr__ = missing_from(__name__)

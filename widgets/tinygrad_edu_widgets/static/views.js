@@ -1,7 +1,7 @@
 // Each view, by the name that a record's `for_widget` gives. It is a function of that data and of the host.
 
 import { Explorer } from "./explorer.js";
-import { h } from "./dom.js";
+import { h, picture } from "./dom.js";
 import { memoryView } from "./memory.js";
 import { stridesView } from "./strides.js";
 import { tilingView } from "./tiling.js";
@@ -15,6 +15,7 @@ function graphView(start, host) {
 export const VIEWS = {
   graph: graphView,
   memory: memoryView,
+  picture: ({ svg }) => h(".te.strides", {}, h(".scroller", {}, picture(svg))),
   strides: stridesView,
   tiling: tilingView,
 };

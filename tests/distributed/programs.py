@@ -1,0 +1,127 @@
+"""What the ranks run: `mpiexec -n 2 python programs.py NAME`. A failed assertion ends the job."""
+
+import copy
+import os
+import signal
+import sys
+import time
+from datetime import timedelta
+
+import tinygrad_edu as te
+from tinygrad_edu import distributed as dist
+from tinygrad_edu import nn
+from tinygrad_edu.compiler import recorder
+from tinygrad_edu.core import dispatch
+from tinygrad_edu.nn.parallel import DistributedDataParallel
+from tinygrad_edu.training import loop, tasks
+from tinygrad_edu.training.models import mlp
+from tinygrad_edu.training.run import Run
+
+name, *arguments = sys.argv[1:]
+device = "cuda" if "cuda" in arguments else "cpu"
+dist.init_process_group("nccl" if "nccl" in arguments else None, timedelta(seconds=3 if name == "hangs" else 100))
+rank, ranks = dist.get_rank(), dist.get_world_size()
+
+
+def collectives():
+    total = ranks * (ranks + 1) // 2
+    for dtype in (te.float32, te.int64, te.bfloat16):
+        x = te.full((3, 2), rank + 1, dtype=dtype, device=device)
+        dist.all_reduce(x[:, 0])
+        dist.all_reduce(x[:, 1], dist.ReduceOp.MAX, async_op=True).wait()
+        assert x.tolist() == [[total, ranks]] * 3
+    dist.broadcast(x := te.tensor([rank, 7], device=device), ranks - 1)
+    dist.all_gather(parts := [te.zeros(1, device=device) for _ in range(ranks)], te.tensor([rank * 2.0], device=device))
+    dist.all_gather_object(names := [None] * ranks, "r" * rank)
+    dist.barrier()
+    assert x.tolist() == [ranks - 1, 7] and te.cat(parts).tolist() == list(range(0, 2 * ranks, 2))
+    assert names == ["r" * each for each in range(ranks)]
+
+
+def follows_one_process(wrap):
+    """Batches split evenly, unevenly, and with too few samples to go round."""
+    te.manual_seed(rank)  # Rank 0's weights must win.
+    shared = DistributedDataParallel(mlp(6, 40, 40, 3).to(device), bucket_cap_mb=0.001)
+    alone = copy.deepcopy(shared.module)
+
+    def stepper(model):
+        optimizer = te.optim.SGD(model.parameters(), 0.2, momentum=0.9)
+
+        def step(x, y):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(model(x), y).backward()
+            optimizer.step()
+
+        return step
+
+    together, apart = wrap(stepper(shared)), stepper(alone)
+    te.manual_seed(99)
+    for size in [16] * 5 + [13, 16, 1, 7] * 3:
+        x, y = te.randn(size, 6, device=device), te.randint(3, (size,), device=device)
+        together(x.tensor_split(ranks)[rank], y.tensor_split(ranks)[rank]), apart(x, y)
+    assert all(te.allclose(a, b, atol=1e-5) for a, b in zip(shared.parameters(), alone.parameters()))
+    computing, _, *buckets = shared.timeline().spans
+    assert len(buckets) > 1 and computing.start < buckets[0].start < buckets[1].start <= computing.end
+    return together
+
+
+def accumulates_and_shares_buffers():
+    model = nn.Sequential(nn.BatchNorm1d(2), nn.Linear(2, 1)).to(device)
+    model.spare = nn.Parameter(te.ones(1, device=device))
+    shared, x = DistributedDataParallel(model, find_unused_parameters=True), te.full((4, 2), rank + 1.0, device=device)
+    with shared.no_sync():
+        (shared(x).mean() * rank).backward()
+    assert model[1].bias.grad.item() == rank
+    shared(x).mean().backward()
+    assert model[1].bias.grad.item() == 1 + (ranks - 1) / 2 and model.spare.grad is None
+    assert abs(model[0].running_mean[0].item() - 0.19) < 1e-6
+
+
+def everything():
+    if device == "cpu" and ranks > 2:  # So that four ranks do not each compile the kernels.
+        recorder.replaying_backend = lambda device: dispatch.load("numpy")
+    collectives()
+    follows_one_process(lambda step: step)
+    assert follows_one_process(te.compile).layout()
+    accumulates_and_shares_buffers()
+    print(f"rank {rank} of {ranks} agrees")
+
+
+def failing(how):
+    model = DistributedDataParallel(nn.Linear(2, 1))
+    for step in range(5):
+        if (rank, step) == (1, 2):
+            how()
+        model(te.ones(3, 2)).mean().backward()
+
+
+def dies_in_training():
+    loop.SECONDS_BETWEEN_CHECKPOINTS, step = -1, Run.step
+
+    def fragile(run, stop):
+        if len(run.losses) == 10:
+            dist.barrier()  # Rank 0 has saved.
+            if rank == 1:
+                os.kill(os.getpid(), signal.SIGKILL)
+        return step(run, stop)
+
+    Run.step = fragile
+    te.manual_seed(0)
+    loop.train(tasks.digits(), steps=30, checkpoint=arguments[0], progress=False)
+
+
+def forgets_a_parameter():
+    model = nn.Linear(2, 1)
+    model.spare = nn.Parameter(te.ones(1))
+    DistributedDataParallel(model)(te.ones(3, 2)).mean().backward()
+
+
+{
+    "everything": everything,
+    "raises": lambda: failing(lambda: 1 / 0),
+    "returns": lambda: failing(sys.exit),
+    "hangs": lambda: failing(lambda: time.sleep(1000)),
+    "differs": lambda: DistributedDataParallel(nn.Linear(2, 1 + rank)),
+    "forgets": forgets_a_parameter,
+    "dies": dies_in_training,
+}[name]()

@@ -1,0 +1,62 @@
+"""A model that several processes train together, each on its own part of every batch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from .._tensor import Tensor
+from ..autograd.modes import is_grad_enabled
+from ..core.missing import missing_from
+from ..ops.calling import refuse
+from ..records.timeline import Timeline
+from .module import Module
+
+__all__ = ["DistributedDataParallel"]
+__getattr__ = missing_from(__name__)
+
+
+class DistributedDataParallel(Module):
+    """Starts every rank from rank 0's weights. Backward then leaves on each the gradient of the joined batch.
+
+    The loss must be a mean over the batch, whose size is the length of the first tensor among the arguments.
+    """
+
+    def __init__(
+        self,
+        module: Module,
+        device_ids: Any = None,
+        output_device: Any = None,
+        *,
+        broadcast_buffers: bool = True,
+        bucket_cap_mb: float = 25,
+        find_unused_parameters: bool = False,
+        **pytorch_options: Any,
+    ) -> None:
+        from ..distributed.reducer import Reducer  # It is built on modules.
+
+        super().__init__()
+        refuse("DistributedDataParallel", **pytorch_options, device_ids=len(device_ids or ()) > 1)
+        self.module = module
+        self.require_backward_grad_sync = True
+        self._reducer = Reducer(module, int(bucket_cap_mb * 2**20), broadcast_buffers, find_unused_parameters)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        if is_grad_enabled():
+            samples = next((len(x) for x in (*args, *kwargs.values()) if isinstance(x, Tensor) and x.ndim), 1)
+            self._reducer.expect(samples if self.require_backward_grad_sync else None)
+        return self.module(*args, **kwargs)
+
+    @contextmanager
+    def no_sync(self) -> Iterator[None]:
+        """Gradients of a forward inside only add up on this rank. The next backward outside shares their sum."""
+        before, self.require_backward_grad_sync = self.require_backward_grad_sync, False
+        try:
+            yield
+        finally:
+            self.require_backward_grad_sync = before
+
+    def timeline(self) -> Timeline:
+        """When each bucket of the last step was under way, on this rank."""
+        return self._reducer.timeline()
