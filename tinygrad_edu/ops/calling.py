@@ -14,8 +14,8 @@ from ..core import scalar
 from ..core.array import Array, allocate, wrap
 from ..core.elementwise import Operand, check_output, elementwise
 from ..core.layout import Shape
-from .precision import with_precision
 from ..core.site import user_site
+from .precision import with_precision
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
