@@ -1,5 +1,7 @@
 """For each exercise, answers that learners typically give, and what the check must say of them."""
 
+import numpy as np
+
 
 def slice_with_the_new_stride(shape, strides, offset, dim, start, stop, step):
     shape[dim], strides[dim] = len(range(start, stop, step)), strides[dim] * step
@@ -93,7 +95,32 @@ def chances_of_the_best(logits, top_k):
     return logits.masked_fill(logits < logits.topk(top_k).values[:, -1:], -float("inf")).softmax(-1)
 
 
+def matmul_by_columns(c, a, b):
+    for row, column, step in np.ndindex(*c.shape, len(b)):
+        c[row, column] += a[row, step] * b[step, column]
+
+
+def whole_tiles(k, n, tile_k, tile_n):
+    return [(first, tile_k, left, tile_n) for first in range(0, k, tile_k) for left in range(0, n, tile_n)]
+
+
+def panels_that_are_a_view(b, width):
+    return np.pad(b, ((0, 0), (0, -b.shape[1] % width))).reshape(len(b), -1, width).swapaxes(0, 1)
+
+
 MISTAKES = {
+    "loop_order": [(matmul_by_columns, "down a column of B"), (lambda c, a, b: np.matmul(a, b, c), "Add to c")],
+    "cache_tiles": [(whole_tiles, "sticks out"), (lambda k, n, tile_k, tile_n: [(0, k, 0, n)], "too large")],
+    "packing": [(panels_that_are_a_view, "has to copy"), (lambda b, width: b[None], "must have shape")],
+    "counting_work": [
+        (lambda m, n, k: (m * n * k, 0), "also added"),
+        (lambda m, n, k: (2 * m * n * k, m * k + k * n + m * n), "number of elements"),
+    ],
+    "roof": [(lambda i, peak, bandwidth: i * bandwidth, "than the peak"), (lambda i, peak, bandwidth: peak, "waits")],
+    "fused_rule": [
+        (lambda dy, x: dy / (1 + (-x).exp()), "The rule is"),
+        (lambda dy, x: dy * x.exp() / (1 + x.exp()) * (1 + x / (1 + x.exp())), "overflows"),
+    ],
     "gradient_size": [
         (lambda grad: float((grad**2).mean() ** 0.5), "do not fit into float32"),
         (lambda grad: float((grad**2).sum() ** 0.5), "has the size"),

@@ -20,9 +20,9 @@ class use_rung:
         if not tilings.is_name(name):
             raise ValueError(f"There is no rung {name!r}. There are: {', '.join(tilings.names())}.")
         self._name, (family, rung) = name, name.split("/")
-        self._backend: Any = dispatch.load(_BACKENDS[family])
+        backend: Any = dispatch.load(_BACKENDS[family])
         self._switch = dispatch.use_backend("simd") if family == "cpu" else None
-        self._previous, self._backend.rung = self._backend.rung, rung
+        self._backend, self._previous, backend.rung = backend, backend.rung, rung
 
     def __enter__(self) -> None:
         pass

@@ -54,11 +54,12 @@ def test_small_and_skinny_shapes_in_every_order(threads, monkeypatch):
     monkeypatch.setattr("tinygrad_edu_kernels.cpu.driver._threads", min(threads, te.get_num_threads()))
     random = np.random.default_rng(0)
     with te.use_backend("simd"):
-        for m, n, k in random.choice([1, 1, 2, 5, 12, 16, 33, 64, 129, 700, 2100], (150, 3)).tolist():
+        for m, n, k in random.choice([1, 1, 2, 4, 5, 12, 16, 33, 64, 129, 700, 2100], (150, 3)).tolist():
             if m * n * k < 10**8:
                 a = te.randn(m, k) if random.random() < 0.5 else te.randn(k, m).T
                 b = te.randn(k, n + 1)[:, 1:] if random.random() < 0.5 else te.randn(n, k).T
                 assert_product(a, b)
+        assert_product(te.randn(2, 3, 203), te.randn(2, 203, 1100))
         assert_product(te.randn(3, 1, 200), te.randn(3, 200, 1100))
         assert_product(te.randn(3, 300, 200), te.randn(200, 1).expand(3, 200, 1))
 

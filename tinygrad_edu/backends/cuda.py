@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
@@ -16,7 +17,7 @@ from tinygrad_edu_kernels.cuda import Launch, ladder, read, record, source
 
 from ..core.array import Array, allocate, restrided, wrap
 from ..core.device import Device
-from ..core.dispatch import Backend
+from ..core.dispatch import Backend, backends
 from ..core.dtypes import DType, Kind, Number
 from ..core.elementwise import Plan
 from ..core.expr import Program, ScalarOp, trace
@@ -301,6 +302,11 @@ class CudaBackend(Backend):
         self._for_each(source("philox"), "philox", out._layout.shape[0], out, key, offset)
 
     def prepare(self, calls: Iterable[Callable[[], None]]) -> Callable[[], None]:
+        now, later = itertools.tee(calls)
+        replay, listed = self._graph_of(now), list(later)
+        return lambda: backends.profiler.replay(self, listed, self._graph_of) if backends.profiler else replay()
+
+    def _graph_of(self, calls: Iterable[Callable[[], None]]) -> Callable[[], None]:
         """The launches are recorded as a CUDA graph, which the driver then repeats by itself."""
         kept: list[Array] = []
         self._kept = kept

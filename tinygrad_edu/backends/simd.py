@@ -159,7 +159,8 @@ def _product(rung: str, out: Any, a: Any, b: Any, threads: int) -> matmul.Produc
     """From the signatures of three arrays."""
     (*batch, m, n), _, dtype, _ = out
     k = prod(a[0]) // (prod(batch) * m)
-    return ladder.plan(rung, dtype.numpy, cut(*a[:2], (prod(batch), m, k)), cut(*b[:2], (prod(batch), k, n)), threads)
+    left, right = cut(a[0], a[1], (prod(batch), m, k)), cut(b[0], b[1], (prod(batch), k, n))
+    return ladder.plan(rung, dtype.numpy, left, right, threads)
 
 
 def _indexing(source: str, table: Array, dim: int, index: Array, other: Array, threaded: bool) -> None:
@@ -217,9 +218,8 @@ class SimdBackend(NumpyBackend):
         return product.run(address(out), address(a), address(b), finish)
 
     def matmul_views(self, out: Array, a: Array, b: Array) -> None:
-        _product(self.rung, out._signature, a._signature, b._signature, driver.threads()).run(
-            *map(address, (out, a, b))
-        )
+        product = _product(self.rung, out._signature, a._signature, b._signature, driver.threads())
+        product.run(address(out), address(a), address(b))
 
     def gather(self, out: Array, x: Array, dim: int, index: Array) -> None:
         if self._is_small(index._layout.shape):

@@ -32,7 +32,7 @@ class Case:
 
     def inputs(self) -> Arrays:
         random = np.random.default_rng(0)
-        arrays = {
+        arrays: Arrays = {
             name: random.integers(self.classes[name], size=shape)
             if name in self.classes
             else random.standard_normal(shape, np.float32)

@@ -11,26 +11,30 @@ from tinygrad_edu_kernels.cpu import matmul
 from .. import ops
 
 
-def overhead(size: int, device: str, rounds: int = 500) -> tuple[float, float]:
-    """The median seconds of a whole product, and of the part of it that is spent outside the launch of its kernel.
+def overhead(size: int, rounds: int = 300) -> dict[str, float]:
+    """The median seconds of a whole product, and two measures of the part that is not the kernel's work.
 
-    Both are taken around the real kernel, so Python runs as it does in practice, with its data pushed out of the cache.
+    "alone" is the same product with no pieces of work given to its kernel. "in_place" is the time outside the launch
+    in the real product, which is longer: each kernel pushes the interpreter and its data out of the cache.
     """
-    a, b, launch, inside = ops.randn(size, size), ops.randn(size, size), matmul.launch, [0.0]
+    a, b, launch, inside = ops.randn(size, size), ops.randn(size, size), matmul.launch, list[float]()
 
     def timed(*args: Any) -> None:
         start = perf_counter()
         launch(*args)
-        inside[0] = perf_counter() - start
+        inside.append(perf_counter() - start)
 
-    times = []
-    matmul.launch = timed  # type: ignore[assignment]
-    try:
-        for _ in range(rounds):
-            start = perf_counter()
-            a @ b
-            times.append((whole := perf_counter() - start, whole - inside[0]))
-    finally:
-        matmul.launch = launch
-    wholes, outsides = zip(*times)
-    return statistics.median(wholes), statistics.median(outsides)
+    def products(stand_in: Any) -> list[float]:
+        times, matmul.launch = [], stand_in
+        try:
+            for _ in range(rounds):
+                start = perf_counter()
+                a @ b
+                times.append(perf_counter() - start)
+        finally:
+            matmul.launch = launch
+        return times
+
+    wholes, idle = products(timed), products(lambda kernel, words, count, parts: launch(kernel, words, 0, parts))
+    outside = statistics.median(whole - part for whole, part in zip(wholes, inside))
+    return {"size": size, "seconds": statistics.median(wholes), "alone": statistics.median(idle), "in_place": outside}

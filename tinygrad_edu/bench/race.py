@@ -70,8 +70,7 @@ def race(case: Case, wanted: Results, workers: Sequence[Worker], rounds: int) ->
 
 
 def dispatch(workers: Sequence[Worker], size: int = 512) -> dict[str, float]:
-    whole, outside = next(worker for worker in workers if worker.name == OURS).ask("dispatch", size)
-    return {"size": size, "seconds": whole, "overhead_seconds": outside}
+    return next(worker for worker in workers if worker.name == OURS).ask("dispatch", size)
 
 
 def first_steps(case: Case, device: str, threads: int) -> dict[str, float]:

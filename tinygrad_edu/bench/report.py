@@ -39,8 +39,9 @@ def summary(run: Run) -> dict[str, str]:
     if found := ratios(run, "step", OURS, ("torch",)):
         lines["Eager step, over PyTorch eager"] = each(found)
     if cost := run.get("dispatch"):
-        words = f"{cost['overhead_seconds'] / cost['seconds']:.2%} ({duration(cost['overhead_seconds'])})"
-        lines[f"Dispatch, as a share of a {cost['size']} x {cost['size']} product"] = words
+        for measure, words in (("alone", "Dispatch alone"), ("in_place", "Dispatch between kernels")):
+            share = f"{cost[measure] / cost['seconds']:.1%} ({duration(cost[measure])})"
+            lines[f"{words}, of a {cost['size']} x {cost['size']} product"] = share
     if first := run.get("first_steps"):
         lines["Compiling the GPT step"] = f"{first['cold']:.1f} s cold, {first['cached']:.1f} s from the disk cache"
     return lines

@@ -64,10 +64,10 @@ class Session:
         self.start(case, inputs)
         return time.perf_counter() - start
 
-    def dispatch(self, size: int) -> tuple[float, float]:
+    def dispatch(self, size: int) -> dict[str, float]:
         from .dispatch import overhead
 
-        return overhead(size, self.contestant.device)
+        return overhead(size)
 
 
 def _settle() -> None:

@@ -83,10 +83,10 @@ def _measure(arguments: argparse.Namespace, cases: list[Case], names: list[str],
                 run["cases"].append(
                     {"kind": case.kind, "name": case.name, "flops": case.flops, "contestants": outcomes}
                 )
-            if "dispatch" in extras:
+            if "dispatch" in extras and arguments.device == "cpu":
                 run["dispatch"] = race.dispatch(workers)
         if "compile-time" in extras:
-            run["first_steps"] = race.first_steps(*_chosen(["GPT"]), arguments.device, threads)
+            run["first_steps"] = race.first_steps(_chosen(["GPT"])[0], arguments.device, threads)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -86,7 +86,8 @@ def reduce(op: ScalarOp, x: Array, dims: Shape, keepdim: bool) -> Tensor:
 
 def reduce_results(op: ScalarOp, kernel: ScalarOp, operands: Sequence[Any], dims: Shape) -> Tensor:
     """`reduce(op, elementwise(kernel, *operands), dims, True)`, without storing the results if the backend can."""
-    plan = make_plan(kernel, None, *[x._signature if isinstance(x, Array) else type(x) for x in operands])
+    signatures: list[Any] = [x._signature if isinstance(x, Array) else type(x) for x in operands]
+    plan = make_plan(kernel, None, *signatures)
     backend, shape = backends[plan.device], plan.output.shape
     if plan.dtype.is_narrow:
         return reduce(op, elementwise(kernel, *operands), dims, True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -30,7 +31,7 @@ class _Watched:
     def _run(self, primitive: str, *args: Any) -> None:
         call = partial(getattr(self.backend, primitive), *args)
         if backends.profiler is self.profiler:
-            self.profiler.time(self.backend, call, op_name(primitive), call)
+            self.profiler.time(self.backend, call, call)
         else:
             call()
 
@@ -38,12 +39,9 @@ class _Watched:
         return getattr(self.backend, name)
 
 
-def _compiling_seconds(backend: Backend) -> float:
-    if backend.name != "simd":
-        return 0.0
-    from tinygrad_edu_kernels.cpu import compiler
-
-    return compiler.seconds_spent
+def _compiling_seconds() -> float:
+    """Of the CPU's kernels. Asking must not load Numba."""
+    return getattr(sys.modules.get("tinygrad_edu_kernels.cpu.compiler"), "seconds_spent", 0.0)
 
 
 def _shapes(arrays: Sequence[Array]) -> str:
@@ -92,22 +90,21 @@ class profile:
         """What the dispatch table holds in place of `backend`."""
         return _Watched(backend, self)
 
-    def time(self, backend: Backend, call: partial[None], op: str, run: Callable[[], None]) -> None:
+    def time(self, backend: Backend, call: partial[None], run: Callable[[], None]) -> None:
         """`run` does what `call` says."""
-        primitive, compiled = call.func.__name__, _compiling_seconds(backend)
         wait = backend.library.cuda.runtime.deviceSynchronize if backend.device is not CPU else int
         wait()  # A GPU runs behind the program, so it has to catch up before the clock is read.
-        start = self._clock()
+        start, compiled = self._clock(), _compiling_seconds()
         run()
         wait()
-        compiled = _compiling_seconds(backend) - compiled
-        end = self._clock() - compiled
+        end = self._clock()
+        compiled, primitive = _compiling_seconds() - compiled, call.func.__name__
         counts = work.flops(primitive, call.args), work.least_bytes(primitive, call.args)
+        op, shapes = getattr(call, "name", None) or op_name(primitive), _shapes(work.arrays_of(primitive, call.args))
         where = backend.device.type, threading.get_native_id()
-        shapes = _shapes(work.arrays_of(primitive, call.args))
-        self._events.append(Event(op, primitive, shapes, start, end - start, *counts, *where))
+        self._events.append(Event(op, primitive, shapes, start, end - compiled - start, *counts, *where))
         self._compiling += compiled
-        self._own_seconds += self._clock() - end
+        self._own_seconds += self._clock() - end + compiled
 
     def replay(self, backend: Backend, calls: Sequence[Any], prepare: Callable[..., Callable[[], None]]) -> None:
         """A compiled step has no Python between its kernels. To time them, they are prepared again one by one."""
@@ -117,7 +114,7 @@ class profile:
             self._own_seconds += self._clock() - start
         for call, run in zip(calls, self._replays[id(calls)][1]):
             if getattr(getattr(call, "func", None), "__name__", None) in work.PRIMITIVES:
-                self.time(backend, call, _kernel_name(call), run)
+                self.time(backend, call, run)
             else:
                 run()
 
@@ -145,11 +142,3 @@ class profile:
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
         return self._record._repr_mimebundle_() if self._record else {"text/plain": repr(self)}
-
-
-def _kernel_name(call: partial[None]) -> str:
-    """Fusion has merged the user's ops, so a replayed kernel goes by its own name."""
-    primitive, args = call.func.__name__, call.args
-    if primitive == "fused":
-        return args[1].name + (f", {args[2].name} up" if args[2] else "")
-    return f"matmul, {args[3].name}" if primitive == "matmul" and args[3:] and args[3] else primitive

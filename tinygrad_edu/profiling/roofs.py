@@ -36,10 +36,10 @@ def _of_cpu() -> tuple[str, Roof, tuple[Roof, ...]]:
 
 
 def _of_gpu() -> tuple[str, Roof, tuple[Roof, ...]]:
-    """By the engine's own kernels, at sizes that suit them best."""
+    """By the engine's own kernels, at sizes that suit them best. Reading an element waits for the kernel."""
     square, long = ops.ones(4096, 4096, device="cuda"), ops.ones(2**27, device="cuda")
-    product = _fastest(lambda: (square @ square, cuda.synchronize()), 5)
-    stream = _fastest(lambda: (long.mul_(1), cuda.synchronize()), 5)
+    product = _fastest(lambda: (square @ square)[0, 0].item(), 5)
+    stream = _fastest(lambda: long.mul_(1)[0].item(), 5)
     memory = Roof("global memory", 2 * 4 * long.numel() / stream)
     return cuda.get_device_name(), Roof("a large matmul", 2 * 4096**3 / product), (memory,)
 

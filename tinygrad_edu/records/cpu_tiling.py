@@ -24,6 +24,10 @@ class Instruction:
     arithmetic: bool  # Whether it multiplies or adds them.
 
 
+def _times(count: float) -> str:
+    return f"{count:,.0f} ×" if count >= 10 else f"{count:.2g} ×"
+
+
 @dataclass(frozen=True, repr=False)
 class CpuTiling(Tiling):
     """Its `memories` come from a model of the caches. Each has the bytes that it hands on towards the registers."""
@@ -52,7 +56,7 @@ class CpuTiling(Tiling):
         ]
 
     def _facts(self) -> list[str]:
-        reuse = {name: f", reuse {times:.3g}" for name, times in self.reuse.items()}
+        reuse = {name: f", reuse {_times(times)}" for name, times in self.reuse.items()}
         moved = (f"  {x.name}: {bytes_text(x.bytes_moved)}{reuse.get(x.name, '')}" for x in self.memories)
         return [*self._measured(), "Bytes handed on, in a model of the caches:", *moved]
 
@@ -73,7 +77,7 @@ class CpuTiling(Tiling):
             shapes += [svg.text(12, y, memory.name + size_text, size=10.5)]
             shapes += [svg.box(170, y - 9, width, 10, "value", "value")]
             shapes += [svg.text(176 + width, y, bytes_text(memory.bytes_moved), size=10.5)]
-            shapes += [svg.text(468, y, f"{self.reuse[memory.name]:.3g} ×", size=10.5, anchor="end")] if size else []
+            shapes += [svg.text(468, y, _times(self.reuse[memory.name]), size=10.5, anchor="end")] if size else []
         return y + 10, shapes
 
     def _pane(self) -> dict[str, Any]:

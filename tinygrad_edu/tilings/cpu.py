@@ -47,7 +47,7 @@ def _knobs(rung: str, m: int, n: int, k: int, given: dict[str, Any]) -> Iterator
         size, least = (k, 1) if name == "tile_k" else (n, -(-n // (_MOST_INNER_LOOPS // (m * k))))
         least = 1 if rung in _USES_MICROKERNEL else least
         value = given.get(name, default)
-        if not isinstance(value, numbers.Integral) or not least <= value <= 4096:
+        if not isinstance(value, numbers.Integral) or not least <= int(value) <= 4096:
             raise ValueError(f"For these sizes, {name} must be a whole number from {least} to 4096, not {value!r}.")
         value = min(int(value), size)
         powers = (2**power for power in range(2 if name == "tile_k" else 4, 10) if least <= 2**power < size)
@@ -60,7 +60,8 @@ def _measure(product: Product, m: int, n: int, k: int) -> float:
     for rows, columns in ((m, n), (m, k), (k, n)):
         memory = random.standard_normal(rows * columns + 16, np.float32)
         matrices.append(memory[-memory.ctypes.data % 64 // 4 :][: rows * columns].reshape(rows, columns))
-    (c, a, b), addresses, times = matrices, [x.ctypes.data for x in matrices], list[float]()
+    (c, a, b), times = matrices, list[float]()
+    addresses = c.ctypes.data, a.ctypes.data, b.ctypes.data
     while len(times) < 2 or (sum(times) < 0.1 and len(times) < 200):
         start = perf_counter()
         product.run(*addresses)
@@ -154,7 +155,7 @@ def record(rung: str, m: int, n: int, k: int, **options: Any) -> CpuTiling:
         m,
         n,
         k,
-        source=tuple(trace.source),
+        source=tuple(trace.source[:-1]),
         levels=(Level("matrices", m, n), Level("tile", m, tile_n if knobs else n), Level("inner loop", *patch)),
         memories=_memories(trace, buffers, rung == ladder.BEST),
         buffers=tuple(buffers),

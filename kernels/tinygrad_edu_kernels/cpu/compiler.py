@@ -31,7 +31,7 @@ from numba import cfunc, njit
 
 from tinygrad_edu_kernels.cpu import elementary, narrow
 from tinygrad_edu_kernels.cpu.intrinsics import KERNEL_SIGNATURE, advance, load, on_stack, pointer, recast, store
-from tinygrad_edu_kernels.cpu.intrinsics import choose, larger, mask_last_vector, smaller
+from tinygrad_edu_kernels.cpu.intrinsics import choose, hidden, larger, mask_last_vector, smaller
 
 kernel_options = dict(cache=True, error_model="numpy")
 """
@@ -100,12 +100,11 @@ def compile_kernel(source: str) -> Any:
 
 @cache
 def assembly_of(source: str) -> str:
-    """The machine's code for a kernel. Numba's cache cannot give it back, so it is compiled anew and kept as text."""
-    compile_kernel(source)
-    path = _folder_for(source) / "kernel.s"
+    """The machine's code for a kernel. Numba's cache cannot give it back, so it is kept beside it as text."""
+    names, path = {"kernel": compile_kernel(source)}, _folder_for(source) / "kernel.s"
     if not path.exists():
-        names: dict[str, Any] = {}
-        exec(f"{_PRELUDE}\nkernel_options['cache'] = False\n{source}", names)
+        if names["kernel"].cache_hits:
+            exec(f"{_PRELUDE}\nkernel_options['cache'] = False\n{source}", names)
         draft = path.with_name(f"{os.getpid()}.draft")
         draft.write_text(names["kernel"]._library.get_asm_str(), encoding="utf-8")
         draft.replace(path)

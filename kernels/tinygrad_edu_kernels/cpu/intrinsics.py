@@ -94,6 +94,18 @@ def reinterpret(typing_context: Any, value: Any, element: Any) -> Any:
     return element.dtype(value, element), generate
 
 
+@intrinsic
+def hidden(typing_context: Any, value: Any) -> Any:
+    """The same float64, of which LLVM now knows nothing."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = ir.IntType(64)
+        same = builder.asm(ir.FunctionType(word, [word]), "", "=r,0", [builder.bitcast(args[0], word)], False)
+        return builder.bitcast(same, args[0].type)
+
+    return types.float64(types.float64), generate
+
+
 def _extreme(name: str) -> Any:
     @intrinsic
     def extreme(typing_context: Any, a: Any, b: Any) -> Any:

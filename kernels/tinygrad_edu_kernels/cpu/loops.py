@@ -185,6 +185,8 @@ def loop_source(loops: Loops) -> str:
             "def combine(v0, v1):",
             *(f"    {line}" for line in (*reduction.statements, "return result\n")),
         ]
+        if any("inf" in line for line in loops.statements):
+            writer.write("inf = hidden(math.inf)  # Or LLVM skips masked elements, in a way that it cannot vectorise.")
         (writer.along_rows if len(loops.shape) - 1 in reduction.dims else writer.across_columns)(reduction)
     head += ["@cfunc(KERNEL_SIGNATURE, **kernel_options)", "def kernel(args, start, stop):"]
     return "\n".join([*head, *_operands(loops), *writer.lines, ""])

@@ -24,8 +24,7 @@ from .vectors import lanes_of
 BLOCK_K = 576  # A strip of A, as high as the register tile and this deep, stays in the level 1 cache,
 BLOCK_BYTES = 6144 * VECTOR_BYTES  # and a packed block of B in level 2. CPUs with wider vectors have larger ones.
 BLOCK_M = 8 * ROWS  # So many rows of C are still in the cache when an epilogue gets them.
-SHALLOW_K = 32
-FEW_ROWS = 128
+FEW_ROWS, VERY_FEW_ROWS = 128, 4  # Up to so many rows of A, other kernels that do not pack may be faster.
 SMALLEST_MATVEC = 2**14  # Multiply-adds. For fewer, compiling a second kernel would not pay.
 WORK_PER_THREAD = 2**20  # Multiply-adds. With fewer, waking a thread costs more than it saves.
 PACKING_ROWS = 8  # Packing B takes about as long as multiplying so many rows of A by it.
@@ -143,19 +142,17 @@ def with_nests(words: list[int], a: Sequence[Walk], b: Sequence[Walk]) -> "array
 
 
 def _plan_for_vector(dtype: np.dtype[Any], a: Sequence[Walk], b: Sequence[Walk], threads: int) -> Product | None:
-    """If one operand is a vector without gaps, and the other has neighbours along its rows or its columns."""
+    """If A has very few rows or B one column, with no gaps, and the other has neighbours along one of its sides."""
     matrices, m, k, n = (prod(sizes) for sizes, _ in (*a, b[2]))
-    x, along_k, along_n = (a[2], b[1], b[2]) if m == 1 else (b[1], a[2], a[1])
-    (stride_k, *_), (stride_n, *_) = along_k[1], along_n[1]
-    plain = x[1] == (1,) and len(along_k[0]) == len(along_n[0]) == 1 and 1 in (stride_k, stride_n)
-    if min(m, n) > 1 or not plain or m * n * k < SMALLEST_MATVEC:
+    side = int(n == 1 < m)
+    walks = (b[2], b[1], a[2], a[1]) if side else (a[1], a[2], b[1], b[2])
+    (vectors, *_, length), (apart, gap, along_k, along_n) = ([walk[at][0] for walk in walks] for at in (0, 1))
+    plain = all(len(sizes) == 1 for sizes, _ in walks) and gap == 1 and 1 in (along_k, along_n)
+    if not plain or vectors > VERY_FEW_ROWS or k * length < (SMALLEST_MATVEC if vectors == 1 else BLOCK_BYTES // 4):
         return None
-    part = 64 if stride_k == 1 else 1024
-    words = with_nests([m * n, k, part, stride_k, stride_n, m > 1], a, b)
-    workers = min(threads, matrices * m * n * k * PACKING_ROWS // WORK_PER_THREAD)
-    return Product(
-        build(matvec.KERNEL.format(name=dtype.type.__name__)), words, matrices * -(-m * n // part), workers, 0
-    )
+    part, kernel = 64 if along_k == 1 else 1024, build(matvec.KERNEL.format(name=dtype.type.__name__))
+    words = with_nests([length, k, part, along_k, along_n, vectors, apart, side], a, b)
+    return Product(kernel, words, matrices * -(-length // part), _workers(threads, matrices, vectors, length, k), 0)
 
 
 def _workers(threads: int, matrices: int, m: int, n: int, k: int) -> int:
@@ -193,9 +190,7 @@ def plan_packed(
     workers = min(workers, pieces)
 
     transposed = b[1][1][-1] == 1 and b[2][1][-1] != 1
-    # With few rows, reading B takes longer than multiplying, so the blocks follow its order in memory.
-    deepest = SHALLOW_K if m <= 2 * ROWS and n > 8 * across and not transposed else BLOCK_K
-    block_k = tile_k or _share(k, -(-k // deepest), lanes)
+    block_k = tile_k or _share(k, -(-k // BLOCK_K), lanes)
     widest = max(1, BLOCK_BYTES // (block_k * across * dtype.itemsize)) * across
     block_n = tile_n or _share(part_n, -(-part_n // widest), across)
     panels = -(-block_n // across) * panel_size(block_k, lanes) * dtype.itemsize

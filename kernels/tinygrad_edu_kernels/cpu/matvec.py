@@ -1,4 +1,4 @@
-"""A vector times a matrix. Each element of the matrix is used once, so a copy into panels could never pay.
+"""A vector, or a few, times a matrix. Its elements are used so seldom that a copy into panels could never pay.
 
 All that counts is to read the matrix in the order in which it lies in memory.
 """
@@ -23,19 +23,18 @@ def kernel(args, start, stop):
 
 
 @arithmetic
-def add_rows(y: Any, x: Any, matrix: Any, stride: int, width: int, k: int) -> None:
-    """y = x[0] * row 0 + x[1] * row 1 + ..."""
-    for column in range(width):
-        y[column] = 0
-    for first in range(0, k - ROWS_AT_ONCE + 1, ROWS_AT_ONCE):
+def add_rows(y: Any, x: Any, matrix: Any, stride: int, width: int, count: int) -> None:
+    """y += x[0] * row 0 + x[1] * row 1 + ..., for at most `ROWS_AT_ONCE` rows."""
+    if count == ROWS_AT_ONCE:
         for column in range(width):
             total = y[column]
             for step in range(ROWS_AT_ONCE):
-                total += load(x, first + step) * load(matrix, (first + step) * stride + column)
+                total += load(x, step) * load(matrix, step * stride + column)
             store(y, column, total)
-    for step in range(k - k % ROWS_AT_ONCE, k):
-        for column in range(width):
-            store(y, column, y[column] + load(x, step) * load(matrix, step * stride + column))
+    else:
+        for step in range(count):
+            for column in range(width):
+                store(y, column, y[column] + load(x, step) * load(matrix, step * stride + column))
 
 
 @register_jitable(fastmath={"contract", "reassoc"}, _nrt=False)
@@ -51,18 +50,23 @@ def dot(x: Any, other: Any, k: int, element: Any) -> Any:
 
 @helper
 def multiply(args: Any, start: int, stop: int, element: Any) -> None:
-    """Each piece of work is `part` elements of one result. The first words are as for `matmul.multiply`."""
-    n, k, part, along_k, along_n, vector = args[6], args[7], args[8], args[9], args[10], args[11]
+    """Each piece of work is `part` columns of one result. The first words are as for `matmul.multiply`."""
+    n, k, part, along_k, along_n = args[6], args[7], args[8], args[9], args[10]
+    vectors, apart, side = args[11], args[12], args[13]  # On side 1, the vector is B.
     for piece in range(start, stop):
         number, left = divmod(piece, -(-n // part))
         left, width = left * part, min(part, n - left * part)
-        y = advance(pointer(args[0], element), number * n + left)
-        x = advance(pointer(args[1 + vector], element), locate(advance(args, args[12 + 3 * vector]), 0, number))
-        matrix = advance(pointer(args[2 - vector], element), locate(advance(args, args[15 - 3 * vector]), 0, number))
-        if along_k == 1:
-            for column in range(width):
-                y[column] = dot(x, advance(matrix, (left + column) * along_n), k, element)
-        else:
-            add_rows(y, x, advance(matrix, left), along_k, width, k)
+        y = advance(pointer(args[0], element), number * vectors * n + left)
+        x = advance(pointer(args[1 + side], element), locate(advance(args, args[14 + 3 * side]), 0, number))
+        matrix = advance(pointer(args[2 - side], element), locate(advance(args, args[17 - 3 * side]), 0, number))
+        matrix = advance(matrix, left * along_n)
+        for column in range(width):
+            for i in range(vectors):
+                line = advance(matrix, column * along_n)
+                y[i * n + column] = dot(advance(x, i * apart), line, k, element) if along_k == 1 else 0
+        for first in range(0, 0 if along_k == 1 else k, ROWS_AT_ONCE):
+            rows, count = advance(matrix, first * along_k), min(ROWS_AT_ONCE, k - first)
+            for i in range(vectors):  # After the first, they find the rows in the cache.
+                add_rows(advance(y, i * n), advance(x, i * apart + first), rows, along_k, width, count)
         if args[4]:
-            call_kernel(args[4], args[5], left, left + width - 1)
+            call_kernel(args[4], args[5], left, (vectors - 1) * n + left + width - 1)

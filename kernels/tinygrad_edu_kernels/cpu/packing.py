@@ -7,7 +7,7 @@ stored one step of k after another. Only whole vectors are written: what spills 
 
 from typing import Any
 
-from .intrinsics import advance, helper
+from .intrinsics import advance, helper, prefetch
 from .machine import VECTORS
 from .vectors import copy_vector, lanes_of, transpose_square
 
@@ -46,7 +46,9 @@ def find_runs(runs: Any, offsets: Any, length: int, lanes: int, across: int, pan
 def pack_rows(panels: Any, b: Any, steps: Any, depth: int, runs: Any, count: int) -> None:
     for k in range(depth):
         target, source = advance(panels, k * VECTORS * lanes_of(b)), advance(b, steps[k])
+        ahead = steps[min(k + 8, depth - 1)]  # Rows lie so far apart that the CPU would not guess the next.
         for run in range(count):
+            prefetch(b, ahead + runs[3 * run])
             copy_vector(advance(target, runs[3 * run + 1]), advance(source, runs[3 * run]), runs[3 * run + 2])
 
 

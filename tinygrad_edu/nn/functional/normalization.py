@@ -68,6 +68,7 @@ class Standardize(Op):
         if is_recorded(x):  # A second derivative has to find its way back through the statistics too.
             mean, _, scale = _statistics(x, dims, ctx.eps)
         z, shape = (x, mean, scale), (1,) * (x.ndim - len(ctx.shape)) + tuple(ctx.shape)
+        dweight: Tensor | None
         if all(shape[dim] == 1 for dim in dims):  # As in BatchNorm, so the sums for dw and db also serve dx.
             dweight, dbias = _TIMES_Z.sum(dims, dy, 1, *z), dy.sum(dims, True)
             sum_g, sum_gz = dbias * weight, dweight * weight

@@ -103,7 +103,7 @@ def _max_pool(ndim: int) -> Callable[..., Any]:
     ) -> Any:
         """y is the largest element of each window, so dy goes to that one; of equals, to the first."""
         _, windows = _windows(name, input, ndim, kernel_size, stride, padding, dilation, ceil_mode)
-        y = padded(input, windows.borders, dtypes.extremes(input.dtype)[0])
+        y = padded(input, windows.borders, dtypes.extremes(input.dtype)[0].real)
         pixels = padded(_pixel_numbers(input, ndim), windows.borders).expand(y.shape) if return_indices else None
         numbers = list(enumerate(zip(windows.size, windows.stride, windows.dilation), y.ndim - ndim))
         for dim, (size, step, gap) in reversed(numbers):  # The largest in a window is the largest of its rows' largest.

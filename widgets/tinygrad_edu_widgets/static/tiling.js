@@ -1,13 +1,15 @@
 // Steps through one or more Tiling records. They share the buttons, so that kernels can be compared as they go.
 
 import { button, h } from "./dom.js";
+import { CpuTilingPane } from "./tiling_cpu.js";
 import { TilingPane } from "./tiling_pane.js";
 
 class TilingView {
-  constructor(tilings) {
+  constructor(tilings, host) {
+    this.host = host;
     this.level = 0;
     this.unit = 0; // Which warp or thread, at a level that has several.
-    this.panes = tilings.map((tiling) => new TilingPane(tiling, this));
+    this.panes = tilings.map((tiling) => new (tiling.assembly ? CpuTilingPane : TilingPane)(tiling, this));
     this.lead = this.panes.reduce((most, pane) => (pane.count > most.count ? pane : most));
     this.keys = {
       Home: () => this.seek(0),
@@ -43,6 +45,15 @@ class TilingView {
       this.keys[event.key]();
     };
     this.zoom(0);
+  }
+
+  // With other tile sizes, a kernel has other steps.
+  replace(old, pane) {
+    this.panes[this.panes.indexOf(old)] = pane;
+    old.element.replaceWith(pane.element);
+    this.lead = this.panes.reduce((most, each) => (each.count > most.count ? each : most));
+    this.slider.max = this.lead.count - 1;
+    this.seek(0);
   }
 
   // Each kernel takes one step of its own, so one that needs fewer finishes first.
@@ -94,6 +105,6 @@ class TilingView {
   }
 }
 
-export function tilingView({ tilings }) {
-  return new TilingView(tilings).element;
+export function tilingView({ tilings }, host) {
+  return new TilingView(tilings, host).element;
 }

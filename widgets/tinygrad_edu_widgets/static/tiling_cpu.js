@@ -24,6 +24,15 @@ export class CpuTilingPane extends TilingPane {
     input.value = choices.indexOf(value);
     input.oninput = () => (shown.textContent = choices[input.value]);
     input.onchange = () => this.retile(name);
+    // JupyterLab cancels what an arrow key would do by itself.
+    input.onkeydown = (event) => {
+      const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+      if (!by) return;
+      event.preventDefault();
+      input.value = +input.value + by;
+      input.oninput();
+      input.onchange();
+    };
     return { name, input, chosen: () => choices[input.value], label: h("label", {}, name, input, shown) };
   }
 

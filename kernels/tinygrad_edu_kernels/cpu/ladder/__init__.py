@@ -39,10 +39,11 @@ def row_major(start: Any, walks: Any, rows: int, columns: int, table: Any, room:
     if down[0] == across[0] == across[2] == 1:
         return Matrix(start, down[2])
     list_offsets(table, across, 0, columns)
-    for row in range(rows):
-        source = advance(start, locate(down, 0, row))
-        for column in range(columns):
-            room[row * columns + column] = source[table[column]]
+    for left in range(0, columns, 8):  # Of a transposed matrix, so many lines stay in the cache from row to row.
+        for row in range(rows):
+            source = advance(start, locate(down, 0, row))
+            for column in range(left, min(left + 8, columns)):
+                room[row * columns + column] = source[table[column]]
     return Matrix(room, columns)
 
 

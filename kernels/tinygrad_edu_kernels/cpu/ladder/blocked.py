@@ -8,7 +8,7 @@ from typing import Any
 
 from ..intrinsics import arithmetic
 
-TILES = {"tile_n": 256, "tile_k": 32}
+TILES = {"tile_n": 1024, "tile_k": 64}  # It fits in level 2.
 
 
 @arithmetic

@@ -1,0 +1,31 @@
+"""Puts a matmul that works on NumPy arrays under the `simd` backend."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu_kernels.cpu import driver
+
+from ...backends.numpy import view
+from ...backends.simd import SimdBackend
+from ...core import dtypes
+from ...core.array import Array
+from ..exercise import Socket
+
+
+def sockets_for(multiply: Callable[[Any, Any, Any], None]) -> list[Socket]:
+    """`multiply(c, a, b)` adds a @ b to c. All three are row-major float32. A compiled step cannot call Python."""
+    own = SimdBackend.matmul
+
+    def matmul(self: SimdBackend, out: Array, a: Array, b: Array, *epilogue: Any) -> None:
+        if epilogue or out.dtype is not dtypes.float32 or driver.is_writing_down():
+            return own(self, out, a, b, *epilogue)
+        view(out)[...] = 0
+        for matrix in np.ndindex(out._layout.shape[:-2]):
+            multiply(view(out)[matrix], *(np.require(view(x)[matrix], requirements="CW") for x in (a, b)))
+        return None
+
+    return [(SimdBackend, "matmul", matmul)]

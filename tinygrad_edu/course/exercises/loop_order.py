@@ -1,0 +1,66 @@
+"""Three loops, in the order that suits the cache."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from ... import ops
+from ..exercise import Socket, Wrong
+from ._comparing import expect, random_shape
+from ._multiplying import sockets_for
+
+HINTS = (
+    "The same three loops over `row`, `column` and `step` will do, around `c[row, column] += ...`, in another order.",
+    "The innermost loop's variable should be the last index of every matrix that it moves through.",
+    "That is `column`: it walks along a row of B and a row of C, while `a[row, step]` stands still.",
+)
+
+
+@njit
+def solution(c: Any, a: Any, b: Any) -> None:
+    for row in range(a.shape[0]):
+        for step in range(a.shape[1]):
+            factor = a[row, step]
+            for column in range(b.shape[1]):
+                c[row, column] += factor * b[step, column]
+
+
+def _watched(values: Any, places: list[Any]) -> Any:
+    class Watched(np.ndarray):
+        def __getitem__(self, place: Any) -> Any:
+            if isinstance(place, tuple) and all(isinstance(index, int) for index in place):
+                places.append(place)
+            return self.view(np.ndarray)[place]
+
+    return values.view(Watched)
+
+
+def test(part: Callable[..., Any], random: np.random.Generator) -> None:
+    """First as plain Python, where an index out of range is an error and not a crash."""
+    m, n, k = (size + 2 for size in random_shape(random, 3))
+    a, b, start = (random.normal(size=shape).astype(np.float32) for shape in ((m, k), (k, n), (m, n)))
+    wanted, reads = ops.tensor(start + a @ b), {name: list[Any]() for name in "ABC"}
+    plain, compiled = start.copy(), start.copy()
+    getattr(part, "py_func", part)(*(_watched(x, reads[name]) for x, name in zip((plain, a, b), "CAB")))
+    if not np.allclose(plain, wanted.numpy(), atol=1e-4):
+        advice = f"Here A is {m} by {k} and B is {k} by {n}. Add to c in place: it need not start as zeros."
+        expect(ops.tensor(plain), wanted, "c", advice)
+    for name, places in reads.items():
+        jumps = [pair for pair in pairwise(places) if pair[0][0] != pair[1][0]]
+        if len(jumps) > m * n * k / 2:
+            raise Wrong(
+                f"The product is right, but the innermost loop goes down a column of {name}: "
+                f"{list(jumps[0][0])}, then {list(jumps[0][1])}. Make it go along a row."
+            )
+    part(compiled, a, b)
+    if not np.allclose(compiled, plain, atol=1e-4):
+        raise Wrong("It is right as plain Python, and gives other numbers once it is compiled.")
+
+
+def sockets(part: Callable[..., Any]) -> list[Socket]:
+    return sockets_for(part)
