@@ -25,7 +25,7 @@ def sockets_for(multiply: Callable[[Any, Any, Any], None]) -> list[Socket]:
             return own(self, out, a, b, *epilogue)
         view(out)[...] = 0
         for matrix in np.ndindex(out._layout.shape[:-2]):
-            multiply(view(out)[matrix], *(np.require(view(x)[matrix], requirements="CW") for x in (a, b)))
+            multiply(view(out)[matrix], *(np.require(view(x)[matrix], requirements=("C", "W")) for x in (a, b)))
         return None
 
     return [(SimdBackend, "matmul", matmul)]
