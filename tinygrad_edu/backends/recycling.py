@@ -13,7 +13,7 @@ from weakref import ref
 import numpy as np
 from numpy.typing import NDArray
 
-SMALLEST = 2**14  # Below this many bytes, the system's allocator recycles by itself.
+SIZES = range(2**14, 2**27)  # In bytes. The system recycles smaller blocks by itself, and larger are too dear to keep.
 MOST_IDLE = 2**28  # When so many bytes lie unused, the sizes have probably changed, and they all go back.
 ALIGNMENT = 64  # A vector that lies across two cache lines takes two accesses.
 
@@ -25,7 +25,7 @@ class Recycler:
 
     def __init__(self) -> None:
         self._idle: defaultdict[int, list[Block]] = defaultdict(list)
-        self._lent: dict[int, tuple[Any, Block]] = {}
+        self._lent: dict[int, tuple[Any, Block, int]] = {}
 
     def take(self, dtype: np.dtype[Any], nbytes: int) -> tuple[NDArray[Any], int]:
         """An array and its address. The block comes back when the array and all NumPy's views of it are gone."""
@@ -35,13 +35,12 @@ class Recycler:
             block = self._new(nbytes)
         owner = np.frombuffer(block[0], dtype)  # Every view of it has it as its base.
         watch = ref(owner, self._give_back)
-        self._lent[id(watch)] = watch, block
+        self._lent[id(watch)] = watch, block, nbytes
         return owner, block[1]
 
     def _give_back(self, watch: Any) -> None:
-        _, block = self._lent.pop(id(watch))
-        if (nbytes := block[0].nbytes) <= MOST_IDLE // 2:
-            self._idle[nbytes].append(block)
+        _, block, nbytes = self._lent.pop(id(watch))
+        self._idle[nbytes].append(block)
 
     def idle_bytes(self) -> int:
         return sum(nbytes * len(blocks) for nbytes, blocks in list(self._idle.items()))

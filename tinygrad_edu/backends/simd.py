@@ -185,7 +185,7 @@ class SimdBackend(NumpyBackend):
 
     def new(self, layout: Layout, dtype: DType) -> Tensor:
         nbytes = prod(layout.shape) * dtype.itemsize
-        if nbytes < recycling.SMALLEST:
+        if nbytes not in recycling.SIZES:
             return super().new(layout, dtype)
         buffer, start = self.recycler.take(dtype.numpy, nbytes)
         storage = Storage(buffer, nbytes, self.device)

@@ -37,13 +37,16 @@ def multiply_block(sizes: Any, a: Any, a_rows: Any, a_steps: Any, panels: Any, c
     """Each strip of A meets every panel of B."""
     height, width, depth = sizes
     across, size = VECTORS * lanes_of(c), panel_size(depth, lanes_of(c))
+    line = lanes_of(c) * 64 // VECTOR_BYTES  # The elements in a cache line.
     for row in range(0, height, ROWS):
         for column in range(0, width, across):
             tile = min(ROWS, height - row), min(across, width - column), depth
             panel, corner = advance(panels, column // across * size), advance(c, row * n + column)
-            for i in range(tile[0]):  # They arrive while the tile is being computed.
-                for j in range(0, across, lanes_of(c) * 64 // VECTOR_BYTES):
+            for i in range(ROWS):  # These arrive while the tile is computed: its place in C, and some of the next strip.
+                for j in range(0, across, line):
                     prefetch(corner, i * n + j)
+                for step in range(column // across * line, depth, -(-width // across) * line):
+                    prefetch(a, a_rows[row + ROWS + i] + a_steps[step])
             microkernel(tile, a, advance(a_rows, row), a_steps, panel, corner, n, add)
 
 
@@ -89,7 +92,7 @@ def multiply(args: Any, start: int, stop: int, element: Any) -> None:
                     pack_rows(panels, b, b_steps, depth, runs, count)
                 for row in range(top, bottom, BLOCK_M):
                     height, first = min(BLOCK_M, bottom - row), row * n + column
-                    list_offsets(a_rows, a_m, row, height)
+                    list_offsets(a_rows, a_m, row, height + 2 * ROWS)
                     multiply_block((height, width, depth), a, a_rows, a_steps, panels, advance(c, first), n, step > 0)
                     if epilogue and step + depth == k:  # The block is finished, and still in the cache.
                         call_kernel(epilogue, its_words, first, first + (height - 1) * n + width - 1)
@@ -97,7 +100,7 @@ def multiply(args: Any, start: int, stop: int, element: Any) -> None:
 
 @helper
 def table_length(block_n: int, block_k: int) -> int:
-    return (max(BLOCK_M, block_n, block_k) + VECTOR_BYTES) // 8 * 8
+    return (max(BLOCK_M + 2 * ROWS, block_n, block_k) + VECTOR_BYTES) // 8 * 8
 
 
 _KERNEL = """
@@ -150,9 +153,11 @@ def _plan_for_vector(dtype: np.dtype[Any], a: Sequence[Walk], b: Sequence[Walk],
     plain = all(len(sizes) == 1 for sizes, _ in walks) and gap == 1 and 1 in (along_k, along_n)
     if not plain or vectors > VERY_FEW_ROWS or k * length < (SMALLEST_MATVEC if vectors == 1 else BLOCK_BYTES // 4):
         return None
-    part, kernel = 64 if along_k == 1 else 1024, build(matvec.KERNEL.format(name=dtype.type.__name__))
+    workers = _workers(threads, matrices, vectors, length, k)
+    part = 64 if along_k == 1 else min(_share(length, workers, 64), 4096 if vectors == 1 else 1024)  # Longer stretches stream better.
+    kernel = build(matvec.KERNEL.format(name=dtype.type.__name__))
     words = with_nests([length, k, part, along_k, along_n, vectors, apart, side], a, b)
-    return Product(kernel, words, matrices * -(-length // part), _workers(threads, matrices, vectors, length, k), 0)
+    return Product(kernel, words, matrices * -(-length // part), workers, 0)
 
 
 def _workers(threads: int, matrices: int, m: int, n: int, k: int) -> int:
