@@ -6,6 +6,7 @@ from . import backends as backends
 
 from . import autograd, cuda, fft, linalg, nn, ops, optim, sparse, utils, datasets  # isort: skip
 from . import accelerator, amp, distributed, distributions
+from . import serving as serving
 from ._explore import explore
 from ._printing import set_printoptions
 from ._rungs import use_rung
@@ -73,7 +74,7 @@ numel, is_floating_point, is_complex = Tensor.numel, Tensor.is_floating_point, T
 
 __all__ = [
     # Ours.
-    "Arena", "Pool", "compile", "scalar_op",
+    "Arena", "Pool", "compile", "scalar_op", "serving",
     "BackwardStepper", "datasets", "explain", "explore", "graph", "strides", "use_backend", "why_no_grad",
     "simulate", "tiling",
     "profile", "use_rung",
