@@ -43,6 +43,18 @@ def test_a_hundred_million_elements_add_up_to_the_last_bit():
     assert (x @ x).item() == pytest.approx((row.numpy().astype(np.float64) ** 2).sum() * 10**4, rel=1e-6)
 
 
+@pytest.mark.parametrize("shape", [(2**20,), (2**20 + 1,), (6, 3**11), (1024, 1030)])
+def test_a_large_total_is_right_and_the_same_on_any_number_of_threads(shape):
+    x = te.randn(shape)[..., :-2]
+    compiled, found = te.compile(lambda x: (x * x).sum()), []
+    for threads in (2, 1):
+        te.set_num_threads(threads)
+        found.append([each.item() for each in (x.sum(), x.max(), (x > 0).sum(), *map(compiled, [x] * 3))])
+    wide = x.numpy().astype(np.float64)
+    assert found[0][:3] == found[1][:3] and found[0][-1] == found[1][-1]
+    assert found[0] == pytest.approx([wide.sum(), wide.max(), (wide > 0).sum(), *[(wide**2).sum()] * 3], rel=2e-7)
+
+
 LAYERS = {
     "gelu": F.gelu,
     "softmax": lambda x: x.softmax(-1),

@@ -72,6 +72,18 @@ def test_nan_and_infinity_reach_only_their_own_rows_and_columns(shapes):
         np.testing.assert_allclose((a @ b).numpy(), a.numpy() @ b.numpy(), rtol=1e-5)
 
 
+@pytest.mark.parametrize(("m", "n", "k"), [(140, 70, 600), (9, 70, 33), (3, 2100, 60), (1, 5000, 9), (700, 1, 40)])
+def test_a_compiled_epilogue_finishes_every_element_once_whatever_the_kernel(m, n, k, monkeypatch):
+    a, b, bias = te.randn(m, k), te.randn(k, n), te.randn(n)
+    function, wanted = te.compile(lambda a, b, bias: (a @ b + bias).relu()), (a @ b + bias).relu()
+    for _ in range(3):
+        function(a, b, bias)
+    for rung, threads in (("threads", te.get_num_threads()), ("threads", 1), ("registers", 1)):  # All after compiling.
+        monkeypatch.setattr("tinygrad_edu_kernels.cpu.driver._threads", threads)
+        with te.use_rung(f"cpu/{rung}"):
+            assert te.allclose(function(a, b, bias), wanted, atol=1e-3)
+
+
 def test_convolution_calls_no_blas_and_copies_no_windows(monkeypatch):
     x, weight = te.randn(4, 8, 30, 30, requires_grad=True), te.randn(8, 8, 3, 3, requires_grad=True)
     simd, sizes = dispatch.load("simd"), []

@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from math import prod
+from math import gcd, prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tinygrad_edu_kernels.cpu import driver, elementary, indexing, ladder, matmul, random
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 ELEMENTS_PER_THREAD = 2**15  # With fewer, waking a thread costs more than it saves.
+PARTS_OF_A_TOTAL = 16
 WORTH_A_KERNEL = 2**17  # Elements. From so many on, a short loop gets a kernel of its own, which knows its length.
 
 NUMBA = Language(
@@ -87,9 +88,13 @@ class _Loop(NamedTuple):
     words: list[int]
     pieces: int
     threads: int
+    finish: _Loop | None = None  # If this kernel leaves a total for each piece, the one that combines those.
 
-    def run(self, *arrays: Array | Number) -> None:
-        launch(build(self.source), _operand_words(arrays) + self.words, self.pieces, self.threads)
+    def run(self, out: Array | int, *operands: Array | Number) -> None:
+        target = driver.scratch(16 * self.pieces) if self.finish else out
+        launch(build(self.source), _operand_words((target, *operands)) + self.words, self.pieces, self.threads)
+        if self.finish:
+            self.finish.run(out, target)
 
 
 def _operand_words(arrays: Sequence[Array | Number]) -> list[int]:
@@ -104,7 +109,13 @@ def _has_short_loop(shape: Shape, reduced: Shape = ()) -> bool:
 
 
 def _loop(
-    program: Program, nest: Nest, numbers: Sequence[bool], exact: bool, reduction: Reduction | None = None, **more: Any
+    program: Program,
+    nest: Nest,
+    numbers: Sequence[bool],
+    exact: bool,
+    reduction: Reduction | None = None,
+    stored: DType | None = None,
+    block: bool = False,
 ) -> _Loop:
     """An `exact` kernel serves these sizes and strides alone. Another serves all whose innermost strides are alike."""
     shape, strides = nest
@@ -116,9 +127,9 @@ def _loop(
         known = [(*sizes[1:], each[-1] if each[-1] in (0, 1) else None) for each in strides]
         if reduction:
             known[0] = tuple(0 if dim in reduction.dims else stride for dim, stride in enumerate(known[0]))
-    types = tuple(map(NUMBA.type_name, (program.dtype, *program.inputs)))
+    types = tuple(map(NUMBA.type_name, (stored or program.dtype, *program.inputs)))
     known = tuple(None if is_number else each for each, is_number in zip(known, (False, *numbers)))
-    loops = Loops(tuple(NUMBA.statements(program)), types, sizes, known, reduction, **more)
+    loops = Loops(tuple(NUMBA.statements(program)), types, sizes, known, reduction, block)
     return _Loop(loop_source(loops), loop_words(*nest), loops.pieces(shape), prod(shape) // ELEMENTS_PER_THREAD)
 
 
@@ -141,7 +152,15 @@ def _general_loop(
     combine, identity = combiner(op, program.dtype)
     statements, dims = tuple(COMBINING.statements(combine)), tuple(range(at, at + len(reduced.shape)))
     reduction = Reduction(statements, NUMBA.type_name(combine.dtype), NUMBA.literal(identity), dims)
-    return _loop(program, Nest(sizes, tuple(steps)), list(map(bool, numbers)), exact, reduction)
+    nest, flags, parts = Nest(sizes, tuple(steps)), list(map(bool, numbers)), gcd(reduced.shape[0], PARTS_OF_A_TOTAL)
+    if kept.shape != (1,) or parts == 1 or prod(shape) < PARTS_OF_A_TOTAL * ELEMENTS_PER_THREAD:
+        return _loop(program, nest, flags, exact, reduction)
+    # Threads cannot share one total. It is cut into parts that do not depend on their number, so nor do its bits.
+    length = reduced.shape[0] // parts
+    steps = [(1, *steps[0][1:]), *((length * each[1], *each[1:]) for each in steps[1:])]
+    first = _loop(program, Nest((parts, length, *sizes[2:]), tuple(steps)), flags, exact, reduction, combine.dtype)
+    totals, last = Nest((1, parts), ((0, 0), (0, 1))), reduction._replace(dims=(1,))
+    return first._replace(finish=_loop(copying(combine.dtype), totals, [False], False, last, program.dtype))
 
 
 def _fused_loop(exact: bool, out: Array, program: Program, op: ScalarOp | None, *operands: Array | Number) -> _Loop:

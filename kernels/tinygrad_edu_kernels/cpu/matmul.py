@@ -42,7 +42,9 @@ def multiply_block(sizes: Any, a: Any, a_rows: Any, a_steps: Any, panels: Any, c
         for column in range(0, width, across):
             tile = min(ROWS, height - row), min(across, width - column), depth
             panel, corner = advance(panels, column // across * size), advance(c, row * n + column)
-            for i in range(ROWS):  # These arrive while the tile is computed: its place in C, and some of the next strip.
+            for i in range(
+                ROWS
+            ):  # These arrive while the tile is computed: its place in C, and some of the next strip.
                 for j in range(0, across, line):
                     prefetch(corner, i * n + j)
                 for step in range(column // across * line, depth, -(-width // across) * line):
@@ -154,7 +156,9 @@ def _plan_for_vector(dtype: np.dtype[Any], a: Sequence[Walk], b: Sequence[Walk],
     if not plain or vectors > VERY_FEW_ROWS or k * length < (SMALLEST_MATVEC if vectors == 1 else BLOCK_BYTES // 4):
         return None
     workers = _workers(threads, matrices, vectors, length, k)
-    part = 64 if along_k == 1 else min(_share(length, workers, 64), 4096 if vectors == 1 else 1024)  # Longer stretches stream better.
+    part = (
+        64 if along_k == 1 else min(_share(length, workers, 64), 4096 if vectors == 1 else 1024)
+    )  # Longer stretches stream better.
     kernel = build(matvec.KERNEL.format(name=dtype.type.__name__))
     words = with_nests([length, k, part, along_k, along_n, vectors, apart, side], a, b)
     return Product(kernel, words, matrices * -(-length // part), workers, 0)
