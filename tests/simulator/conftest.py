@@ -1,6 +1,10 @@
 import numpy as np
 import pytest
 
+from simulated import SimulatedBackend
+from tinygrad_edu.compiler import recorder
+from tinygrad_edu.core import dispatch
+from tinygrad_edu.core.device import CPU
 from tinygrad_edu_kernels import gpu
 from tinygrad_edu_kernels.cuda import Launch
 from tinygrad_edu_kernels.simulator import simulate
@@ -24,3 +28,22 @@ def run(request):
 def normal():
     random = np.random.default_rng(0)
     return lambda *shape: random.standard_normal(shape, np.float32)
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    monkeypatch.setitem(dispatch.backends, CPU, backend := SimulatedBackend())
+    monkeypatch.setattr(recorder, "replaying_backend", lambda device: backend)
+    return backend
+
+
+@pytest.fixture(params=["simulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+def engine(request, monkeypatch):
+    """The backend, and the device to put tensors on. Its `launched` lists the names of the kernels that have run."""
+    if request.param == "simulator":
+        return request.getfixturevalue("simulated"), "cpu"
+    backend = dispatch.load("cuda")
+    start = backend._start
+    monkeypatch.setattr(backend, "launched", [], raising=False)
+    monkeypatch.setattr(backend, "_start", lambda launch: (backend.launched.append(launch.name), start(launch)))
+    return backend, "cuda"

@@ -17,4 +17,8 @@ register("simd", "cpu", partial(_make, "simd", "SimdBackend"))
 register("cuda", "cuda", partial(_make, "cuda", "CudaBackend"))
 
 mps = SimpleNamespace(is_available=lambda: False)  # Programs for PyTorch often ask for Apple's GPU, to pick a device.
-__getattr__ = missing_from(__name__)
+_missing = missing_from(__name__)
+
+
+def __getattr__(name: str) -> object:
+    return import_module(".cuda", __name__) if name == "cuda" else _missing(name)

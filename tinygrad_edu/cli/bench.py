@@ -15,6 +15,7 @@ from .._threads import get_num_threads
 from ..bench import race, report
 from ..bench.cases import CASES, Case
 from ..bench.contestants import ENTRIES, OURS, OURS_COMPILED
+from ..bench.gpu import command as on_gpu
 from ..bench.worker import Worker
 
 _PEERS = [name for name in ENTRIES if name not in (OURS, OURS_COMPILED)]
@@ -24,7 +25,7 @@ _EXTRAS = ("dispatch", "compile-time")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     what = "gemm, op, step, dispatch, compile-time, or the start of a case's name, such as GPT or conv2d"
     parser.add_argument("only", nargs="*", metavar="WHAT", help=f"{what} (default: all)")
-    parser.add_argument("--device", choices=ENTRIES[OURS].devices, default="cpu")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--threads", type=int, nargs="+", metavar="N", help="default: 1, and then every core")
     parser.add_argument("--peers", nargs="*", choices=_PEERS, help="default: all that are installed")
     parser.add_argument("--rounds", type=int, default=9, help="turns for each contestant on each case (default: 9)")
@@ -90,14 +91,16 @@ def _measure(arguments: argparse.Namespace, cases: list[Case], names: list[str],
 
 
 def run(arguments: argparse.Namespace) -> int:
-    cases, cores = _chosen(arguments.only), get_num_threads()
-    arguments.threads = arguments.threads or sorted({1, cores})
-    if not all(1 <= count <= cores for count in arguments.threads):
-        raise ValueError(f"--threads takes numbers from 1 to {cores}, the cores here, not {arguments.threads}.")
     if arguments.rounds < 1:
         raise ValueError(f"--rounds must be 1 or more, not {arguments.rounds}.")
     if arguments.output and (arguments.output.is_dir() or not arguments.output.parent.is_dir()):
         raise ValueError(f"--output must name a file in a folder that exists, not {arguments.output}.")
+    if arguments.device == "cuda":
+        return on_gpu.run(arguments)
+    cases, cores = _chosen(arguments.only), get_num_threads()
+    arguments.threads = arguments.threads or sorted({1, cores})
+    if not all(1 <= count <= cores for count in arguments.threads):
+        raise ValueError(f"--threads takes numbers from 1 to {cores}, the cores here, not {arguments.threads}.")
 
     asked = _PEERS if arguments.peers is None else arguments.peers
     absent = {name: f"pip install {ENTRIES[name].needs}" for name in asked if not util.find_spec(ENTRIES[name].needs)}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from .fuse import fuse, fuse_epilogues
 from .ir import Step
+from .levels import level_updates
 from .recompute import recompute
 from .schedule import schedule
 from .simplify import drop_dead, simplify
@@ -29,7 +30,7 @@ def run_passes(step: Step, options: Options) -> dict[str, Step]:
         step = drop_dead(recompute(fused))  # An epilogue would hide what is cheap inside a matmul, which is not.
         step = fuse_epilogues(fuse(step)) if options.fuse else step
     stages["recompute"] = step
-    stages["schedule"] = schedule(step) if options.schedule else step
+    stages["schedule"] = level_updates(schedule(step)) if options.schedule else step
     for each in stages.values():
         each.check()
     return stages

@@ -174,7 +174,7 @@ class _Tap:
             return real
         if name == "multiplies_views":  # What counts is the backend that will replay.
             return replaying_backend(self._real.device).multiplies_views
-        if name in ("scan", "matmul", "matmul_views", "gather", "scatter", "argsort", "random_bits"):
+        if name in ("scan", "matmul", "matmul_views", "attention", "gather", "scatter", "argsort", "random_bits"):
             return partial(self._primitive, name, real)
         return getattr(self, f"_{name}") if f"_{name}" in vars(_Tap) else real
 

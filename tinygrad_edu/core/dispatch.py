@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from .._tensor import Tensor
     from .array import Array
+    from .attending import Attending
     from .dtypes import DType, Number
     from .elementwise import Plan
     from .expr import Program, ScalarOp
@@ -97,6 +98,18 @@ class Backend(ABC):
     def fused(self, out: Array, program: Program, op: ScalarOp | None, *operands: Array | Number) -> None:
         """`map`, for a compiled step. All arrays have one shape. Where `out` has stride 0, `op` combines results."""
 
+    #: The widest head that `attention` takes. Without it, attention is made of products and a softmax.
+    widest_head = 0
+
+    def attention(
+        self, out: Array, how: Attending, mask: Array | None, random_key: Array | None, *inputs: Array
+    ) -> None:
+        """Forward from a query, key and value of (outer, heads, rows, width), or with three more inputs backward.
+
+        Those are dy, sum(dy * y) in float32, and forward's `out`. `how` knows where each result lies in the flat `out`.
+        """
+        raise NotImplementedError
+
     @abstractmethod
     def gather(self, out: Array, x: Array, dim: int, index: Array) -> None:
         """For dim 1: out[i, j] = x[i, index[i, j]]"""
@@ -116,6 +129,9 @@ class Backend(ABC):
     def holds(self, condition: Array, error: Exception) -> bool:
         """Reads one bool that the caller will raise over. A replay has no caller, and raises `error`."""
         return bool(self.download(condition))
+
+    #: Whether `prepare` makes one launch of neighbouring calls that run the same code and are independent.
+    batches = False
 
     def prepare(self, calls: Iterable[Callable[[], None]]) -> Callable[[], None]:
         """Turns calls of the methods above into one function that repeats them, with as little Python as can be."""

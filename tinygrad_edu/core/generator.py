@@ -57,12 +57,15 @@ class Generator:
             offset, self._offset = self._offset, self._offset + blocks
         return offset
 
-    def _draw(self, blocks: int, device: Device) -> Tensor:
-        """The next `blocks` blocks of bits, which nobody else then gets."""
+    def _reserve(self, blocks: int, device: Device) -> tuple[Tensor, int]:
+        """The key and the first counter for the next `blocks` blocks of bits, which nobody else then gets."""
         offset = self._advance(blocks)
         if capture := capturing.get():
-            return primitives.random_bits(blocks, *capture.random_key(self, device, offset))
-        return primitives.random_bits(blocks, _key(self._seed, device), offset)
+            return capture.random_key(self, device, offset)
+        return _key(self._seed, device), offset
+
+    def _draw(self, blocks: int, device: Device) -> Tensor:
+        return primitives.random_bits(blocks, *self._reserve(blocks, device))
 
     def get_state(self) -> Tensor:
         return primitives.from_host(

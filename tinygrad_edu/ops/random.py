@@ -54,6 +54,11 @@ _BITS63 = ScalarOp("bits", _join)
 _BOX_MULLER = ScalarOp("normal", lambda u, v: scalar.sqrt(-2 * scalar.log(1 - u)) * scalar.cos(2 * math.pi * v))
 
 
+def unit_floats(words: Tensor) -> Tensor:
+    """What `rand` makes of these bits."""
+    return elementwise(_UNIT32, words)
+
+
 def _uniform(shape: Shape, dtype: DType, device: Device, generator: Generator | None) -> Tensor:
     if dtype.is_complex:
         return elementwise(scalar.make_complex, *(_uniform(shape, dtype.to_real(), device, generator) for _ in "ri"))

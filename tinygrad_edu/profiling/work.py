@@ -12,6 +12,7 @@ from ..core.expr import Program
 from ..core.layout import span
 
 PRIMITIVES = ("map", "reduce", "fused", "scan", "matmul", "matmul_views", "gather", "scatter", "argsort", "random_bits")
+PRIMITIVES += ("attention",)
 _FREE = ("input", "constant", "cast")
 
 
@@ -27,6 +28,9 @@ def flops(primitive: str, args: Sequence[Any]) -> int:
         return results * _operations(args[1].program)
     if primitive == "fused":
         return results * (_operations(args[1]) + (args[2] is not None))
+    if primitive == "attention":  # Two products forward, and five backward. A causal mask spares half of each.
+        products = 2 if len(args) == 7 else 5
+        return 2 * products * prod(args[4]._layout.shape) * args[5]._layout.shape[2] // (1 + args[1].causal)
     if primitive in ("reduce", "scan"):
         return prod(args[1]._layout.shape)
     if primitive in ("matmul", "matmul_views"):  # Each element of A is multiplied and added once for each column.

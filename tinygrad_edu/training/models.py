@@ -35,9 +35,9 @@ def cnn(channels: int = 1, height: int = 28, width: int = 28, classes: int = 10)
 class SelfAttention(nn.Module):
     """Each position gathers from those before it, in several heads at once."""
 
-    def __init__(self, width: int, heads: int, bias: bool) -> None:
+    def __init__(self, width: int, heads: int, bias: bool, dropout: float = 0.0) -> None:
         super().__init__()
-        self.heads = heads
+        self.heads, self.dropout = heads, dropout
         self.query_key_value = nn.Linear(width, 3 * width, bias=bias)
         self.output = nn.Linear(width, width, bias=bias)
 
@@ -45,24 +45,26 @@ class SelfAttention(nn.Module):
         batch, time, width = x.shape
         together = self.query_key_value(x).view(batch, time, 3, self.heads, width // self.heads)
         query, key, value = together.permute(2, 0, 3, 1, 4).unbind()  # Each is (batch, heads, time, width of a head).
-        gathered = F.scaled_dot_product_attention(query, key, value, is_causal=True)
+        dropout = self.dropout if self.training else 0.0
+        gathered = F.scaled_dot_product_attention(query, key, value, dropout_p=dropout, is_causal=True)
         return self.output(gathered.transpose(1, 2).reshape(batch, time, width))
 
 
 class Block(nn.Module):
     """Attention moves information between positions; the MLP then works on each alone. Both only add to `x`."""
 
-    def __init__(self, width: int, heads: int, bias: bool, gelu: str) -> None:
+    def __init__(self, width: int, heads: int, bias: bool, gelu: str, dropout: float = 0.0) -> None:
         super().__init__()
+        self.dropout = dropout
         self.attention_norm = nn.LayerNorm(width, bias=bias)
-        self.attention = SelfAttention(width, heads, bias)
+        self.attention = SelfAttention(width, heads, bias, dropout)
         self.mlp_norm = nn.LayerNorm(width, bias=bias)
         hidden, output = nn.Linear(width, 4 * width, bias=bias), nn.Linear(4 * width, width, bias=bias)
         self.mlp = nn.Sequential(OrderedDict(hidden=hidden, gelu=nn.GELU(gelu), output=output))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x + self.attention(self.attention_norm(x))
-        return x + self.mlp(self.mlp_norm(x))
+        x = x + F.dropout(self.attention(self.attention_norm(x)), self.dropout, self.training)
+        return x + F.dropout(self.mlp(self.mlp_norm(x)), self.dropout, self.training)
 
 
 def chances(logits: Tensor, temperature: float, top_k: int) -> Tensor:
@@ -86,14 +88,15 @@ class GPT(nn.Module):
         *,
         bias: bool = False,
         gelu: str = "none",
+        dropout: float = 0.0,
     ) -> None:
         super().__init__()
         if width % heads:
             raise ValueError(f"A width of {width} cannot be shared equally among {heads} heads.")
-        self.context = context
+        self.context, self.dropout = context, dropout
         self.tokens = nn.Embedding(vocabulary, width)
         self.positions = nn.Embedding(context, width)
-        self.blocks = nn.Sequential(*(Block(width, heads, bias, gelu) for _ in range(layers)))
+        self.blocks = nn.Sequential(*(Block(width, heads, bias, gelu, dropout) for _ in range(layers)))
         self.norm = nn.LayerNorm(width, bias=bias)
         for name, parameter in self.named_parameters():
             if name.endswith("bias"):
@@ -112,7 +115,8 @@ class GPT(nn.Module):
                 f"not {tuple(tokens.shape)}."
             )
         places = ops.arange(tokens.shape[1], device=tokens.device)
-        return self.norm(self.blocks(self.tokens(tokens) + self.positions(places)))
+        x = F.dropout(self.tokens(tokens) + self.positions(places), self.dropout, self.training)
+        return self.norm(self.blocks(x))
 
     def _logits(self, features: Tensor) -> Tensor:
         return F.linear(features, self.tokens.weight)  # Tied: the table that reads tokens also scores them.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache, lru_cache
 from importlib.resources import files
 from string import Template
@@ -18,8 +19,26 @@ class Launch(NamedTuple):
     name: str
     grid: tuple[int, ...]
     block: tuple[int, ...]
-    args: tuple[Any, ...]
+    args: tuple[Any, ...]  # A plain tuple among them is a struct of 64-bit fields: pointers, integers and doubles.
     shared_bytes: int = 0
+
+
+class Chip(NamedTuple):
+    capability: int  # 75 for a T4, 90 for an H100.
+    processors: int
+    shared_bytes: int  # The most that a block can have.
+
+    def targeting(self, code: str) -> str:
+        """So that a later chip, or the simulator, can run what this one would."""
+        return f"#define CHIP {self.capability}\n{code}"
+
+
+class Code(NamedTuple):
+    """Generated elementwise code: a struct's fields for its operands, their loads, and the work on element `i`."""
+
+    fields: str
+    loads: str
+    statements: str
 
 
 @cache
@@ -29,7 +48,10 @@ def read(name: str) -> str:
 
 def source(kernel: str, *headers: str, **parts: object) -> str:
     """Complete CUDA C for the kernel in the file of that name."""
-    return read("common.cuh") + Template("".join(map(read, [*headers, f"{kernel}.cu"]))).substitute(parts)
+    text = "".join(map(read, [*headers, f"{kernel}.cu"]))
+    for indent, name in re.findall(r"^( +)\$(\w+)$", text, re.MULTILINE):  # Several lines keep the first one's indent.
+        parts[name] = str(parts[name]).replace("\n", f"\n{indent}")
+    return read("common.cuh") + Template(text).substitute(parts)
 
 
 @lru_cache(maxsize=8192)

@@ -1,10 +1,10 @@
-"""The matmul ladder: which kernels there are, and how each is launched."""
+"""The lower rungs of the matmul ladder, and how each is launched. products.py has the upper ones."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from . import Launch, record, source
 
@@ -16,27 +16,16 @@ RUNGS = {
     "register_tiles": (64, (16, 16)),
     "warp_tiles": (64, (256,)),
 }
-BEST = "warp_tiles"
-LARGE_TILE = 128  # The best rung takes these once there are enough of them to occupy a large GPU.
+LARGE_TILE = 128  # The last of them takes these once there are enough of them to occupy a large GPU.
 ENOUGH_BLOCKS = 128
 
 NO_BATCH = (1, 1, *[0] * 23)  # The words of a Nest<2> with one position.
 
 
-class Epilogue(NamedTuple):
-    """Code that the best rung runs on each total, `v0`, before it is stored."""
-
-    parameters: str = ""  # More of the kernel's, each after a comma.
-    body: str = "return v0;"
-
-
-NO_EPILOGUE = Epilogue()
-
-
 @cache
-def _source(rung: str, type_name: str, tile: int, a_along_k: bool, b_along_k: bool, epilogue: Epilogue) -> str:
+def _source(rung: str, type_name: str, tile: int, a_along_k: bool, b_along_k: bool) -> str:
     parts = {"tile": tile, "a_along_k": str(a_along_k).lower(), "b_along_k": str(b_along_k).lower()}
-    return source(rung, "matmul.cuh", type=type_name, parameters=epilogue.parameters, epilogue=epilogue.body, **parts)
+    return source(rung, "matmul.cuh", type=type_name, **parts)
 
 
 def matmul(
@@ -49,7 +38,6 @@ def matmul(
     matrices: int = 1,
     batch: Sequence[int] = NO_BATCH,
     type_name: str = "float",
-    epilogue: Epilogue = NO_EPILOGUE,
 ) -> Launch:
     """C = A @ B, for `pointers` to the three. `strides` are A's two and then B's two, if they are not packed."""
     tile, block = RUNGS[rung]
@@ -58,7 +46,7 @@ def matmul(
     def blocks(tile: int) -> int:
         return matrices * -(-m // tile) * -(-n // tile)
 
-    if rung == BEST and min(m, n) > tile and blocks(LARGE_TILE) >= ENOUGH_BLOCKS:
+    if rung == "warp_tiles" and min(m, n) > tile and blocks(LARGE_TILE) >= ENOUGH_BLOCKS:
         tile = LARGE_TILE
-    code = _source(rung, type_name, tile, a_k == 1, b_k == 1 and b_column != 1, epilogue)
+    code = _source(rung, type_name, tile, a_k == 1, b_k == 1 and b_column != 1)
     return Launch(code, rung, (blocks(tile),), block, (*pointers, record((m, n, k, a_row, a_k, b_k, b_column, *batch))))

@@ -1,4 +1,4 @@
-// Changed from register_tiles.cu: less waiting, in three ways. This is the kernel that the engine runs.
+// Changed from register_tiles.cu: less waiting, in three ways.
 //
 // Vectors: one instruction moves four elements. Double buffering: the next tiles travel while these are multiplied,
 // and land in a second buffer, so one barrier is enough. Warp tiles: a warp's 4 x 8 threads cover a compact part of C,
@@ -44,7 +44,7 @@ struct Carrier {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, sizeof(T) > 4 ? 1 : 2)
-warp_tiles(T* a, T* b, T* c, Sizes sizes$parameters) {
+warp_tiles(T* a, T* b, T* c, Sizes sizes) {
     __shared__ alignas(16) T a_tiles[2][DEPTH][PITCH], b_tiles[2][DEPTH][PITCH];
     auto [A, B, C, top, left] = work_of_block(TILE, a, b, c, sizes);
     int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
@@ -70,8 +70,6 @@ warp_tiles(T* a, T* b, T* c, Sizes sizes$parameters) {
                 for (int j = 0; j < EACH; j++) totals[i][j] += from_a[i / 4].at[i % 4] * from_b[j / 4].at[j % 4];
         }
     }
-    // The epilogue: elementwise work that te.compile moves here, where each total is still in a register.
-    auto finish = [&](const Matrix& C, index_t row, index_t column, T v0) -> T { $epilogue };
     bool as_vectors = C.columns % 4 == 0 && is_aligned(C.data);
 #pragma unroll
     for (int i = 0; i < EACH; i++)
@@ -80,7 +78,7 @@ warp_tiles(T* a, T* b, T* c, Sizes sizes$parameters) {
             index_t row = top + y + i / 4 * 16 + i % 4, column = left + x + j / 4 * 32;
             Four four;
 #pragma unroll
-            for (int n = 0; n < 4; n++) four.at[n] = finish(C, row, column + n, totals[i][j + n]);
+            for (int n = 0; n < 4; n++) four.at[n] = totals[i][j + n];
             if (!as_vectors) {
                 for (int n = 0; n < 4; n++) if (C.has(row, column + n)) C(row, column + n) = four.at[n];
             } else if (C.has(row, column)) ((Four*)C.data)[(row * C.columns + column) / 4] = four;

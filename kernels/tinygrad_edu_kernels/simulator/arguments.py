@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import numbers
 import re
+import struct
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +24,14 @@ class Table(NamedTuple):
     """An array that stands for something the kernel would compute, so reading it is free and is not traced."""
 
     values: Values
+
+
+@dataclass(frozen=True)
+class Inside:
+    """A pointer so many bytes into an array, all of which the kernel may use."""
+
+    array: Values
+    offset: int
 
 
 def declarations_of(source: str, name: str, count: int) -> list[str]:
@@ -71,16 +82,28 @@ def place_arguments(
         raise TypeError(f"{kernel} takes {len(parameters)} arguments{listed}, and was given {len(args)}.")
     addresses: dict[str, Values] = {}
     pointers: dict[tuple[int, int], int] = {}  # One array that is passed twice is one region, so races in it show.
+
+    def address(pointer: Values | Inside, name: str, declared: str = "") -> bytes:
+        array, offset = (pointer.array, pointer.offset) if isinstance(pointer, Inside) else (pointer, 0)
+        if (key := (array.ctypes.data, array.nbytes)) not in pointers or not array.flags.c_contiguous:
+            pointers[key] = _pointer(array, name, declared, regions)
+        return (pointers[key] + offset).to_bytes(8, "little")
+
     for position, (parameter, declared, value) in enumerate(zip(parameters, declarations, args)):
         name = re.findall(r"[A-Za-z_]\w*", declared)[-1] if declared else f"args[{position}]"
         if isinstance(value, Table):
             packed = _pointer(value.values, name, declared, regions, "const").to_bytes(8, "little")
-        elif isinstance(value, np.ndarray) and value.ndim and not parameter.is_array:
+        elif isinstance(value, tuple):  # A struct of 64-bit fields. Its pointers are named by their order.
+            arrays = (f"{name}.pointer{number}" for number in itertools.count())
+            fields = (
+                struct.pack("qd"[type(x) is float], x) if type(x) in (int, float) else address(x, next(arrays))
+                for x in value
+            )
+            packed = by_value(np.void(b"".join(fields)), parameter, name, declared)
+        elif isinstance(value, Inside) or (isinstance(value, np.ndarray) and value.ndim and not parameter.is_array):
             if parameter.nbytes != 8 or parameter.type[0] == "f" or re.fullmatch(r"(long long|size_t) \w+", declared):
                 raise TypeError(f"`{name}` must be a number, and is an array. Are the arguments in the right order?")
-            if (key := (value.ctypes.data, value.nbytes)) not in pointers or not value.flags.c_contiguous:
-                pointers[key] = _pointer(value, name, declared, regions)
-            packed = pointers[key].to_bytes(8, "little")
+            packed = address(value, name, declared)
         else:
             packed = by_value(value, parameter, name, declared)
         region = regions.add(name, "param", len(packed), np.frombuffer(packed, np.uint8))

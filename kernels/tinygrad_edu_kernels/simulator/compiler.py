@@ -73,7 +73,8 @@ def _header_options() -> list[str]:
     """cuda_fp16.h comes in NVIDIA's wheel of the runtime."""
     nvidia = find_spec("nvidia")
     folders = (nvidia and nvidia.submodule_search_locations) or ()
-    return [f"--include-path={Path(folder, 'cu13', 'include')}" for folder in folders]
+    wheel = "cu13" if version() >= (13, 0) else "cuda_runtime"
+    return [f"--include-path={Path(folder, wheel, 'include')}" for folder in folders]
 
 
 def _text(program: Any, measure: Any, fetch: Any) -> str:
@@ -105,6 +106,23 @@ def compile_now(source: str, name: str | None) -> str:
         entry = nvrtc.nvrtcGetLoweredName(program, name.encode())[1].decode() if name else ""
         ptx = _text(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
         return f"// {entry}\n" + re.sub(rf'"[^"\n]*{FILE_NAME}"', f'"{FILE_NAME}"', ptx)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def to_machine_code(source: str, architecture: str) -> bytes:
+    """For a real GPU, such as "sm_75". It needs none to be there."""
+    nvrtc = _nvrtc()
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), FILE_NAME.encode(), 0, [], [])
+    try:
+        options = [f"--gpu-architecture={architecture}", "--std=c++17", "-w", *_header_options()]
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            log = _text(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+            raise CompileError("NVRTC {}.{} cannot compile a kernel for {}.\n{}".format(*version(), architecture, log))
+        code = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
+        nvrtc.nvrtcGetCUBIN(program, code)
+        return bytes(code)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import arithmetic, together
+from . import arithmetic, halves, tensor_cores, together
 from .arithmetic import PREDICATE, U32
 from .errors import SimulationError
 from .integers import unsigned
@@ -205,6 +205,61 @@ def _among_threads(instruction: Instruction, function: Function) -> Action:
     return action
 
 
+def _halves(instruction: Instruction, function: Function) -> Action:
+    target, *operands = instruction.operands
+    compute, types, flops = halves.rule(instruction)
+    readers = [reader(operand, dtype) for operand, dtype in zip(operands, types)]
+
+    def action(wave: Wave) -> None:
+        wave.write(target, compute(*[read(wave) for read in readers]))
+        if flops:
+            wave.count_flops(instruction, flops)
+
+    return action
+
+
+def _load_fragments(instruction: Instruction, function: Function) -> Action:
+    if not {"sync", "aligned", "m8n8", "x1", "x2", "x4", "trans", "shared", "b16"}.issuperset(instruction.modifiers):
+        raise Unknown
+    targets, address = _elements(instruction.operands[0]), _address(instruction.operands[1])
+
+    def action(wave: Wave) -> None:
+        for name, value in zip(targets, tensor_cores.load(wave, instruction, address(wave), len(targets))):
+            wave.write(name, value)
+
+    return action
+
+
+def _multiply_fragments(instruction: Instruction, function: Function) -> Action:
+    targets, *operands = map(_elements, instruction.operands)
+    multiply, flops = tensor_cores.product(instruction)
+    readers = [[reader(name, U32) for name in names] for names in operands]
+
+    def action(wave: Wave) -> None:
+        tensor_cores.check_whole_warps(wave, instruction)
+        fragments = ([np.broadcast_to(read(wave), wave.mask.shape) for read in each] for each in readers)
+        for name, value in zip(targets, multiply(*fragments)):
+            wave.write(name, value)
+        wave.count_flops(instruction, flops)
+
+    return action
+
+
+def _copy_async(instruction: Instruction, function: Function) -> Action:
+    modifiers, operands = instruction.modifiers, instruction.operands
+    if modifiers == ("async", "commit_group"):
+        return lambda wave: wave.copies.commit()
+    if modifiers == ("async", "wait_all"):
+        return lambda wave: wave.copies.wait(None)
+    if modifiers == ("async", "wait_group"):
+        return lambda wave: wave.copies.wait(int(operands[0]))
+    if modifiers not in (("async", "cg", "shared", "global"), ("async", "ca", "shared", "global")):
+        raise Unknown
+    target, origin, nbytes = _address(operands[0]), _address(operands[1]), int(operands[2])
+    real = reader(operands[-1], U32)
+    return lambda wave: wave.copies.start(instruction, target(wave), origin(wave), nbytes, real(wave))
+
+
 def _call(instruction: Instruction, function: Function) -> Action:
     operands = list(instruction.operands)
     results = _elements(operands.pop(0)) if operands[0].startswith("(") else []
@@ -224,6 +279,9 @@ _DECODERS: dict[str, Callable[[Instruction, Function], Action]] = {
     **dict.fromkeys(("addc", "subc", "madc"), _with_carry),
     **dict.fromkeys(("membar", "fence"), lambda *_: lambda wave: wave.order.fence(wave.threads[wave.active])),
     **dict.fromkeys(("nanosleep", "prefetch"), lambda *_: lambda wave: None),
+    "ldmatrix": _load_fragments,
+    "mma": _multiply_fragments,
+    "cp": _copy_async,
     "mov": _move,
     "call": _call,
     "trap": lambda instruction, function: partial(_trap, instruction),
@@ -232,6 +290,8 @@ _DECODERS: dict[str, Callable[[Instruction, Function], Action]] = {
 
 def decode(instruction: Instruction, function: Function) -> Action:
     decoder = _with_carry if "cc" in instruction.modifiers else _DECODERS.get(instruction.op, _compute)
+    if decoder is _compute and not halves.TYPES.isdisjoint(instruction.modifiers):
+        decoder = _halves
     names = re.findall(r"%[\w.]+", " ".join(instruction.operands))
     strange = [name for name in names if not (_register_type(function, name) or BUILT_IN.fullmatch(name))]
     try:

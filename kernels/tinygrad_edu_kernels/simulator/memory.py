@@ -50,6 +50,11 @@ class Memory:
             region.typed(dtype)[index] = stored = np.stack([self._of(lanes, value) for value in values], 1)
             self._count(instruction, "write", region, lanes, offsets, stored)
 
+    def spoil(self, instruction: Instruction, address: Values, words: int) -> None:
+        """Something is on its way there. Until it has arrived, whoever looks finds NaN."""
+        for region, _, _, index in self._reach(instruction, "write", address, np.dtype(np.int32), words):
+            region.typed(np.dtype(np.int32))[index] = -1
+
     def update(
         self, instruction: Instruction, address: Values, values: list[Values], combine: Callable[..., Values]
     ) -> Values:

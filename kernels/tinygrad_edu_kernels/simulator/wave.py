@@ -15,6 +15,7 @@ from math import prod
 import numpy as np
 
 from . import printing
+from .copies import Copies
 from .errors import TooLong
 from .geometry import Geometry
 from .memory import Memory
@@ -59,7 +60,7 @@ class Wave:
         lanes = run.geometry.lanes
         self.threads = np.arange(blocks.start * lanes, blocks.stop * lanes)
         self.exists = self.threads % lanes < prod(run.geometry.block)
-        self.memory = Memory(self, regions)
+        self.memory, self.copies = Memory(self, regions), Copies(self)
         self.watched = range(0)
         if run.watch is not None and run.watch in blocks:
             self.watched = range(blocks.index(run.watch) * lanes, (blocks.index(run.watch) + 1) * lanes)

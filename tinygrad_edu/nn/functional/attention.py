@@ -13,6 +13,7 @@ from ...ops.creation import positions
 from ...ops.pointwise import formula
 from ...ops.probabilities import softmax_rule
 from .dense import dropout
+from .tiled_attention import can_tile, tiled_attention
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -78,6 +79,8 @@ def scaled_dot_product_attention(
     """y = softmax(q @ k.T / sqrt(d)) @ v"""
     if enable_gqa:  # Several heads of queries share one head of keys and values.
         key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
+    if can_tile(query, key, value, attn_mask, dropout_p):
+        return tiled_attention(query, key, value, attn_mask, dropout_p, is_causal, _scale(query, scale))
     if dropout_p == 0 and min(query.ndim, key.ndim, value.ndim) > 1:
         return Attention.apply(query, key, value, attn_mask, is_causal, scale)
     return dropout(attention_weights(query, key, attn_mask, is_causal, scale), dropout_p) @ value

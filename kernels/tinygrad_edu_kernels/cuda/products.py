@@ -1,0 +1,255 @@
+"""The upper rungs of the ladder: which of them suits a product and a chip, with what tiles, and how it is launched."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import Chip, Code, Launch, source
+
+Axis = tuple[tuple[int, ...], tuple[int, ...]]  # The sizes and the strides of an index's digits.
+
+NARROW_BYTES = {"float16": 2, "bfloat16": 2, "float8_e4m3fn": 1, "float8_e5m2": 1}
+
+
+class Operand(NamedTuple):
+    """A, B transposed, or C, whose depth is its columns."""
+
+    type: str
+    itemsize: int
+    batch: Axis
+    rows: Axis
+    depth: Axis
+    alignment: int = 16  # Of its address, in bytes.
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(prod(sizes) for sizes, _ in (self.batch, self.rows, self.depth))
+
+    @property
+    def reach(self) -> int:
+        """No index or offset is larger."""
+        digits = [digit for axis in (self.batch, self.rows, self.depth) for digit in zip(*axis)]
+        return max(*self.shape, sum((size - 1) * stride for size, stride in digits))
+
+    @property
+    def along_k(self) -> bool:
+        """Whether its longest runs of neighbouring elements lie that way."""
+        depth, rows = ((strides[-1] or np.inf, -sizes[-1]) for sizes, strides in (self.depth, self.rows))
+        return depth <= rows
+
+    def has_vectors(self, along_k: bool, width: int) -> bool:
+        (sizes, strides), other = (self.depth, self.rows) if along_k else (self.rows, self.depth)
+        multiples = (sizes[-1], *strides[:-1], *other[1], *self.batch[1])
+        is_aligned = self.alignment >= min(16, width * self.itemsize)
+        return strides[-1] == 1 and is_aligned and not any(number % width for number in multiples)
+
+
+class Tiles(NamedTuple):
+    m: int  # Of a block.
+    n: int
+    depth: int  # On tensor cores, in bytes.
+    each_m: int  # Of a thread or, on tensor cores, of a warp.
+    each_n: int
+    resident: int  # So many blocks should fit on a multiprocessor, which limits their registers.
+    speed: float  # Multiply-adds of a multiprocessor in a cycle, as measured on an H200.
+    slices: int = 1
+    stages: int = 1
+
+
+RUNGS = {
+    "fitted_tiles": (
+        Tiles(128, 128, 8, 8, 8, 2, 100),
+        Tiles(128, 64, 16, 8, 8, 3, 90),
+        Tiles(64, 128, 16, 8, 8, 3, 90),
+        Tiles(32, 128, 16, 8, 4, 4, 70),
+        Tiles(64, 64, 16, 4, 4, 2, 65),
+        Tiles(32, 32, 32, 4, 4, 2, 55, slices=4),
+    ),
+    "half_pairs": (Tiles(64, 64, 32, 4, 4, 1, 60),),
+    "tensor_cores": (Tiles(128, 128, 64, 64, 32, 2, 600), Tiles(64, 64, 64, 32, 32, 4, 400)),
+    "async_copies": (Tiles(128, 128, 128, 64, 64, 2, 1000, stages=3), Tiles(64, 64, 128, 32, 32, 4, 600, stages=3)),
+    "warp_groups": (Tiles(128, 256, 128, 16, 256, 1, 1500, stages=4), Tiles(128, 128, 128, 16, 128, 2, 1300, stages=3)),
+}
+_HEADERS = {"tensor_cores": ("mma.cuh", "fragments.cuh"), "async_copies": ("mma.cuh", "fragments.cuh")}
+_HEADERS["warp_groups"] = ("mma.cuh",)  # type: ignore[assignment]
+
+# For estimating a product's time, in cycles.
+STARTING_A_TILE, SECOND_LAUNCH, BYTES_A_CYCLE = 1500, 4500, 1500
+WORTH_WARP_GROUPS = 2**27  # Multiply-adds. With fewer, setting up the copy engine takes longer than it saves.
+
+
+def has_tensor_cores(chip: Chip, type_name: str) -> bool:
+    first = {"float16": 75, "bfloat16": 80, "float": 80, "float8_e4m3fn": 89, "float8_e5m2": 89}
+    return chip.capability >= first.get(type_name, np.inf)
+
+
+def _is_plain(x: Operand) -> bool:
+    """One aligned matrix, which is what the copy engine is told of."""
+    lines, stride = (x.depth, x.rows[1][0]) if x.along_k else (x.rows, x.depth[1][0])
+    is_matrix = x.shape[0] == len(x.rows[0]) == len(x.depth[0]) == 1 and max(x.shape) < 2**30
+    return is_matrix and x.has_vectors(x.along_k, 8) and stride >= lines[0][0]
+
+
+def able_rungs(a: Operand, b: Operand, chip: Chip, tf32: bool) -> list[str]:
+    """From the slowest up."""
+    on_cores = has_tensor_cores(chip, a.type) and (tf32 or a.type != "float")
+    able = {
+        "half_pairs": a.type == "float16",
+        "fitted_tiles": True,
+        "tensor_cores": on_cores,
+        "async_copies": on_cores and chip.capability >= 80,
+        "warp_groups": on_cores and chip.capability == 90 and a.itemsize == 2 and _is_plain(a) and _is_plain(b),
+    }
+    return [rung for rung in able if able[rung]]
+
+
+class Choice(NamedTuple):
+    rung: str
+    tiles: Tiles
+    parts: int = 1  # Of k.
+
+    def depth(self, a: Operand) -> int:
+        return self.tiles.depth // (a.itemsize if self.rung in _HEADERS else 1)
+
+    def k_of_part(self, a: Operand) -> int:
+        return -(-a.shape[2] // (self.parts * self.depth(a))) * self.depth(a)
+
+    def count(self, a: Operand, b: Operand) -> int:
+        return self.parts * a.shape[0] * -(-a.shape[1] // self.tiles.m) * -(-b.shape[1] // self.tiles.n)
+
+    def lies_along_k(self, x: Operand) -> bool:
+        return x.along_k or (self.rung in _HEADERS and x.itemsize == 1)  # `ldmatrix` cannot transpose bytes.
+
+    def shared_bytes(self, a: Operand, b: Operand) -> int:
+        """What the launch has to ask for."""
+        m, n, depth, *_, stages = self.tiles
+        if self.rung == "warp_groups":
+            return stages * (m + n) * depth + 1024
+        sides = zip((m, n), map(self.lies_along_k, (a, b)))
+        stage = sum(side * (depth + 16) if along_k else (side + 8) * depth for side, along_k in sides)
+        return stages * stage * (self.rung == "async_copies")
+
+    def cycles(self, a: Operand, b: Operand, chip: Chip) -> float:
+        """An estimate. The busiest multiprocessor decides."""
+        turns = -(-self.count(a, b) // chip.processors)
+        speed = self.tiles.speed * (2 / a.itemsize if self.rung in _HEADERS else 1)
+        computing = turns * self.tiles.m * self.tiles.n * self.k_of_part(a) / speed
+        adding_up = SECOND_LAUNCH + self.parts * 8 * prod(a.shape[:2]) * b.shape[1] / BYTES_A_CYCLE
+        return computing + STARTING_A_TILE * -(-turns // self.tiles.resident) + adding_up * (self.parts > 1)
+
+
+def choices(rung: str, tiles: Tiles, a: Operand) -> Iterator[Choice]:
+    """With each number of parts that leaves none of them empty."""
+    for parts in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512, 1024):
+        yield Choice(rung, tiles, -(-a.shape[2] // Choice(rung, tiles, parts).k_of_part(a)))
+
+
+def choose(a: Operand, b: Operand, chip: Chip, tf32: bool = False, rung: str | None = None) -> Choice:
+    """The best rung, or the one that is asked for if it can do this product."""
+    able = able_rungs(a, b, chip, tf32)
+    if rung not in able:
+        rung = able[-1 - (able[-1] == "warp_groups" and prod(a.shape) * b.shape[1] < WORTH_WARP_GROUPS)]
+    if rung == "fitted_tiles" and a.type not in ("float", *NARROW_BYTES):
+        return Choice(rung, Tiles(64, 64, 16, 4, 4, 1, 0))  # Few registers and little shared memory, for any type.
+    every = dict.fromkeys(choice for tiles in RUNGS[rung] for choice in choices(rung, tiles, a))
+    fitting = [choice for choice in every if choice.shared_bytes(a, b) <= chip.shared_bytes]
+    return min(fitting, key=lambda choice: choice.cycles(a, b, chip))
+
+
+def _digits(axis: Axis) -> Iterator[int]:
+    """The fields of an `Axis`. (index * magic >> 32) + index >> shift is index // size (Granlund and Montgomery)."""
+    for size, stride in reversed(list(zip(*axis))):
+        shift = (size - 1).bit_length()
+        yield from (size, stride, 2**32 * (2**shift - size) // size + 1, shift)
+
+
+def _wgmma(columns: int, type_name: str) -> str:
+    """The instruction names each of its registers, and there are up to 128."""
+    count, kind = columns // 2, {"float16": "f16", "bfloat16": "bf16"}[type_name]
+    registers = ", ".join(f"%{at}" for at in range(count))
+    a, b, adds, a_across, b_across = (f"%{count + at}" for at in range(5))
+    outputs = ", ".join(f'"+f"(totals[{at // 4}][{at % 4}])' for at in range(count))
+    return (
+        f'#define WGMMA(totals, a, b, adds, a_across, b_across) asm volatile("{{ .reg .pred p; setp.ne.b32 p, {adds}, 0; '
+        f"wgmma.mma_async.sync.aligned.m64n{columns}k16.f32.{kind}.{kind} {{{registers}}}, {a}, {b}, p, 1, 1, "
+        f'{a_across}, {b_across}; }}" : {outputs} : "l"(a), "l"(b), "r"(adds), "n"(int(a_across)), "n"(int(b_across)))\n'
+    )
+
+
+class TensorMap(NamedTuple):
+    """An argument that the driver has to make, once the address is known."""
+
+    pointer: Any
+    length: int  # Of a line of neighbouring elements.
+    lines: int
+    stride: int
+
+
+class Recipe(NamedTuple):
+    """A launch, but for its pointers."""
+
+    partly: Launch
+    maps: tuple[tuple[int, int, int], ...]
+
+    def launch(self, a: Any, b: Any, c: Any, *more: Any) -> Launch:
+        maps = [TensorMap(pointer, *sizes) for pointer, sizes in zip((a, b), self.maps)]
+        return self.partly._replace(args=((*self.partly.args, a, b, c, *more), *maps))
+
+
+NO_EPILOGUE = Code("", "", "C::T result = v0;")
+
+
+@lru_cache(maxsize=4096)
+def recipe(
+    choice: Choice,
+    a: Operand,
+    b: Operand,
+    c: Operand,
+    chip: Chip,
+    epilogue: Code = NO_EPILOGUE,
+    strides: Sequence[tuple[int, ...]] = (),
+) -> Recipe:
+    """`strides` are those of the tensors that the epilogue reads. With several parts, C is that many in a row."""
+    rung, tiles, parts = choice
+    (batch, m, k), n, on_cores = a.shape, b.shape[1], rung in _HEADERS
+
+    def declared(x: Operand, along_k: bool, width: int) -> str:
+        digits = ", ".join(str(len(sizes)) for sizes, _ in (x.batch, x.rows, x.depth))
+        return f"{x.type}, {digits}, {str(along_k).lower()}, {width if x.has_vectors(along_k, width) else 1}"
+
+    width = 16 // a.itemsize if on_cores else 4
+    reach = max(a.reach, b.reach, c.reach, *((m - 1) * down + (n - 1) * across for down, across in strides))
+    code = source(
+        rung,
+        *("elements.cuh", "product.cuh", *_HEADERS.get(rung, ())),
+        **(tiles._asdict() | {"tile_m": tiles.m, "tile_n": tiles.n, "depth": choice.depth(a)} | epilogue._asdict()),
+        a=declared(a, choice.lies_along_k(a), width),
+        b=declared(b, choice.lies_along_k(b), width),
+        c=declared(c, True, 4),
+        total="float" if a.type in NARROW_BYTES else a.type,
+        offset="int" if reach < 2**30 else "long long",
+        arrays=len(strides) + 1,
+    )
+    blocks = count = choice.count(a, b)
+    threads, maps = tiles.m // tiles.each_m * tiles.n // tiles.each_n * (32 if on_cores else tiles.slices), []
+    if rung == "warp_groups":
+        code, threads = _wgmma(tiles.n, a.type) + code, threads + 32
+        blocks = min(count, chip.processors * tiles.resident)
+        maps = [(k, x.shape[1], x.rows[1][0]) if x.along_k else (x.shape[1], k, x.depth[1][0]) for x in (a, b)]
+    words = [k, count, parts, choice.k_of_part(a), batch * m * n]
+    for x in (a, b, c):
+        words += [x.shape[1], *_digits(x.batch), *_digits(x.rows), *_digits(x.depth)]
+    words += [0, 0, *(stride for pair in strides for stride in pair)]
+    partly = Launch(chip.targeting(code), rung, (blocks,), (threads,), tuple(words), choice.shared_bytes(a, b))
+    return Recipe(partly, tuple(maps))
+
+
+def packed(type_name: str, rows: int, depth: int, along_k: bool = True) -> Operand:
+    """One matrix with no gaps."""
+    strides, itemsize = (depth, 1) if along_k else (1, rows), NARROW_BYTES.get(type_name, 4)
+    return Operand(type_name, itemsize, ((1,), (0,)), ((rows,), strides[:1]), ((depth,), strides[1:]))
