@@ -7,6 +7,14 @@ import pytest
 import tinygrad_edu as te
 
 
+def pytest_addoption(parser):
+    parser.addoption("--backend", action="append", help="run the tests that take a device on this backend alone")
+
+
+def pytest_configure():
+    te.backends.load_installed()
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not te.cuda.is_available():
         pytest.skip("needs an NVIDIA GPU and CuPy")

@@ -4,14 +4,27 @@ import tinygrad_edu as te
 from tinygrad_edu.core import dispatch
 
 
-@pytest.fixture(params=["numpy", "simd", pytest.param("cuda", marks=pytest.mark.gpu)])
+def pytest_generate_tests(metafunc):
+    """Tests that take `device` run on numpy, simd and cuda, and those of the primitives on every backend."""
+    if "device" in metafunc.fixturenames:
+        everywhere = metafunc.definition.get_closest_marker("every_backend")
+        names = metafunc.config.getoption("backend") or (dispatch.names() if everywhere else ["numpy", "simd", "cuda"])
+        chosen = [pytest.param(name, marks=[pytest.mark.gpu] * (name == "cuda")) for name in names]
+        metafunc.parametrize("device", chosen, indirect=True)
+
+
+@pytest.fixture
 def device(request, monkeypatch):
-    """Runs a test once on each backend, and gives the device to put tensors on."""
-    if request.param == "cuda":
-        yield "cuda"
+    """Selects a backend, and gives the device to put tensors on."""
+    try:
+        backend = dispatch.load(request.param)
+    except RuntimeError as error:
+        pytest.skip(str(error))
+    if backend.device.type != "cpu":
+        yield backend.device.type
         return
     if request.param == "simd":  # Otherwise tests this small would all be handed to NumPy.
-        monkeypatch.setattr(dispatch.load("simd"), "smallest", 0)
+        monkeypatch.setattr(backend, "smallest", 0)
     with te.use_backend(request.param):
         yield "cpu"
 

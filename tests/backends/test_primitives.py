@@ -1,5 +1,7 @@
 """Each primitive on each backend, against plain NumPy."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import tinygrad_edu as te
 from tinygrad_edu.core import primitives, scalar
 from tinygrad_edu.core.elementwise import elementwise
 
+pytestmark = pytest.mark.every_backend
 random = np.random.default_rng(0)
 
 VIEWS = {
@@ -23,6 +26,12 @@ def pair(shape, device, dtype="float32"):
     )
     values = values.astype(dtype)
     return te.tensor(values, device=device), values
+
+
+def unless_refused(device, dtype):
+    """Of our own backends, only vulkan lacks one of these dtypes."""
+    lacks = (device, dtype) == ("vulkan", "float64")
+    return pytest.raises(NotImplementedError, match="does not compute with") if lacks else nullcontext()
 
 
 def assert_close(got, expected, tolerance=1e-5):
@@ -47,7 +56,8 @@ def test_matmul_handles_every_edge_and_stride(device, sizes, transposed):
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "int32"])
 def test_matmul_broadcasts_batches_of_strided_views(device, dtype):
     (a, a_values), (b, b_values) = pair((3, 1, 21, 40), device, dtype), pair((4, 41, 19), device, dtype)
-    assert_close(a[..., 2:, ::2] @ b[:, 1::2], a_values[..., 2:, ::2] @ b_values[:, 1::2], 1e-4)
+    with unless_refused(device, dtype):
+        assert_close(a[..., 2:, ::2] @ b[:, 1::2], a_values[..., 2:, ::2] @ b_values[:, 1::2], 1e-4)
 
 
 def test_matmul_keeps_nan_and_infinity_to_their_own_rows(device):
@@ -62,7 +72,8 @@ def test_matmul_keeps_nan_and_infinity_to_their_own_rows(device):
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "int32", "uint8"])
 def test_elementwise_reads_any_strides_and_broadcasts(device, view, dtype):
     x, values = map(VIEWS[view], pair((5, 70, 9), device, dtype))
-    assert_close(x * x[:, :1] + 3, values * values[:, :1] + 3)
+    with unless_refused(device, dtype):
+        assert_close(x * x[:, :1] + 3, values * values[:, :1] + 3)
 
 
 def test_elementwise_splits_large_work_without_gaps(device):

@@ -91,7 +91,7 @@ def test_markup_in_names_is_shown_as_typed(name):
     model = Model()
     model.register_parameter(name, nn.Parameter(te.ones(2)))
     graph = te.graph(model(te.ones(2)))
-    assert {name, f"{name}!", f"model ({name})"} <= set(texts(graph.to_svg()))
+    assert {f"model.{name}", f"{name}!", f"model ({name})"} <= set(texts(graph.to_svg()))
     import pygraphviz
 
     assert f"{name}!" in texts(pygraphviz.AGraph(string=graph.to_dot()).draw(format="svg", prog="dot"))

@@ -15,7 +15,18 @@ def _make(module: str, name: str) -> Backend:
 register("numpy", "cpu", partial(_make, "numpy", "NumpyBackend"))
 register("simd", "cpu", partial(_make, "simd", "SimdBackend"))
 register("cuda", "cuda", partial(_make, "cuda", "CudaBackend"))
+register("vulkan", "vulkan", partial(_make, "vulkan", "VulkanBackend"))
 
+
+def load_installed() -> None:
+    """Imports the modules that other packages name under the entry point `tinygrad_edu.backends`."""
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group="tinygrad_edu.backends"):
+        entry.load()
+
+
+__all__ = ["Backend", "register"]
 mps = SimpleNamespace(is_available=lambda: False)  # Programs for PyTorch often ask for Apple's GPU, to pick a device.
 _missing = missing_from(__name__)
 

@@ -4,13 +4,14 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from .. import __version__
+from .. import __version__, backends
 from . import bench, doctor, grade, lab, train
 
 COMMANDS = {"lab": lab, "train": train, "doctor": doctor, "bench": bench, "grade": grade}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    backends.load_installed()
     parser = argparse.ArgumentParser(prog="tinygrad-edu", description="A deep-learning engine to see through.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)

@@ -1,0 +1,117 @@
+// Mathematics as NumPy does it. WGSL leaves NaN, infinity and arguments outside a domain to the driver, and promises
+// few digits for some functions. `x != x` may even be false for NaN, so that is told by the bits.
+
+fn nan() -> f32 { return bits(0x7fc00000u); }
+fn infinity() -> f32 { return bits(0x7f800000u); }
+fn size_bits(x: f32) -> u32 { return bitcast<u32>(x) & 0x7fffffffu; }
+fn is_nan(x: f32) -> bool { return size_bits(x) > 0x7f800000u; }
+fn is_inf(x: f32) -> bool { return size_bits(x) == 0x7f800000u; }
+fn ordered(x: f32, y: f32) -> bool { return !(is_nan(x) || is_nan(y)); }
+fn keep_nan(x: f32, y: f32) -> f32 { return select(y, nan(), is_nan(x)); }
+fn within_one(x: f32, y: f32) -> f32 { return select(y, nan(), size_bits(x) > 0x3f800000u); }
+
+fn f_copysign(x: f32, y: f32) -> f32 { return bitcast<f32>(size_bits(x) | (bitcast<u32>(y) & 0x80000000u)); }
+fn f_maximum(x: f32, y: f32) -> f32 { return select(nan(), select(y, x, x > y), ordered(x, y)); }
+fn f_minimum(x: f32, y: f32) -> f32 { return select(nan(), select(y, x, x < y), ordered(x, y)); }
+fn f_sqrt(x: f32) -> f32 { return select(select(sqrt(x), x, is_inf(x)), nan(), x < 0.0); }
+fn f_exp(x: f32) -> f32 { return keep_nan(x, select(select(exp(x), infinity(), x > 88.72283), 0.0, x < -87.4)); }
+fn f_log(x: f32) -> f32 {
+    if is_nan(x) || x < 0.0 { return nan(); }
+    if x == 0.0 { return -infinity(); }
+    return select(select(log(x), near_one(x - 1.0), abs(x - 1.0) < 0.3), x, is_inf(x));
+}
+fn near_one(x: f32) -> f32 {
+    let s = x / (2.0 + x);
+    let z = s * s;
+    return 2.0 * s * (1.0 + z * (1.0 / 3.0 + z * (0.2 + z * (1.0 / 7.0 + z / 9.0))));
+}
+fn f_log1p(x: f32) -> f32 { return select(f_log(1.0 + x), near_one(x), abs(x) < 0.3 && !is_nan(x)); }
+fn f_log2(x: f32) -> f32 { return f_log(x) * 1.442695041; }
+fn f_log10(x: f32) -> f32 { return f_log(x) * 0.434294482; }
+fn f_expm1(x: f32) -> f32 {
+    let series = x * (1.0 + x / 2.0 * (1.0 + x / 3.0 * (1.0 + x / 4.0 * (1.0 + x / 5.0 * (1.0 + x / 6.0)))));
+    return select(f_exp(x) - 1.0, series, abs(x) < 0.25);
+}
+fn f_pow(x: f32, y: f32) -> f32 {
+    if (y == 0.0 && !is_nan(y)) || (x == 1.0 && !is_nan(x)) || (x == -1.0 && !is_nan(x) && is_inf(y)) { return 1.0; }
+    if !ordered(x, y) || (x < 0.0 && !is_inf(x) && trunc(y) != y) { return nan(); }
+    var size = f_exp(y * f_log(abs(x)));
+    if trunc(y) == y && abs(y) <= 128.0 && abs(f_log(abs(x)) * y) < 87.0 {  // By squaring, which is exact for 3 ** 2.
+        size = 1.0;
+        var base = abs(x);
+        for (var left = u32(abs(y)); left > 0u; left >>= 1u) { size *= select(1.0, base, (left & 1u) == 1u); base *= base; }
+        size = select(size, 1.0 / size, y < 0.0);
+    }
+    return select(size, f_copysign(size, x), abs(y) < 16777216.0 && abs(y % 2.0) == 1.0);
+}
+fn whole_power(x: i64, y: i64) -> i64 {
+    var result = 1li;
+    var base = x;
+    for (var left = y; left > 0li; left >>= 1u) { result *= select(1li, base, (left & 1li) == 1li); base *= base; }
+    return result;
+}
+fn f_fmod(x: f32, y: f32) -> f32 {  // Long division, which is exact.
+    if !ordered(x, y) || is_inf(x) || size_bits(y) < 0x800000u { return nan(); }
+    var rest = abs(x);
+    while rest >= abs(y) {
+        let part = bitcast<f32>((size_bits(y) & 0x7fffffu) | (size_bits(rest) & 0x7f800000u));
+        rest -= select(part, part * 0.5, part > rest);
+    }
+    return f_copysign(rest, x);
+}
+fn f_hypot(x: f32, y: f32) -> f32 {
+    if is_inf(x) || is_inf(y) { return infinity(); }
+    let large = f_maximum(abs(x), abs(y));
+    let ratio = min(abs(x), abs(y)) / large;
+    return select(large * sqrt(1.0 + ratio * ratio), 0.0, size_bits(large) == 0u);
+}
+
+// The sine of x and so many quarter turns. Pi / 2 is taken off in three parts, so that no digits are lost.
+fn turned(x: f32, quarters: i32) -> f32 {
+    let turns = round(x * 0.636619772);
+    let r = fma(turns, bits(0xb3a22169u), fma(turns, bits(0xb9fda000u), fma(turns, bits(0xbfc90000u), x)));
+    let z = r * r;
+    let sine = r + r * z * (-1.0 / 6.0 + z * (1.0 / 120.0 + z * (-1.0 / 5040.0 + z / 362880.0)));
+    let cosine = 1.0 + z * (-0.5 + z * (1.0 / 24.0 + z * (-1.0 / 720.0 + z * (1.0 / 40320.0 - z / 3628800.0))));
+    let quarter = i32(turns) + quarters;
+    let size = select(sine, cosine, (quarter & 1) == 1);
+    return select(select(size, -size, (quarter & 2) == 2), nan(), size_bits(x) >= 0x7f800000u);
+}
+fn f_sin(x: f32) -> f32 { return turned(x, 0); }
+fn f_cos(x: f32) -> f32 { return turned(x, 1); }
+fn f_tan(x: f32) -> f32 { return f_sin(x) / f_cos(x); }
+fn f_atan2(y: f32, x: f32) -> f32 {
+    var t = select(min(abs(x), abs(y)) / max(abs(x), abs(y)), f32(is_inf(x)), abs(x) == abs(y) && (is_inf(x) || x == 0.0));
+    for (var halvings = 0; halvings < 2; halvings++) { t /= 1.0 + sqrt(1.0 + t * t); }
+    let z = t * t;
+    var angle = 4.0 * t * (1.0 + z * (-1.0 / 3.0 + z * (0.2 + z * (-1.0 / 7.0 + z / 9.0))));
+    angle = select(angle, 1.570796327 - angle, abs(y) > abs(x));
+    angle = select(angle, 3.141592654 - angle, bitcast<i32>(x) < 0);
+    return select(nan(), f_copysign(angle, y), ordered(x, y));
+}
+fn f_atan(x: f32) -> f32 { return f_atan2(x, 1.0); }
+fn f_asin(x: f32) -> f32 { return within_one(x, f_atan2(x, sqrt((1.0 - x) * (1.0 + x)))); }
+fn f_acos(x: f32) -> f32 { return within_one(x, f_atan2(sqrt((1.0 - x) * (1.0 + x)), x)); }
+fn f_sinh(x: f32) -> f32 { return 0.5 * (f_expm1(x) - f_expm1(-x)); }
+fn f_cosh(x: f32) -> f32 { return 0.5 * (f_exp(x) + f_exp(-x)); }
+fn f_tanh(x: f32) -> f32 {
+    let e = f_expm1(-2.0 * abs(x));
+    return f_copysign(e / (e + 2.0), x);
+}
+fn f_asinh(x: f32) -> f32 {
+    return f_copysign(select(f_log1p(abs(x) + x * (x / (1.0 + f_hypot(x, 1.0)))), x, is_inf(x)), x);
+}
+fn f_acosh(x: f32) -> f32 { return f_log(x + f_sqrt(x - 1.0) * f_sqrt(x + 1.0)); }
+fn f_atanh(x: f32) -> f32 { return within_one(x, 0.5 * (f_log1p(x) - f_log1p(-x))); }
+
+// Abramowitz and Stegun's 7.1.26, within 1.5e-7 of the true value; near zero, the series.
+fn f_erfc(x: f32) -> f32 {
+    let t = 1.0 / (1.0 + 0.3275911 * abs(x));
+    let tail = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)))) * f_exp(-x * x);
+    return select(tail, 2.0 - tail, x < 0.0);
+}
+fn f_erf(x: f32) -> f32 {
+    let z = x * x;
+    let series = 1.128379167 * x * (1.0 + z * (-1.0 / 3.0 + z * (0.1 + z * (-1.0 / 42.0 + z / 216.0))));
+    return select(f_copysign(1.0 - f_erfc(abs(x)), x), series, abs(x) < 0.4);
+}
