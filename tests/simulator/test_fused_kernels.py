@@ -124,6 +124,6 @@ def test_a_replayed_step_updates_all_parameters_in_the_same_launches(simulated):
             step()
             return nn.utils.parameters_to_vector(model.parameters()).tolist()
 
-    np.testing.assert_allclose(trained(3, te.compile), trained(3, lambda step: step), 1e-4, 1e-5)
-    trained(3, te.compile)
-    assert sum(trace.grid[1:2] == (6,) for trace in simulated.traces) >= 3
+    replayed, jobs = trained(3, te.compile), [trace.grid[1:2] for trace in simulated.traces]
+    np.testing.assert_allclose(replayed, trained(3, lambda step: step), 1e-4, 1e-5)
+    assert jobs.count((6,)) >= 2  # Six parameters' means in one launch, and their squares in another.

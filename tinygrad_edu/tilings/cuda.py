@@ -25,7 +25,7 @@ from tinygrad_edu_kernels.tasks.formulas import evaluate
 from ..records.text import counted
 from ..records.tiling import Buffer, Level, Memory, Mishap, Step, Tile, Tiling, Touch
 
-RUNGS = tuple(ladder.RUNGS)
+RUNGS = (*ladder.RUNGS, "async_copies")
 LARGEST = 256
 A, B, C = range(3)
 WORD = 4

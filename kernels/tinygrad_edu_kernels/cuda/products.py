@@ -174,11 +174,11 @@ def _wgmma(columns: int, type_name: str) -> str:
     registers = ", ".join(f"%{at}" for at in range(count))
     a, b, adds, a_across, b_across = (f"%{count + at}" for at in range(5))
     outputs = ", ".join(f'"+f"(totals[{at // 4}][{at % 4}])' for at in range(count))
-    return (
-        f'#define WGMMA(totals, a, b, adds, a_across, b_across) asm volatile("{{ .reg .pred p; setp.ne.b32 p, {adds}, 0; '
-        f"wgmma.mma_async.sync.aligned.m64n{columns}k16.f32.{kind}.{kind} {{{registers}}}, {a}, {b}, p, 1, 1, "
-        f'{a_across}, {b_across}; }}" : {outputs} : "l"(a), "l"(b), "r"(adds), "n"(int(a_across)), "n"(int(b_across)))\n'
-    )
+    shape = f"m64n{columns}k16.f32.{kind}.{kind}"
+    text = f"wgmma.mma_async.sync.aligned.{shape} {{{registers}}}, {a}, {b}, p, 1, 1, {a_across}, {b_across};"
+    inputs = '"l"(a), "l"(b), "r"(adds), "n"(int(a_across)), "n"(int(b_across))'
+    body = f'"{{ .reg .pred p; setp.ne.b32 p, {adds}, 0; {text} }}" : {outputs} : {inputs}'
+    return f"#define WGMMA(totals, a, b, adds, a_across, b_across) asm volatile({body})\n"
 
 
 class TensorMap(NamedTuple):
