@@ -41,6 +41,7 @@ MOVES = [
     lambda a, b, state: a + b,
     lambda a, b, state: a * b.tanh(),
     lambda a, b, state: a.clone(),
+    lambda a, b, state: (a + b[0]).flip(0) * (a * b[:, :1]).flip(1),
     lambda a, b, state: a.relu().where(b > 0, a.sin()),
     lambda a, b, state: a - b.mean(0),
     lambda a, b, state: a.softmax(1) + b.amax(1, True),

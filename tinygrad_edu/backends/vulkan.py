@@ -120,7 +120,7 @@ class VulkanBackend(Backend):
         kinds, offsets = list[tuple[DType, int | None]](), list[int]()
         for x in arrays:
             if isinstance(x, Array):
-                wgsl.check_dtype(x.dtype, span(x._layout))
+                wgsl.check_dtype(x.dtype, prod(n for n, stride in zip(*x._layout[:2]) if stride))
                 buffer, start = _place(x)
                 kinds.append((x.dtype, buffers.setdefault(buffer, len(buffers) + 1)))
                 offsets += start, 0
@@ -137,7 +137,7 @@ class VulkanBackend(Backend):
                 else ()
             )
         pipeline, layout = self._pipeline(kernel, tuple(kinds), **parts)
-        bound = [self._words(np.array(words, np.uint32).tobytes()), *buffers]
+        bound = [self._words(np.array(words).astype(np.uint32).tobytes()), *buffers]  # A negative stride wraps round.
         entries = [{"binding": n, "resource": {"buffer": buffer}} for n, buffer in enumerate(bound)]
         groups = -(-threads // (256 if kernel == "matmul" else 64))
         dispatch = pipeline, self.gpu.create_bind_group(layout=layout, entries=entries), groups
