@@ -60,6 +60,7 @@ def test_a_compiled_step_shows_its_kernels_and_gives_the_same_result():
         found = function(x)
     assert te.allclose(found, wanted, atol=1e-5)
     assert [event.flops >= 2 * 9**3 for event in run.record.events if event.primitive == "matmul"] == [True]
+    assert any("relu" in name for name in totals(run))
 
 
 def test_it_follows_a_change_of_backend_and_leaves_nothing_behind():

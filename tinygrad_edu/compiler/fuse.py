@@ -7,6 +7,7 @@ from math import prod
 from typing import Any
 
 from ..backends.loops import copying
+from ..core.device import CPU
 from ..core.layout import Layout, packed
 from .ir import SMALL, Kernel, Step, View
 from .loops import fewest_loops, reshaped, seen_through
@@ -83,7 +84,15 @@ def _merged(kernel: Kernel, written: View, user: Kernel) -> Kernel | None:
         return None
     everything = (out, *operands)
     out, *operands = _laid_out(everything, fewest_loops([x.layout for x in everything if isinstance(x, View)]))
+    if user.out and _too_short_for_vectors(out) and not _too_short_for_vectors(user.out):
+        return None
     return replace(user, out=out, args=(program, op, *operands), parts=_parts(kernel, user))
+
+
+def _too_short_for_vectors(out: Any) -> bool:
+    """A CPU vectorises the innermost loop, or if that is tiny, a long one around it. Here it can do neither."""
+    *_, outer, inner = 1, 1, *out.layout.shape
+    return out.value.buffer.device is CPU and inner <= 4 and outer < 64 and prod(out.layout.shape) > SMALL
 
 
 def _parts(first: Kernel, second: Kernel) -> tuple[Kernel, ...]:

@@ -78,7 +78,9 @@ class Replay:
 
             def calls(group: Iterator[Kernel]) -> Iterator[Callable[[], None]]:
                 for kernel in group:
-                    yield partial(getattr(self.backend, kernel.primitive), *self.arguments(kernel))
+                    call = partial(getattr(self.backend, kernel.primitive), *self.arguments(kernel))
+                    vars(call)["name"] = kernel.name  # For the profiler.
+                    yield call
                     progress.update()
 
             for need_python, group in groupby(kernels, lambda kernel: kernel.needs_python):

@@ -7,7 +7,9 @@ from typing import Any
 
 from .. import ops
 from .._tensor import Tensor
-from ..core import dtypes
+from ..core import dtypes, scalar
+from ..core.elementwise import elementwise
+from ..core.expr import ScalarOp
 from ..ops.calling import refuse
 from .optimizer import Optimizer, Options
 
@@ -85,6 +87,16 @@ class SGD(_Rule):
         parameter -= options["lr"] * direction
 
 
+# Each of these is one pass over memory, with no tensor in between.
+_MEAN = ScalarOp("running_mean", lambda mean, grad, beta, rest: mean * beta + grad * rest)
+_SQUARE = ScalarOp("running_square", lambda square, grad, beta, rest: square * beta + grad * grad * rest)
+_ADAM = ScalarOp(
+    "adam", lambda x, kept, mean, rate, square, gain, eps: x * kept - rate * mean / (scalar.sqrt(square * gain) + eps)
+)
+# Both means started at 0, and so are too small by the factor 1 - beta**step.
+_CORRECTED = ScalarOp("corrected", lambda x, beta, step: x / (1 - scalar.power(beta, step)))
+
+
 class Adam(_Rule):
     """Steps by the running mean of the gradient, over the root of the running mean of its square."""
 
@@ -105,16 +117,13 @@ class Adam(_Rule):
     def update(self, parameter: Tensor, grad: Tensor, state: State, options: Options) -> None:
         step = _count_step(parameter, state, "exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * options["amsgrad"])
         grad, (beta1, beta2) = _descent(parameter, grad, options, not self._decoupled), options["betas"]
-        if self._decoupled and options["weight_decay"]:
-            parameter *= 1 - options["lr"] * options["weight_decay"]
-        mean, square = state["exp_avg"], state["exp_avg_sq"]
-        mean.mul_(beta1).add_(grad, alpha=1 - beta1)
-        square.mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
+        mean = elementwise(_MEAN, state["exp_avg"], grad, beta1, 1 - beta1, out=state["exp_avg"])
+        square = elementwise(_SQUARE, state["exp_avg_sq"], grad, beta2, 1 - beta2, out=state["exp_avg_sq"])
         if options["amsgrad"]:
             square = ops.maximum(state["max_exp_avg_sq"], square, out=state["max_exp_avg_sq"])
-        # Both means started at 0, and so are too small by the factor 1 - beta**step.
-        size = (square / (1 - beta2**step)).sqrt_().add_(options["eps"])
-        parameter -= options["lr"] / (1 - beta1**step) * mean / size
+        kept = 1 - options["lr"] * options["weight_decay"] if self._decoupled and options["weight_decay"] else 1
+        rate, gain = elementwise(_CORRECTED, options["lr"], beta1, step), elementwise(_CORRECTED, 1, beta2, step)
+        elementwise(_ADAM, parameter, kept, mean, rate, square, gain, options["eps"], out=parameter)
 
 
 class AdamW(Adam):
