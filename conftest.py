@@ -1,10 +1,13 @@
 """What tests and chapters share: when a test may skip."""
 
 import os
+import tempfile
 
 import pytest
 
 import tinygrad_edu as te
+
+_config = tempfile.TemporaryDirectory()
 
 
 def pytest_addoption(parser):
@@ -12,6 +15,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
+    os.environ["TINYGRAD_EDU_CONFIG"] = _config.name  # Not the user's own profile.
     te.backends.load_installed()
 
 

@@ -60,7 +60,7 @@ def planning(layers: int) -> tuple[int, float]:
     for _ in range(3):
         step(tokens, tokens.flatten())
     captured, started = step._replays[0].trace.step, time.process_time()
-    plan(run_passes(captured, Options(True, True, False, True, True))["schedule"], True)
+    plan(run_passes(captured, Options(True, True, False, True, True), te.device("cpu"))["schedule"], True)
     return len(captured.kernels), time.process_time() - started
 
 

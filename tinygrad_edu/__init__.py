@@ -65,6 +65,7 @@ from .serialization import load, save
 from .sparse import mm as spmm
 from .sparse import sparse_coo, sparse_coo_tensor, sparse_csr, sparse_csr_tensor
 from .tilings import tiling
+from .tuning import best_device
 
 __version__ = "0.1.0"
 
@@ -74,7 +75,7 @@ numel, is_floating_point, is_complex = Tensor.numel, Tensor.is_floating_point, T
 
 __all__ = [
     # Ours.
-    "Arena", "Pool", "compile", "scalar_op", "serving",
+    "Arena", "Pool", "best_device", "compile", "scalar_op", "serving",
     "BackwardStepper", "datasets", "explain", "explore", "graph", "strides", "use_backend", "why_no_grad",
     "simulate", "tiling",
     "profile", "use_rung",

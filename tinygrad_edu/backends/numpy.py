@@ -91,12 +91,11 @@ def _compiled(program: Program) -> Callable[..., None]:
     steps = [step for step in steps if step not in constants]
     ufunc = re.fullmatch(r"result = np\.(\w+)\((.*)\)", last)
     inputs = ", ".join(f"v{position}" for position in range(len(program.inputs)))
-    if ufunc and (ufunc[2], len(ops)) == (inputs, 1) and ufunc[1] not in ("maximum", "minimum", "where"):
-        return getattr(np, ufunc[1])  # NumPy has this very kernel.
-    if ufunc and isinstance(getattr(np, ufunc[1]), np.ufunc):
-        steps.append(
-            f"np.{ufunc[1]}({ufunc[2]}, {'out=' * (ufunc[1] in ('maximum', 'minimum'))}out)"
-        )  # Straight into the output.
+    if ufunc and isinstance(getattr(np, ufunc[1]), np.ufunc):  # It writes straight into the output.
+        by_keyword = ufunc[1] in ("maximum", "minimum")
+        if (ufunc[2], len(ops)) == (inputs, 1) and not by_keyword:
+            return getattr(np, ufunc[1])
+        steps.append(f"np.{ufunc[1]}({ufunc[2]}, {'out=' * by_keyword}out)")
     else:
         steps.append(last.replace("result", "out[...]", 1))
     names: dict[str, Any] = {"np": np, "inf": np.inf, "nan": np.nan, "special": _special, "make_complex": _make_complex}

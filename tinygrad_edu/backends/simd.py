@@ -6,15 +6,18 @@ Sorting, running totals and integer matmul are inherited from the NumPy backend.
 from __future__ import annotations
 
 import itertools
+import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from math import gcd, prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tinygrad_edu_kernels import tuned
 from tinygrad_edu_kernels.cpu import driver, elementary, indexing, ladder, matmul, random
 from tinygrad_edu_kernels.cpu.driver import build, launch
 from tinygrad_edu_kernels.cpu.loops import SHORT_LOOP, UNROLLED, Loops, Reduction, loop_source, loop_words, number_words
+from tinygrad_edu_kernels.cpu.machine import cpu_name
 from tinygrad_edu_kernels.cpu.nests import nest_words
 
 from ..core.array import Array, wrap
@@ -24,6 +27,7 @@ from ..core.elementwise import Plan
 from ..core.expr import Program, ScalarOp, trace
 from ..core.layout import Layout, Shape, cut, spread_over
 from ..core.storage import Storage
+from ..hardware import store
 from . import recycling
 from .loops import OVERWRITE, Nest, combiner, copying, nest_over, runs_across, split_nest, strides_of
 from .numpy import NumpyBackend
@@ -173,7 +177,7 @@ def _epilogue_loop(out: Array, epilogue: Program, *more: Array | Number) -> _Loo
     return _loop(epilogue, Nest(shape, strides_of(shape, (out, out, *more))), numbers, True, block=True)
 
 
-@lru_cache(maxsize=4096)
+@tuned.cached
 def _product(rung: str, out: Any, a: Any, b: Any, threads: int) -> matmul.Product:
     """From the signatures of three arrays."""
     (*batch, m, n), _, dtype, _ = out
@@ -201,6 +205,8 @@ class SimdBackend(NumpyBackend):
 
     def __init__(self) -> None:
         self.recycler = recycling.Recycler()
+        self.signature = f"{cpu_name()}, {os.cpu_count()} cores"
+        store.use_tiles("cpu", self.signature)
 
     def new(self, layout: Layout, dtype: DType) -> Tensor:
         nbytes = prod(layout.shape) * dtype.itemsize

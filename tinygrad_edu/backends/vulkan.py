@@ -68,9 +68,12 @@ def _open_gpu() -> Any:
 class VulkanBackend(Backend):
     name = "vulkan"
     library = _NoLibrary()
+    lacks = ("float64", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "complex64", "complex128")
 
     def __init__(self) -> None:
         self.gpu, self.device = _open_gpu(), Device("vulkan")
+        about = self.gpu.adapter.info
+        self.signature, self.is_emulated = f"{about['device']}, {about['backend_type']}", about["adapter_type"] == "CPU"
         self._caller = threading.local()  # Has `dispatches` while its launches are being written down.
         self._pipeline = lru_cache(maxsize=2048)(self._compile)
         self._words = lru_cache(maxsize=4096)(lambda data: self.gpu.create_buffer_with_data(data=data, usage="STORAGE"))

@@ -82,8 +82,9 @@ def arrays_source(arrays: Sequence[tuple[DType, int | None]]) -> str:
     def word(buffer: int | None, place: str) -> str:
         return f"atomicLoad(&buffer1[{place}])" if shared and buffer == 1 else f"buffer{buffer}[{place}]"
 
+    kinds = {1: "atomic<u32>"} if shared else {}
     lines = [
-        f"@group(0) @binding({n}) var<storage, read_write> buffer{n}: array<{'atomic<u32>' if shared and n == 1 else 'u32'}>;"
+        f"@group(0) @binding({n}) var<storage, read_write> buffer{n}: array<{kinds.get(n, 'u32')}>;"
         for n in sorted({buffer for _, buffer in arrays if buffer})
     ]
     for number, (dtype, buffer) in enumerate(arrays):

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__, backends
-from . import bench, doctor, grade, lab, train
+from . import bench, doctor, grade, lab, train, tune
 
-COMMANDS = {"lab": lab, "train": train, "doctor": doctor, "bench": bench, "grade": grade}
+COMMANDS = {"lab": lab, "train": train, "doctor": doctor, "bench": bench, "grade": grade, "tune": tune}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

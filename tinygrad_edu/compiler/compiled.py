@@ -18,13 +18,13 @@ from ..autograd.modes import current_scope, grad_enabled, inspectors, observers,
 from ..core import tf32
 from ..core.array import Array
 from ..core.capturing import capturing
-from ..core.device import CPU
+from ..core.device import CPU, Device
 from ..nn import Module
 from ..ops import precision
 from ..ops.calling import refuse as refuse_arguments
 from ..records import Graph, MemoryLayout
 from ..records.text import counted
-from . import backward, pictures
+from . import backward, pictures, recorder
 from .capture import Outcome, Trace, capture
 from .ir import Kernel, Step
 from .nesting import Same, flatten, with_tensors
@@ -32,6 +32,7 @@ from .passes import Options, run_passes
 from .plan import plan
 from .recorder import refuse
 from .replay import Replay
+from .simplify import drop_dead
 from .watch import Watch, first_difference
 
 MOST_KEPT = 8  # Replays, each with its arena; and as many traces that wait for a second.
@@ -144,13 +145,13 @@ class CompiledFunction:
         return path is None
 
     def _compile(self, entry: _Entry, call: Any, tensors: Sequence[Tensor]) -> None:
-        stages = run_passes(entry.trace.step, self._options)
-        step = stages["schedule"]
-        views = [*step.results, *(view for kernel in step.kernels for view in (kernel.out, *kernel.views) if view)]
-        devices = {view.value.buffer.device for view in views} or {CPU}
+        step = drop_dead(entry.trace.step)
+        devices = {*(view.value.buffer.device for view in step.results), *(each.device for each in step.kernels)}
         if len(devices) > 1:
             refuse("computes on two devices", "Compile the work of each on its own.")
-        entry.replay = Replay(entry.trace, step, plan(step, self._options.reuse), devices.pop())
+        home = next(iter(devices), CPU)
+        stages = run_passes(entry.trace.step, self._options, home)
+        entry.replay = Replay(entry.trace, stages["schedule"], plan(stages["schedule"], self._options.reuse), home)
         entry.stages, entry.known = stages, dict(entry.watch.names)
         for view, name in zip(entry.trace.inputs, self._names(call, tensors)):
             entry.known[view.value.buffer] = name, view.layout.shape
@@ -203,7 +204,7 @@ class CompiledFunction:
         return self._replays[0], self._replays[0].replay
 
     def graph(self, after: str = "schedule") -> Graph:
-        """The kernels after one pass: "capture", "simplify", "fuse", "recompute" or "schedule", which is what runs."""
+        """The kernels after "capture", "simplify", "fuse", "recompute", "place" or, as they run, "schedule"."""
         entry, replay = self._shown()
         assert entry.stages
         if after not in entry.stages:
@@ -233,7 +234,11 @@ class CompiledFunction:
 
 def _source(replay: Replay, kernel: Kernel) -> str:
     generated = kernel.primitive == "fused" or (kernel.primitive == "matmul" and len(kernel.args) > 2)
-    return replay.backend.source(kernel.primitive, *replay.arguments(kernel)) if generated else ""
+    return (
+        recorder.replaying_backend(kernel.device).source(kernel.primitive, *replay.arguments(kernel))
+        if generated
+        else ""
+    )
 
 
 def _find(entries: list[_Entry], arguments: Any, watch: Watch, tensors: Sequence[Tensor]) -> _Entry | None:
@@ -295,17 +300,21 @@ def compile(
     recompute: bool = False,
     schedule: bool = True,
     reuse: bool = True,
+    device: str | Device | None = None,
     **pytorch_options: Any,
 ) -> Any:
     """Captures a function, a module or a whole training step, and from then on replays its kernels from one arena.
 
     The first two or three calls run op by op. Each keyword switches one pass. It also works as a decorator.
+    With `device`, replays run there, or with "auto" wherever each kernel is done soonest. Tensors stay where they are.
     """
     pytorch_options.pop("fullgraph", None)  # There is always one graph.
     if unknown := pytorch_options.keys() - {"dynamic", "backend", "mode", "options", "disable"}:
         raise TypeError(f"te.compile has no argument {unknown.pop()!r}. It takes: {', '.join(Options._fields)}.")
     refuse_arguments("compile", **pytorch_options)
-    options = Options(simplify, fuse, recompute, schedule, reuse)
+    options = Options(
+        simplify, fuse, recompute, schedule, reuse, device if device in (None, "auto") else Device(device).type
+    )  # type: ignore[arg-type]
     if model is None:
         return functools.partial(compile, **options._asdict())
     if not callable(model):

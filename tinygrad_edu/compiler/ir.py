@@ -95,7 +95,11 @@ class Kernel:
 
     @property
     def needs_python(self) -> bool:
-        return self.primitive in ("require", "call")
+        return self.primitive in ("require", "call", "transfer")
+
+    @property
+    def device(self) -> Device:
+        return (self.out or self.views[0]).value.buffer.device
 
     @property
     def is_plain(self) -> bool:
@@ -106,6 +110,8 @@ class Kernel:
     def name(self) -> str:
         if self.parts:
             return " + ".join(dict.fromkeys(part.name for part in self.parts))
+        if self.primitive == "transfer":
+            return f"transfer to {self.device.type}"
         if self.primitive != "fused":
             return self.primitive.removesuffix("_views")
         program, op = self.args[:2]

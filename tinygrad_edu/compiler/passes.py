@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..core.device import Device
 from .fuse import fuse, fuse_epilogues
 from .ir import Step
 from .levels import level_updates
+from .place import place
 from .recompute import recompute
 from .schedule import schedule
 from .simplify import drop_dead, simplify
@@ -18,9 +20,10 @@ class Options(NamedTuple):
     recompute: bool
     schedule: bool
     reuse: bool
+    device: str | None = None
 
 
-def run_passes(step: Step, options: Options) -> dict[str, Step]:
+def run_passes(step: Step, options: Options, home: Device) -> dict[str, Step]:
     """The step after each pass. One that is switched off leaves it as it was."""
     stages = {"capture": step}
     stages["simplify"] = step = simplify(step) if options.simplify else step
@@ -30,6 +33,7 @@ def run_passes(step: Step, options: Options) -> dict[str, Step]:
         step = drop_dead(recompute(fused))  # An epilogue would hide what is cheap inside a matmul, which is not.
         step = fuse_epilogues(fuse(step)) if options.fuse else step
     stages["recompute"] = step
+    stages["place"] = step = place(step, home, options.device) if options.device else step
     stages["schedule"] = level_updates(schedule(step)) if options.schedule else step
     for each in stages.values():
         each.check()

@@ -66,7 +66,12 @@ def most_alive(step: Step) -> int:
 def plan(step: Step, reuse: bool) -> dict[Buffer, Place]:
     """Without `reuse`, every buffer has bytes of its own, as from a bump allocator."""
     lives = _lives(step)
-    chains = _chains(step, lives) if reuse else [[buffer] for buffer in lives]
-    lifetimes = _lifetimes(chains, lives)
-    offsets = pack(lifetimes) if reuse else accumulate((each.nbytes for each in lifetimes), initial=0)
-    return {buffer: Place(offset, *lives[buffer]) for chain, offset in zip(chains, offsets) for buffer in chain}
+    everywhere = _chains(step, lives) if reuse else [[buffer] for buffer in lives]
+    places, top = dict[Buffer, Place](), 0
+    for device in dict.fromkeys(buffer.device for buffer in lives):  # Each has a stretch of the offsets to itself.
+        chains = [chain for chain in everywhere if chain[0].device is device]
+        lifetimes = _lifetimes(chains, lives)
+        offsets = pack(lifetimes) if reuse else list(accumulate((each.nbytes for each in lifetimes), initial=0))
+        places |= {x: Place(top + offset, *lives[x]) for chain, offset in zip(chains, offsets) for x in chain}
+        top += max(offset + each.nbytes for offset, each in zip(offsets, lifetimes))
+    return places

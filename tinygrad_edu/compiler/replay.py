@@ -13,6 +13,7 @@ from .._tensor import Tensor
 from ..core import dtypes, primitives, scalar
 from ..core.array import allocators, wrap
 from ..core.device import Device
+from ..core.dispatch import Backend, backends
 from ..core.elementwise import elementwise
 from ..core.generator import key_words
 from ..core.layout import packed
@@ -33,15 +34,17 @@ class Replay:
         self.trace, self.step, self.places, self.device = trace, step, places, device
         self.backend = recorder.replaying_backend(device)
         self.nbytes = max((place.offset + buffer.nbytes for buffer, place in places.items()), default=0)
-        self.memory = self.backend.reserve(self.nbytes)
-        self._storages = {buffer: self._carve(self.memory, at.offset, buffer.nbytes) for buffer, at in places.items()}
+        self.arenas: dict[Device, Any] = {}
+        self._storages: dict[Buffer, Storage] = {}
+        for where in dict.fromkeys(buffer.device for buffer in places):
+            self._lay_out(where, {buffer: at.offset for buffer, at in places.items() if buffer.device is where})
 
         numbers = [*(view for view, _ in trace.host if view), *(stream.key for stream in trace.streams)]
         self._words = np.zeros((len(numbers), 2), np.int64)
         room = self.backend.reserve(self._words.nbytes)
-        self._numbers = wrap(self._carve(room, 0, self._words.nbytes), packed(self._words.shape), dtypes.int64)
+        self._numbers = wrap(_carve(device, room, 0, self._words.nbytes), packed(self._words.shape), dtypes.int64)
         for at, view in enumerate(numbers):
-            self._storages[view.value.buffer] = self._carve(room, at * NUMBER_BYTES, NUMBER_BYTES)
+            self._storages[view.value.buffer] = _carve(device, room, at * NUMBER_BYTES, NUMBER_BYTES)
         # Effects that come after the last number is read wait until the kernels have run, and have not raised.
         split = max((at + 1 for at, (view, _) in enumerate(trace.host) if view), default=0)
         self._before, self._after = trace.host[:split], trace.host[split:]
@@ -57,8 +60,10 @@ class Replay:
         self._pool = Pool(device)
         self._segments = list(self._prepare(step.kernels))
 
-    def _carve(self, memory: Any, offset: int, nbytes: int) -> Storage:
-        return Storage(self.backend.carve(memory, offset, nbytes)[0], nbytes, self.device)
+    def _lay_out(self, device: Device, offsets: dict[Buffer, int]) -> None:
+        first, end = min(offsets.values()), max(offset + buffer.nbytes for buffer, offset in offsets.items())
+        self.arenas[device] = memory = recorder.replaying_backend(device).reserve(end - first)
+        self._storages |= {x: _carve(device, memory, offset - first, x.nbytes) for x, offset in offsets.items()}
 
     def tensor(self, view: View) -> Tensor:
         buffer = view.value.buffer
@@ -76,23 +81,22 @@ class Replay:
 
         with tqdm(desc="Compiling", total=len(kernels), unit=" kernels", delay=2, leave=False) as progress:
 
-            def calls(group: Iterator[Kernel]) -> Iterator[Callable[[], None]]:
+            def calls(backend: Backend, group: Iterator[Kernel]) -> Iterator[Callable[[], None]]:
                 for kernel in group:
-                    call = partial(getattr(self.backend, kernel.primitive), *self.arguments(kernel))
+                    call = partial(getattr(backend, kernel.primitive), *self.arguments(kernel))
                     vars(call)["name"] = kernel.name  # For the profiler.
                     yield call
                     progress.update()
 
-            for need_python, group in groupby(kernels, lambda kernel: kernel.needs_python):
-                yield from map(self._in_python, group) if need_python else [self.backend.prepare(calls(group))]
+            for (need_python, device), group in groupby(kernels, lambda kernel: (kernel.needs_python, kernel.device)):
+                backend = recorder.replaying_backend(device)
+                yield from map(self._in_python, group) if need_python else [backend.prepare(calls(backend, group))]  # noqa: B031
 
     def _in_python(self, kernel: Kernel) -> Callable[[], None]:
-        args = [x.thing if isinstance(x, Same) else x for x in self.arguments(kernel)[1:]]
-        return partial(self._check, *args) if kernel.primitive == "require" else partial(*args)
-
-    def _check(self, condition: Tensor, error: Exception) -> None:
-        if not self.backend.holds(condition, error):
-            raise type(error)(*error.args)
+        out, *args = [x.thing if isinstance(x, Same) else x for x in self.arguments(kernel)]
+        if kernel.primitive == "transfer":
+            return partial(_transfer, out, *args)
+        return partial(_check, *args) if kernel.primitive == "require" else partial(*args)
 
     def _copy_out(self, x: Tensor) -> Tensor:
         """The caller may keep it, so it leaves the arena. A result that is dropped lends its block to a later one."""
@@ -153,6 +157,19 @@ class Replay:
                     owner._grad = grad if grad._on_loan else self._copy_out(grad)
         for _, action in self._after:
             action()
+
+
+def _carve(device: Device, memory: Any, offset: int, nbytes: int) -> Storage:
+    return Storage(recorder.replaying_backend(device).carve(memory, offset, nbytes)[0], nbytes, device)
+
+
+def _check(condition: Tensor, error: Exception) -> None:
+    if not backends[condition.device].holds(condition, error):
+        raise type(error)(*error.args)
+
+
+def _transfer(out: Tensor, x: Tensor) -> None:
+    backends[out.device].upload(out, backends[x.device].download(x))
 
 
 def bytes_of(storage: Storage) -> Tensor:

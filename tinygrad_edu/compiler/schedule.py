@@ -18,9 +18,12 @@ def _waits(step: Step) -> list[set[int]]:
         before = {writers[value] for value in (*kernel.reads, kernel.replaces) if value in writers}
         before |= readers[kernel.replaces] - {at} if kernel.replaces else set()
         # After a check that fails, nothing may follow a stray index, or change what the user can see.
+        # Calls keep their order too, since other processes count on it.
         unsafe = kernel.primitive in ("gather", "scatter") or not kernel.out or kernel.out.value.buffer.kind == "state"
         waits.append(before | {check} if unsafe and check is not None else before)
-        check = at if kernel.needs_python else check  # Calls keep their order too: other processes count on it.
+        check = (
+            at if kernel.primitive in ("require", "call") else check
+        )
     return waits
 
 

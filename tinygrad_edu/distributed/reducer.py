@@ -33,7 +33,7 @@ def fill_buckets(sizes: Sequence[int], limit: int) -> list[list[int]]:
 
 
 def contribution(grad: Tensor, samples: int) -> Tensor:
-    """What a rank sends. Added up over the ranks and divided by all their samples, it is the joined batch's gradient."""
+    """What a rank sends. Summed over the ranks and divided by all their samples, it is the joined batch's gradient."""
     return grad * samples if samples else ops.zeros_like(grad)  # The mean loss of no samples is NaN.
 
 
@@ -164,7 +164,7 @@ class Reducer:
 
 
 def _on_host(action: Callable[..., Any], changed: Tensor, *args: Any) -> None:
-    """Runs `action(*args)`, which changes a tensor in place: now and, in a compiled step, at this point of each replay."""
+    """Runs `action(*args)`, which changes a tensor in place: now, and at this point of each replay."""
     if capture := capturing.get():
         capture.call(changed, action, *args)
     else:

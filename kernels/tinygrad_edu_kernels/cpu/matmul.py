@@ -6,12 +6,12 @@ number. Each of m, n and k may span several strided dimensions, which is all tha
 
 from array import array
 from collections.abc import Sequence
-from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import tuned
 from . import matvec, unpacked
 from .driver import Kernel, build, keep, launch, scratch
 from .intrinsics import advance, call_kernel, helper, pointer, prefetch
@@ -208,11 +208,12 @@ def plan_packed(
     return Product(build(_KERNEL.format(name=dtype.type.__name__)), words, pieces, workers, workers * room)
 
 
-@lru_cache(maxsize=4096)
+@tuned.cached
 def plan(dtype: np.dtype[Any], a: Sequence[Walk], b: Sequence[Walk], threads: int) -> Product:
     """For a row-major C = A @ B. `a` walks the batch, m and k; `b` the batch, k and n.
 
     The choice of kernel must not depend on the number of threads, or the bits would.
     """
     args = dtype, a, b, threads
-    return _plan_for_vector(*args) or _plan_unpacked(*args) or plan_packed(*args)
+    tiles = tuned.tiles("cpu", *(prod(sizes) for sizes, _ in (a[1], b[2], a[2])))
+    return _plan_for_vector(*args) or _plan_unpacked(*args) or plan_packed(*args, *(n // 16 * 16 for n in tiles))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import tuned
 from . import Chip, Code, Launch, source
 
 Axis = tuple[tuple[int, ...], tuple[int, ...]]  # The sizes and the strides of an index's digits.
@@ -156,7 +157,11 @@ def choose(a: Operand, b: Operand, chip: Chip, tf32: bool = False, rung: str | N
         rung = able[-1 - (able[-1] == "warp_groups" and prod(a.shape) * b.shape[1] < WORTH_WARP_GROUPS)]
     if rung == "fitted_tiles" and a.type not in ("float", *NARROW_BYTES):
         return Choice(rung, Tiles(64, 64, 16, 4, 4, 1, 0))  # Few registers and little shared memory, for any type.
-    every = dict.fromkeys(choice for tiles in RUNGS[rung] for choice in choices(rung, tiles, a))
+    measured = (
+        tuned.tiles("cuda", a.shape[1], b.shape[1], a.shape[2]) if rung == "fitted_tiles" and a.shape[0] == 1 else ()
+    )
+    candidates = [tiles for tiles in RUNGS[rung] if tiles[:2] == measured] or RUNGS[rung]
+    every = dict.fromkeys(choice for tiles in candidates for choice in choices(rung, tiles, a))
     fitting = [choice for choice in every if choice.shared_bytes(a, b) <= chip.shared_bytes]
     return min(fitting, key=lambda choice: choice.cycles(a, b, chip))
 

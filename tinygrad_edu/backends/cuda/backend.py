@@ -25,6 +25,7 @@ from ...core.elementwise import Plan
 from ...core.expr import Program, ScalarOp, trace
 from ...core.layout import MAX_DIMS, Layout, Shape, packed, spread_over
 from ...core.storage import Storage
+from ...hardware import store
 from ..loops import OVERWRITE, Nest, batch_nest, combiner, copying, nest_over, split_nest, strides_of
 from . import graph, loops, matrices
 from .language import CUDA_C, literal
@@ -119,6 +120,8 @@ class CudaBackend(Backend):
     def __init__(self) -> None:
         self.library = _load_cupy()
         self.device, self.chip = Device("cuda"), driver.chip()
+        self.signature = self.library.cuda.runtime.getDeviceProperties(0)["name"].decode()
+        store.use_tiles("cuda", self.signature)
         self._streams: dict[int, Any] = {}  # All that kernels have been launched on.
 
     # Memory.

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from math import prod
 from typing import Any
 
+from tinygrad_edu_kernels import tuned
 from tinygrad_edu_kernels.cuda import Chip, products
 from tinygrad_edu_kernels.cuda.products import Axis, Choice, Operand, Recipe
 
@@ -41,7 +41,7 @@ def operands(out: Signature, a: Signature, b: Signature, alignments: Shape) -> t
     return left, right, c
 
 
-@lru_cache(maxsize=4096)
+@tuned.cached
 def plan(
     signatures: tuple[Signature, Signature, Signature],
     alignments: Shape,
