@@ -29,6 +29,9 @@ class SimulatedBackend(CudaBackend):
         self.device, self.library, self.chip, self._streams = CPU, np, L4, {}
         self.launched, self.traces = [], []
 
+    def copy_bytes(self, out, x):
+        return False
+
     def _note_stream(self):
         pass
 

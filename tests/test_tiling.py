@@ -66,6 +66,22 @@ def test_levels_buffers_and_intensity(rung, levels, shared, intensity):
     assert tiling.intensity == pytest.approx(intensity) and "0 bank conflicts" in repr(tiling)
 
 
+def test_a_threads_fragments_are_those_that_the_ptx_manual_gives():
+    tiling, thread = (
+        te.tiling("cuda/tensor_cores", m=16, n=16, k=16),
+        13,
+    )  # It is the second of the fourth group of four.
+    (multiply,) = (step for step in tiling.steps if step.phase == "multiply")
+    origins = [origin for touch in multiply.touches for origin in touch.origins]
+    assert {(row, k) for row, k in cells(tiling, origins, 0, thread) if row < 15} == {
+        (row, k) for row in (3, 11) for k in (2, 3, 10, 11)
+    }
+    assert {(k, column) for k, column in cells(tiling, origins, 1, thread) if column < 8} == {
+        (k, 3) for k in (2, 3, 10, 11)
+    }
+    assert all(touch.cost == touch.least == (1,) * 4 for touch in multiply.touches)  # No bank conflict.
+
+
 def test_a_race_is_placed_at_the_second_load():
     tiling = te.tiling(GEMM.wrong["no_second_barrier"])
     assert {(fault.kind, fault.step) for fault in tiling.faults} == {("race", 3)} and tiling.steps[3].phase == "load"

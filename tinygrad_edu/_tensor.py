@@ -165,7 +165,8 @@ class Tensor(Variable):
     def __cuda_array_interface__(self) -> Any:
         if not self.is_cuda:
             raise AttributeError("Only a CUDA tensor has this interface.")
-        return self._shared().__cuda_array_interface__
+        self._lent = self._shared()  # The other library holds on to this tensor, and so to a view that an arena sees.
+        return self._lent.__cuda_array_interface__
 
     def __bool__(self) -> bool:
         return bool(self.item())

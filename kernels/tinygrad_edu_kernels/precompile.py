@@ -8,7 +8,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from . import cuda, tasks
-from .cuda import ladder
+from .cuda import ladder, products
 from .simulator import compiler
 
 FOLDER = Path(cuda.__file__).with_name("compiled")
@@ -18,6 +18,7 @@ GUIDED = ("by_element", "by_loads", "by_patch", "by_schedule<1>", "by_schedule<2
 def built_in() -> dict[str, tuple[str, str]]:
     """By file name, the source and the name of every kernel that a chapter shows."""
     launches = [ladder.matmul(rung, (), 1, 1, 1) for rung in ladder.RUNGS] + [cuda.softmax(None, None, 1, 1)]
+    launches += [products.shown(rung, (0, 0, 0), size, size, size) for rung in products.SHOWN for size in (7, 8)]
     kernels = [(launch.source, launch.name) for launch in launches]
     kernels += [(cuda.read(f"guided/{name.partition('<')[0]}.cu"), name) for name in GUIDED]
     for task in map(tasks.load, ("vector_add", "gemm", "transpose")):

@@ -5,9 +5,17 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__, backends
-from . import bench, doctor, grade, lab, train, tune
+from . import bench, doctor, grade, lab, train, tune, verify
 
-COMMANDS = {"lab": lab, "train": train, "doctor": doctor, "bench": bench, "grade": grade, "tune": tune}
+COMMANDS = {
+    "lab": lab,
+    "train": train,
+    "doctor": doctor,
+    "verify": verify,
+    "bench": bench,
+    "grade": grade,
+    "tune": tune,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -11,12 +11,12 @@ import numpy as np
 
 from .._tensor import Tensor
 from ..core import dtypes, primitives, scalar
-from ..core.array import allocators, wrap
+from ..core.array import allocate, allocators, wrap
 from ..core.device import Device
 from ..core.dispatch import Backend, backends
 from ..core.elementwise import elementwise
 from ..core.generator import key_words
-from ..core.layout import packed
+from ..core.layout import is_contiguous, packed
 from ..core.site import user_site
 from ..core.storage import Expired, Storage, tick
 from ..memory import Pool
@@ -41,6 +41,7 @@ class Replay:
 
         numbers = [*(view for view, _ in trace.host if view), *(stream.key for stream in trace.streams)]
         self._words = np.zeros((len(numbers), 2), np.int64)
+        self._uploaded = b""
         room = self.backend.reserve(self._words.nbytes)
         self._numbers = wrap(_carve(device, room, 0, self._words.nbytes), packed(self._words.shape), dtypes.int64)
         for at, view in enumerate(numbers):
@@ -101,8 +102,15 @@ class Replay:
     def _copy_out(self, x: Tensor) -> Tensor:
         """The caller may keep it, so it leaves the arena. A result that is dropped lends its block to a later one."""
         if self.device in allocators.get():
-            return primitives.pack(x)
-        return elementwise(scalar.copy, x, out=wrap(self._pool.allocate(x.nbytes), x._layout, x.dtype))
+            return self._copy(allocate(x._layout.shape, x.dtype, x.device), x)
+        return self._copy(wrap(self._pool.allocate(x.nbytes), x._layout, x.dtype), x)
+
+    def _copy(self, out: Tensor, x: Tensor) -> Tensor:
+        """On a GPU, Python can take longer to start three kernels than the whole step takes to run."""
+        is_plain = out._signature == x._signature and is_contiguous(x._layout) and 0 not in x._layout.shape
+        if is_plain and out._storage is not x._storage and self.backend.copy_bytes(out, x):
+            return out
+        return elementwise(scalar.copy, x, out=out)
 
     def __call__(self, tensors: Sequence[Tensor]) -> Outcome:
         trace = self.trace
@@ -133,7 +141,7 @@ class Replay:
                 owned(each.owner, tensors)._grad = None
         for slot, x in (*zip(self._inputs, tensors), *gradients):
             if slot is not None:
-                elementwise(scalar.copy, x, out=slot)
+                self._copy(slot, x)
         floats, row = self._words.view(np.float64), 0
         for view, action in self._before:
             if view:
@@ -142,8 +150,9 @@ class Replay:
                 action()
         for at, (generator, _, blocks) in enumerate(self.trace.streams, start=row):
             self._words[at] = key_words(generator._seed, generator._advance(blocks))
-        if len(self._words):
+        if (content := self._words.tobytes()) != self._uploaded:
             self.backend.upload(self._numbers, self._words)
+            self._uploaded = content
 
     def _hand_back(self, tensors: Sequence[Tensor]) -> None:
         for at, result in self.trace.changed_inputs.items():

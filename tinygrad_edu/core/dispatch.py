@@ -61,6 +61,10 @@ class Backend(ABC):
     @abstractmethod
     def download(self, x: Array) -> NDArray[Any]: ...
 
+    def copy_bytes(self, out: Array, x: Array) -> bool:
+        """For row-major arrays of one shape and dtype. It says whether it has done so, more quickly than `map` would."""
+        return False
+
     @abstractmethod
     def map(self, out: Array, plan: Plan, operands: Sequence[Array | Number]) -> None:
         """out[i] = plan.program(operands[0][i], operands[1][i], ...)"""

@@ -37,6 +37,7 @@ class Buffer:
     rows: int
     columns: int
     skew: int = 0  # In elements, from the start of a sector or from the first bank.
+    itemsize: int = 4
 
 
 @dataclass(frozen=True)

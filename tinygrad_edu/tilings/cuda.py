@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -16,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinygrad_edu_kernels import cuda, tasks
-from tinygrad_edu_kernels.cuda import Launch, ladder
+from tinygrad_edu_kernels.cuda import Launch, ladder, products
 from tinygrad_edu_kernels.simulator import Trace, simulate
 from tinygrad_edu_kernels.simulator.together import WARP
 from tinygrad_edu_kernels.simulator.trace import Access, Event, in_words
@@ -25,8 +26,8 @@ from tinygrad_edu_kernels.tasks.formulas import evaluate
 from ..records.text import counted
 from ..records.tiling import Buffer, Level, Memory, Mishap, Step, Tile, Tiling, Touch
 
-RUNGS = (*ladder.RUNGS, "async_copies")
-LARGEST = 256
+RUNGS = (*ladder.RUNGS, *products.SHOWN)
+LARGEST = {4: 256, 2: 128}  # By the bytes of an element. Sixteen bits cannot number more.
 A, B, C = range(3)
 WORD = 4
 GLOBAL, SHARED = "global memory", "shared memory"
@@ -37,6 +38,8 @@ Gemm = Callable[[Sequence[Any], int, int, int], Launch]
 
 def gemm_of(kernel: str) -> Gemm:
     """For the name of a rung, or for a solution of the task `gemm`."""
+    if kernel in products.SHOWN:
+        return partial(products.shown, kernel)
     if kernel in RUNGS:
         return lambda matrices, m, n, k: ladder.matmul(kernel, matrices, m, n, k)
     task = tasks.load("gemm")
@@ -51,9 +54,12 @@ def record(kernel: str, m: int, n: int, k: int, block: int | None = None) -> Til
 
 def follow(gemm: Gemm, name: str, m: int, n: int, k: int, block: int | None = None, own_lines: int = 0) -> Tiling:
     """`own_lines` is how many of the source's last lines to show, if not all."""
-    if max(m, n, k) > LARGEST:
-        raise ValueError(f"The picture shows every element, so m, n and k can be at most {LARGEST}.")
-    a, b = np.arange(1, m * k + 1, dtype=np.float32), -np.arange(1, k * n + 1, dtype=np.float32)
+    type_name, row_lengths = products.SHOWN.get(name.removeprefix("cuda/"), ("float", ()))
+    itemsize = products.NARROW_BYTES.get(type_name, WORD)
+    if max(m, n, k) > LARGEST[itemsize]:
+        raise ValueError(f"The picture shows every element, so m, n and k can be at most {LARGEST[itemsize]}.")
+    numbered = np.float32 if itemsize == WORD else np.int16  # As float16, these bits mean something else. No matter.
+    a, b = np.arange(1, m * k + 1, dtype=numbered), -np.arange(1, k * n + 1, dtype=numbered)
     launch = gemm((a, b, np.zeros(m * n, np.float32)), m, n, k)
     if block is not None and block not in range(prod(launch.grid)):
         raise ValueError(f"There is no block {block!r}. With these sizes they go from 0 to {prod(launch.grid) - 1}.")
@@ -61,7 +67,7 @@ def follow(gemm: Gemm, name: str, m: int, n: int, k: int, block: int | None = No
     faulty = [_number(fault.threads[0].block, trace.grid) for fault in trace.faults]
     if block is None and faulty and 0 not in faulty:
         return follow(gemm, name, m, n, k, faulty[0], own_lines)
-    return _Reading(trace, m, n, k, block or 0, own_lines).tiling(name)
+    return _Reading(trace, m, n, k, block or 0, own_lines, a.dtype, row_lengths).tiling(name)
 
 
 def _number(place: tuple[int, ...], sizes: tuple[int, ...]) -> int:
@@ -88,19 +94,28 @@ def _row_length(source: str, array: str, words: int) -> int:
 
 
 class _Reading:
-    def __init__(self, trace: Trace, m: int, n: int, k: int, block: int, own_lines: int) -> None:
+    def __init__(
+        self, trace: Trace, m: int, n: int, k: int, block: int, own_lines: int, dtype: Any, row_lengths: Sequence[int]
+    ) -> None:
+        self.dtype, size = dtype, dtype.itemsize
         self.trace, self.sizes, self.block, self.threads = trace, (m, n, k), block, prod(trace.block)
         source = trace.source.rstrip("\n").split("\n")
         self.source, self.hidden = source[-own_lines:], len(source) - len(source[-own_lines:])
         self.patterns: dict[tuple[int, ...], int] = {}
-        self.buffers = [Buffer("A", GLOBAL, m, k), Buffer("B", GLOBAL, k, n), Buffer("C", GLOBAL, m, n)]
-        self.numbers = {("global", name): number for number, name in enumerate(trace.arguments[:3])}
+        self.buffers = [
+            Buffer("A", GLOBAL, m, k, 0, size),
+            Buffer("B", GLOBAL, k, n, 0, size),
+            Buffer("C", GLOBAL, m, n),
+        ]
+        in_a_struct = [f"{trace.arguments[0]}.pointer{number}" for number in range(3)]
+        self.names = trace.arguments[:3] if trace.arguments[1:] else in_a_struct
+        self.numbers = {("global", name): number for number, name in enumerate(self.names)}
         starts = {event.access.array: event.access.start for event in trace.events if event.access}
-        for name, nbytes in trace.shared_arrays.items():
-            words = -(-nbytes // WORD)
-            columns = _row_length(trace.source, name, words)
+        for (name, nbytes), known in itertools.zip_longest(trace.shared_arrays.items(), row_lengths):
+            count = -(-nbytes // size)
+            columns, skew = known or _row_length(trace.source, name, count), starts.get(name, 0) % (WARP * WORD) // size
             self.numbers["shared", name] = len(self.buffers)
-            self.buffers.append(Buffer(name, SHARED, -(-words // columns), columns, starts.get(name, 0) // WORD % WARP))
+            self.buffers.append(Buffer(name, SHARED, -(-count // columns), columns, skew, size))
 
     def _buffer(self, event: Event) -> int | None:
         return self.numbers.get((event.access.space, event.access.array)) if event.access else None
@@ -115,21 +130,23 @@ class _Reading:
         return start, self.patterns.setdefault(tuple(pattern.tolist()), len(self.patterns))
 
     def _origins(self, threads: NDArray[Any], access: Access) -> Iterator[Touch]:
-        if access.space != "shared" or access.values.itemsize != WORD:
+        if access.space != "shared" or access.values[0].nbytes % self.dtype.itemsize:
             return
-        for values, (matrix, sign) in itertools.product(access.values.view(np.float32).T, ((A, 1), (B, -1))):
+        for values, (matrix, sign) in itertools.product(
+            np.ascontiguousarray(access.values).view(self.dtype).T, ((A, 1), (B, -1))
+        ):
             number, size = sign * values, self.buffers[matrix].rows * self.buffers[matrix].columns
             if (found := (number >= 1) & (number <= size) & (number == np.floor(number))).any():
                 yield Touch(matrix, False, *self._spread(threads[found], number[found].astype(int) - 1))
 
     def _touch(self, event: Event) -> Iterator[Touch]:
         if event.access and (buffer := self._buffer(event)) is not None:
-            access = event.access
+            access, size = event.access, self.buffers[buffer].itemsize
             yield Touch(
                 buffer,
                 event.action != "read",
-                *self._spread(event.threads, access.offsets // WORD),
-                columns=-(-access.values[0].nbytes // WORD),
+                *self._spread(event.threads, access.offsets // size),
+                columns=-(-access.values[0].nbytes // size),
                 line=next(iter(self._lines(event)), 0),
                 origins=tuple(self._origins(event.threads, access)),
                 cost=tuple(access.cost.tolist()),
@@ -152,16 +169,18 @@ class _Reading:
             )
             return f"load from {origin} into {target}"
         if phase == "multiply":
+            if self.trace.name in ("tensor_cores", "async_copies"):
+                return "read fragments from shared memory, for the tensor cores to multiply"
             return "multiply and add" + ", reading shared memory" * bool(spaces)
         return "barrier: each thread waits for all the others" if phase == "barrier" else "store the totals in C"
 
     def _used(self, buffer: int, threads: int) -> tuple[NDArray[Any], NDArray[Any]]:
         """The rows, and the columns, of a matrix that the block's first so many threads use."""
-        elements = [np.zeros(0, int)]
+        elements, size = [np.zeros(0, int)], self.buffers[buffer].itemsize
         for event in self.trace.events:
             if event.access and self._buffer(event) == buffer:
-                first = event.access.offsets[event.threads < threads] // WORD
-                elements.append((first[:, None] + np.arange(-(-event.access.values[0].nbytes // WORD))).ravel())
+                first = event.access.offsets[event.threads < threads] // size
+                elements.append((first[:, None] + np.arange(-(-event.access.values[0].nbytes // size))).ravel())
         rows, columns = np.divmod(np.concatenate(elements), self.buffers[buffer].columns)
         return np.unique(rows), np.unique(columns)
 
@@ -173,7 +192,7 @@ class _Reading:
 
     def _grid(self) -> Iterator[Tile]:
         """Around the elements of C that each block wrote."""
-        writers = self.trace.writers.get(self.trace.arguments[C], np.full(1, -1))
+        writers = self.trace.writers.get(self.names[C], np.full(1, -1))
         for block in np.unique(writers[writers >= 0]):
             rows, columns = (x.tolist() for x in np.divmod(np.flatnonzero(writers == block), self.sizes[1]))
             yield Tile(1, C, min(rows), min(columns), max(rows) + 1 - min(rows), max(columns) + 1 - min(columns))

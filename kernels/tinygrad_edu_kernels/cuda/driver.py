@@ -49,7 +49,7 @@ def load_all(launches: Iterable[Launch]) -> None:
 
 @cache
 def _struct_type(nbytes: int) -> np.dtype[Any]:
-    return np.dtype([("bytes", np.uint8, nbytes)])
+    return np.dtype((np.void, nbytes))
 
 
 @lru_cache(maxsize=1024)

@@ -57,31 +57,45 @@ class Tiles(NamedTuple):
     each_m: int  # Of a thread or, on tensor cores, of a warp.
     each_n: int
     resident: int  # So many blocks should fit on a multiprocessor, which limits their registers.
-    speed: float  # Multiply-adds of a multiprocessor in a cycle, as measured on an H200.
+    speed: float  # Multiply-adds of a multiprocessor in a cycle, while it is not waiting.
     slices: int = 1
     stages: int = 1
 
 
 RUNGS = {
     "fitted_tiles": (
-        Tiles(128, 128, 8, 8, 8, 2, 100),
-        Tiles(128, 64, 16, 8, 8, 3, 90),
-        Tiles(64, 128, 16, 8, 8, 3, 90),
-        Tiles(32, 128, 16, 8, 4, 4, 70),
-        Tiles(64, 64, 16, 4, 4, 2, 65),
-        Tiles(32, 32, 32, 4, 4, 2, 55, slices=4),
+        Tiles(128, 128, 8, 16, 8, 2, 113),
+        Tiles(64, 128, 16, 4, 8, 2, 107),
+        Tiles(32, 128, 16, 8, 4, 4, 100),
+        Tiles(64, 64, 16, 8, 4, 2, 102, slices=2),
+        Tiles(64, 64, 16, 4, 4, 2, 101),
+        Tiles(32, 64, 32, 4, 4, 2, 77, slices=2),
+        Tiles(16, 32, 64, 4, 4, 2, 46, slices=8),
+        Tiles(32, 32, 32, 4, 4, 2, 72, slices=4),
     ),
     "half_pairs": (Tiles(64, 64, 32, 4, 4, 1, 60),),
-    "tensor_cores": (Tiles(128, 128, 64, 64, 32, 2, 600), Tiles(64, 64, 64, 32, 32, 4, 400)),
-    "async_copies": (Tiles(128, 128, 128, 64, 64, 2, 1000, stages=3), Tiles(64, 64, 128, 32, 32, 4, 600, stages=3)),
-    "warp_groups": (Tiles(128, 256, 128, 16, 256, 1, 1500, stages=4), Tiles(128, 128, 128, 16, 128, 2, 1300, stages=3)),
+    "tensor_cores": (Tiles(128, 128, 64, 64, 32, 2, 520), Tiles(64, 64, 64, 32, 32, 4, 360)),
+    "async_copies": (
+        Tiles(256, 128, 128, 64, 64, 1, 1150, stages=3),
+        Tiles(128, 128, 128, 64, 64, 2, 880, stages=3),
+        Tiles(128, 128, 64, 64, 64, 2, 860, stages=4),  # For chips with less shared memory.
+        Tiles(64, 64, 128, 32, 32, 4, 460, stages=3),
+    ),
+    "warp_groups": (
+        Tiles(128, 256, 128, 16, 256, 1, 2200, stages=4),
+        Tiles(128, 192, 128, 16, 192, 1, 2150, stages=5),
+        Tiles(128, 128, 128, 16, 128, 2, 1650, stages=3),
+    ),
 }
-_HEADERS = {"tensor_cores": ("mma.cuh", "fragments.cuh"), "async_copies": ("mma.cuh", "fragments.cuh")}
-_HEADERS["warp_groups"] = ("mma.cuh",)  # type: ignore[assignment]
+_HEADERS: dict[str, tuple[str, ...]] = {  # Of the rungs that use tensor cores.
+    "tensor_cores": ("mma.cuh", "fragments.cuh"),
+    "async_copies": ("mma.cuh", "fragments.cuh"),
+    "warp_groups": ("mma.cuh",),
+}
 
-# For estimating a product's time, in cycles.
-STARTING_A_TILE, SECOND_LAUNCH, BYTES_A_CYCLE = 1500, 4500, 1500
-WORTH_WARP_GROUPS = 2**27  # Multiply-adds. With fewer, setting up the copy engine takes longer than it saves.
+# For estimating a product's time in cycles. Like the speeds, they are fitted to times measured on an H200.
+A_TURN, A_SINGLE_LOAD, A_STORE, SECOND_LAUNCH, BYTES_A_CYCLE = 260, 0.23, 0.16, 2800, 3900
+WORTH_WARP_GROUPS = 2**28  # Multiply-adds. With fewer, setting up the copy engine takes longer than it saves.
 
 
 def has_tensor_cores(chip: Chip, type_name: str) -> bool:
@@ -137,16 +151,19 @@ class Choice(NamedTuple):
 
     def cycles(self, a: Operand, b: Operand, chip: Chip) -> float:
         """An estimate. The busiest multiprocessor decides."""
-        turns = -(-self.count(a, b) // chip.processors)
-        speed = self.tiles.speed * (2 / a.itemsize if self.rung in _HEADERS else 1)
-        computing = turns * self.tiles.m * self.tiles.n * self.k_of_part(a) / speed
+        m, n, *_ = tiles = self.tiles
+        blocks, k = -(-self.count(a, b) // chip.processors), self.k_of_part(a)
+        speed = tiles.speed * (2 / a.itemsize if self.rung in _HEADERS else 1)
+        loaded_singly = sum(side for side, x in ((m, a), (n, b)) if not x.has_vectors(x.along_k, 4))
+        working = blocks * (k * (m * n / speed + loaded_singly * A_SINGLE_LOAD) + m * n * A_STORE)
+        waiting = -(-blocks // tiles.resident) * k / self.depth(a) * A_TURN
         adding_up = SECOND_LAUNCH + self.parts * 8 * prod(a.shape[:2]) * b.shape[1] / BYTES_A_CYCLE
-        return computing + STARTING_A_TILE * -(-turns // self.tiles.resident) + adding_up * (self.parts > 1)
+        return working + waiting + adding_up * (self.parts > 1)
 
 
 def choices(rung: str, tiles: Tiles, a: Operand) -> Iterator[Choice]:
     """With each number of parts that leaves none of them empty."""
-    for parts in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512, 1024):
+    for parts in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256):
         yield Choice(rung, tiles, -(-a.shape[2] // Choice(rung, tiles, parts).k_of_part(a)))
 
 
@@ -162,7 +179,7 @@ def choose(a: Operand, b: Operand, chip: Chip, tf32: bool = False, rung: str | N
     )
     candidates = [tiles for tiles in RUNGS[rung] if tiles[:2] == measured] or RUNGS[rung]
     every = dict.fromkeys(choice for tiles in candidates for choice in choices(rung, tiles, a))
-    fitting = [choice for choice in every if choice.shared_bytes(a, b) <= chip.shared_bytes]
+    fitting = [choice for choice in every if choice.shared_bytes(a, b) + 1024 <= chip.shared_bytes]
     return min(fitting, key=lambda choice: choice.cycles(a, b, chip))
 
 
@@ -258,3 +275,20 @@ def packed(type_name: str, rows: int, depth: int, along_k: bool = True) -> Opera
     """One matrix with no gaps."""
     strides, itemsize = (depth, 1) if along_k else (1, rows), NARROW_BYTES.get(type_name, 4)
     return Operand(type_name, itemsize, ((1,), (0,)), ((rows,), strides[:1]), ((depth,), strides[1:]))
+
+
+#: The rungs that the simulator can run, with the type that each is shown on, and the lengths of its shared arrays' rows.
+SHOWN = {
+    "fitted_tiles": ("float", (36, 36)),
+    "half_pairs": ("float16", (136, 136)),
+    "tensor_cores": ("float16", (40, 72)),
+    "async_copies": ("float16", (72,)),
+}
+
+
+def shown(rung: str, pointers: Sequence[Any], m: int, n: int, k: int) -> Launch:
+    """For packed matrices and a float32 C, with the smallest tiles. Its source is one of two: with vectors, or not."""
+    name, alignment = SHOWN[rung][0], 1 if n % 8 or k % 8 else 16
+    three = packed(name, m, k), packed(name, n, k, False), packed("float", m, n)
+    a, b, c = (x._replace(alignment=alignment) for x in three)
+    return recipe(Choice(rung, RUNGS[rung][-1]), a, b, c, Chip(80, 108, 163 * 1024)).launch(*pointers)

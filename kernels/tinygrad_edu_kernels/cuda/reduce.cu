@@ -4,7 +4,7 @@
 // Few long reductions would leave most of the GPU idle. They are cut into parts, which a second launch combines.
 typedef $type T;
 typedef $wide Wide;
-constexpr int LANES = $lanes, RESULTS = THREADS / LANES;
+constexpr int LANES = $lanes, RESULTS = THREADS / LANES, AT_ONCE = $at_once;
 // Neighbouring threads should read neighbouring elements. ACROSS, those belong to different results.
 constexpr bool ACROSS = $across;
 constexpr int NEXT_LANE = ACROSS ? RESULTS : 1;
@@ -42,18 +42,23 @@ extern "C" __global__ void __launch_bounds__(THREADS) reduce(const Jobs<Job> job
     Offset first[ARRAYS] = {};
     if (has_result) {
         job.kept.advance(position, first);
-#pragma unroll $unrolled  // So that several loads are under way at once.
-        for (Position next = (part * LANES + lane) * WIDTH; next < Position(job.length); next += parts * LANES * WIDTH) {
-            Offset at[ARRAYS];
-            for (int array = 0; array < ARRAYS; array++) at[array] = first[array];
-            loops.advance(next, at);
-            $loads
+        Position length = job.length, stride = parts * LANES * WIDTH;
+#pragma unroll 1
+        for (Position start = (part * LANES + lane) * WIDTH; start < length; start += AT_ONCE * stride)
 #pragma unroll
-            for (int i = 0; i < WIDTH; i++) {
-                $statements
-                total = combine(total, Wide(result));
+            for (int turn = 0; turn < AT_ONCE; turn++) {
+                bool inside = start + turn * stride < length;  // With no branch here, all the loads can start together.
+                Offset at[ARRAYS];
+                for (int array = 0; array < ARRAYS; array++) at[array] = first[array];
+                loops.advance(inside ? start + turn * stride : start, at);
+                $loads
+#pragma unroll
+                for (int i = 0; i < WIDTH; i++) {
+                    $statements
+                    Wide more = combine(total, Wide(result));
+                    total = inside ? more : total;
+                }
             }
-        }
     }
     for (int distance = NEXT_LANE; distance < min(32, NEXT_LANE * LANES); distance *= 2)
         total = combine(total, from_partner(total, distance));

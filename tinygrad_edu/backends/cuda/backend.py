@@ -23,7 +23,8 @@ from ...core.dispatch import Backend, backends
 from ...core.dtypes import DType, Number, int64, uint8, widened
 from ...core.elementwise import Plan
 from ...core.expr import Program, ScalarOp, trace
-from ...core.layout import MAX_DIMS, Layout, Shape, packed, spread_over
+from ...core.layout import MAX_DIMS, Layout, Shape, is_contiguous, packed, spread_over
+from ...core.primitives import pack
 from ...core.storage import Storage
 from ...hardware import store
 from ..loops import OVERWRITE, Nest, batch_nest, combiner, copying, nest_over, split_nest, strides_of
@@ -126,13 +127,14 @@ class CudaBackend(Backend):
 
     # Memory.
 
-    def _note_stream(self) -> None:
+    def _note_stream(self) -> Any:
         """Blocks were freed without a fence while there was one stream, so a new one first waits for the others."""
         stream = self.library.cuda.get_current_stream()
         if stream.ptr not in self._streams:
             for other in self._streams.values():
                 stream.wait_event(other.record())
             self._streams[stream.ptr] = stream
+        return stream
 
     def fence(self) -> Callable[[], None] | None:
         if len(self._streams) < 2:
@@ -160,25 +162,36 @@ class CudaBackend(Backend):
         start = cuda.MemoryPointer(cuda.UnownedMemory(memory.ptr + offset, nbytes, lease, 0), 0)
         return self.library.ndarray((nbytes,), np.uint8, start), lease
 
-    def native(self, x: Array, dtype: Any = None) -> Any:
-        (shape, strides, offset), dtype = x._layout, dtype or x.dtype.numpy
+    def native(self, x: Array) -> Any:
+        (shape, strides, offset), dtype = x._layout, x.dtype.numpy
         if 0 in shape:
             return self.library.empty(shape, dtype)
         start = x._storage.buffer.data + offset * x.dtype.itemsize
         return self.library.ndarray(shape, dtype, start, tuple(s * x.dtype.itemsize for s in strides))
 
+    def _move(self, target: int, origin: int, nbytes: int) -> Any:
+        """Between any two addresses, in order with the kernels. Returns the stream."""
+        stream, runtime = self._note_stream(), self.library.cuda.runtime
+        runtime.memcpyAsync(target, origin, nbytes, runtime.memcpyDefault, stream.ptr)
+        return stream
+
     def upload(self, out: Array, values: NDArray[Any]) -> None:
         """The driver takes its copy of ordinary memory before it returns, and need not wait for earlier kernels."""
-        self._note_stream()
-        cuda, values = self.library.cuda, np.asarray(values, order="C")
-        stream, direction = cuda.get_current_stream(), cuda.runtime.memcpyHostToDevice
-        cuda.runtime.memcpyAsync(self._address(out), values.ctypes.data, values.nbytes, direction, stream.ptr)
+        values = np.asarray(values, order="C")
+        stream = self._move(self._address(out), values.ctypes.data, values.nbytes)
         if not values.flags.owndata:  # It could be pinned memory, which the GPU reads later by itself.
             stream.synchronize()
 
     def download(self, x: Array) -> NDArray[Any]:
-        bits = np.dtype(f"u{x.dtype.itemsize}") if x.dtype.is_narrow else None
-        return self.native(x, bits).get().view(x.dtype.numpy)
+        values = np.empty(x._layout.shape, x.dtype.numpy)
+        if values.size:
+            x = x if is_contiguous(x._layout) else pack(x)
+            self._move(values.ctypes.data, self._address(x), values.nbytes).synchronize()
+        return values
+
+    def copy_bytes(self, out: Array, x: Array) -> bool:
+        self._move(self._address(out), self._address(x), prod(x._layout.shape) * x.dtype.itemsize)
+        return True
 
     def _address(self, x: Array) -> int:
         return x._storage.buffer.data.ptr + x._layout.offset * x.dtype.itemsize
@@ -313,10 +326,10 @@ class CudaBackend(Backend):
             (self.chip, tf32.setting.precision != "highest", self.rung),
             self._alignments(out, a, b, *more),
         )
-        choice, recipe = matrices.plan(signatures, alignments, setting, epilogue, strides_of(shape, more))
+        choice, recipe, finishes = matrices.plan(signatures, alignments, setting, epilogue, strides_of(shape, more))
         if choice.parts == 1:
-            self._launch(recipe.launch(a, b, out, *_fields(more)), out)
-            return True
+            self._launch(recipe.launch(a, b, out, *_fields(more if finishes else ())), out)
+            return finishes
         shape = choice.parts, prod(shape)
         totals = restrided(self._scratch(prod(shape), widened(a.dtype)), packed(shape))
         self._launch(recipe.launch(a, b, totals), totals)

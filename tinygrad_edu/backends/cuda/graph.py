@@ -12,7 +12,7 @@ from tinygrad_edu_kernels.cuda import Launch
 
 MOST_WORDS = 500  # A launch's arguments may have 4 KB.
 LOOK_BACK = 64
-BRANCHES = 8
+BRANCHES = 4
 
 Bytes = tuple[int, int]  # The first address, and the one after the last.
 

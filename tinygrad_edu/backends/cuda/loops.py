@@ -68,6 +68,7 @@ class Teams(NamedTuple):
     width: int
     lanes: int  # Threads for one part of one result.
     parts: int
+    at_once: int  # Vectors that a thread loads before it waits for the first.
 
 
 @lru_cache(maxsize=4096)
@@ -82,8 +83,10 @@ def teams(program: Program, kept: Nest, reduced: Nest, alignments: Alignments, p
         if across and lanes == 8 and count >= 32 and steps > 32 * most:
             break  # It will be cut into parts in any case, so a warp may as well keep its 32 neighbours.
         lanes *= 2
-    parts = min(2 * enough // (count * lanes), steps // (8 * lanes)) if steps > 32 * lanes else 1
-    return Teams(across, width, lanes, max(parts, 1))
+    at_once = 8 if width == 1 and len(program.instructions) < 24 else 4 if len(program.instructions) < 48 else 1
+    parts = min(2 * enough // (count * lanes), steps // (at_once * lanes)) if steps > 4 * at_once * lanes else 1
+    each = -(-steps // (lanes * max(parts, 1)))
+    return Teams(across, width, lanes, max(parts, 1), -(-each // -(-each // at_once)) if each < 16 else at_once)
 
 
 @lru_cache(maxsize=4096)
@@ -91,7 +94,7 @@ def reduce_launch(
     program: Program, op: ScalarOp, kept: Nest, reduced: Nest, alignments: Alignments, teams: Teams, stored: DType
 ) -> Launch:
     """With several parts, the result is a packed array of the kept shape, and one more dimension for them."""
-    across, width, lanes, parts = teams
+    across, width, lanes, parts, at_once = teams
     if parts > 1:
         kept = Nest(kept.shape, (packed((*kept.shape, parts)).strides[:-1], *kept.strides[1:]))
     whole = Nest(kept.shape + reduced.shape, tuple(a + b for a, b in zip(kept.strides, reduced.strides)))
@@ -106,7 +109,7 @@ def reduce_launch(
         kept_dims=len(kept.shape),
         dims=len(reduced.shape),
         across=str(across).lower(),
-        unrolled=4 if len(program.instructions) * width < 64 else 2,
+        at_once=at_once,
         width=width,
         lanes=lanes,
     )

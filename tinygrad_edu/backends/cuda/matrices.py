@@ -48,19 +48,22 @@ def plan(
     setting: tuple[Chip, bool, str | None],
     epilogue: Program | None,
     strides: tuple[Shape, ...],
-) -> tuple[Choice, Recipe]:
+) -> tuple[Choice, Recipe, bool]:
     """`alignments` are of the result, A, B and the epilogue's operands, whose `strides` follow.
 
-    With several parts, the result is their totals, one after another, and the epilogue is left to the caller.
+    With several parts, the result is their totals, one after another. The last value says whether the launch
+    runs the epilogue.
     """
     a, b, c = operands(*signatures, alignments[:3])
     choice, chip = products.choose(a, b, *setting), setting[0]
     if choice.parts > 1:
         total = widened(signatures[1][2])
         c = c._replace(type=CUDA_C.type_name(total), itemsize=total.itemsize, alignment=16)
-    if choice.parts > 1 or epilogue is None:
-        return choice, products.recipe(choice, a, b, c, chip)
+    # The few threads of that rung would wait for each load in turn. A launch of its own reads a whole matrix sooner.
+    reads_a_matrix = choice.rung == "warp_groups" and any(all(each) for each in strides)
+    if choice.parts > 1 or epilogue is None or reads_a_matrix:
+        return choice, products.recipe(choice, a, b, c, chip), False
     width = 4 if c.has_vectors(True, 4) else 1
     lies = [lie_of(*each, width) for each in zip(epilogue.inputs[1:], strides, alignments[3:])]
     of_tensors = tuple(each for each, lie in zip(strides, lies) if lie)
-    return choice, products.recipe(choice, a, b, c, chip, element_code(epilogue, lies, first=1), of_tensors)
+    return choice, products.recipe(choice, a, b, c, chip, element_code(epilogue, lies, first=1), of_tensors), True

@@ -28,8 +28,9 @@ function requestInWords(inBanks, cost, least, bytes) {
 }
 
 export function warpRequest(touch, buffer, inBanks, pattern, warp, [first, end]) {
-  const starts = pattern.slice(warp * WARP, (warp + 1) * WARP).map((offset) => (offset < 0 ? null : buffer.skew + touch.start + offset));
-  const wordsOf = (start) => (start === null ? [] : Array.from({ length: touch.columns }, (_, at) => start + at));
+  const share = buffer.itemsize / 4; // Of a word, for one element.
+  const starts = pattern.slice(warp * WARP, (warp + 1) * WARP).map((offset) => (offset < 0 ? null : Math.floor((buffer.skew + touch.start + offset) * share)));
+  const wordsOf = (start) => (start === null ? [] : Array.from({ length: Math.ceil(touch.columns * share) }, (_, at) => start + at));
   const words = [...new Set(starts.flatMap(wordsOf))].sort((a, b) => a - b);
   const columns = (inBanks ? byBank : bySector)(words);
   const pitch = (WARP * LANE_WIDTH) / Math.max(columns.length, 8);

@@ -1,0 +1,94 @@
+"""Nsight Compute's counters for each rung and for the other kernels of a step. Needs a GPU and `ncu`.
+
+python benchmarks/gpu_roofline.py
+"""
+
+from __future__ import annotations
+
+import csv
+import json
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from cuda_ladder import products_of
+
+import tinygrad_edu as te
+from tinygrad_edu.core import dispatch
+from tinygrad_edu.nn import functional as F
+
+SIZE = 4096
+SHARES = {
+    "Multiply-add units": "sm__pipe_fma_cycles_active.avg.pct_of_peak_sustained_elapsed",
+    "Tensor cores": "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed",
+    "L1 and shared": "l1tex__throughput.avg.pct_of_peak_sustained_elapsed",
+    "Global memory": "dram__throughput.avg.pct_of_peak_sustained_elapsed",
+}
+TIME, BYTES = "gpu__time_duration.sum", "dram__bytes.sum"
+STALL = re.compile(r"smsp__average_warps_issue_stalled_(\w+)_per_issue_active\.ratio")
+
+
+def kernels() -> Iterator[tuple[str, str, int, Callable[[], Any]]]:
+    """A title, the name of the kernel to look at, its FLOPs, and a function that launches it."""
+    for name, run, _ in products_of(SIZE):
+        yield name, name.split(",")[0], 2 * SIZE**3, run
+    x, w = te.randn(16, 32, 32, 32, device="cuda"), te.randn(64, 32, 3, 3, device="cuda")
+    yield "convolution, 16 x 32 x 32 x 32 to 64", "fitted_tiles", 18 * 64 * x.numel(), lambda: F.conv2d(x, w, padding=1)
+    q, k, v, dy = te.randn(4, 64, 6, 256, 64, device="cuda").bfloat16().requires_grad_()
+    y, flops = F.scaled_dot_product_attention(q, k, v, is_causal=True), 256 * q.numel()
+    yield (
+        "causal attention, bfloat16",
+        "attention",
+        2 * flops,
+        lambda: F.scaled_dot_product_attention(q, k, v, is_causal=True),
+    )
+    yield "its backward", "attention_backward", 5 * flops, lambda: te.autograd.grad(y, (q, k, v), dy, True)
+    rows = te.randn(2**17, 384, device="cuda")
+    yield "a sum of two tensors", "map", rows.numel(), lambda other=rows.clone(): rows + other  # type: ignore[misc]
+    yield "sums of rows", "reduce", rows.numel(), lambda: rows.sum(1)
+    yield "sums of columns", "reduce", rows.numel(), lambda: rows.sum(0)
+
+
+def launch_each() -> None:
+    backend: Any = dispatch.load("cuda")
+    runtime = backend.library.cuda.runtime
+    for title, name, flops, run in kernels():
+        with te.Pool("cuda"):
+            run()
+            launch = next(node.launch for node in backend._draft([run]).nodes if node.launch.name == name)
+            runtime.profilerStart(), backend._start(launch), runtime.profilerStop()
+        print(json.dumps({"title": title, "flops": flops}), file=sys.stderr)
+
+
+def main() -> None:
+    if not shutil.which("ncu"):
+        raise SystemExit("Nsight Compute's `ncu` is not on the PATH. It comes with the CUDA toolkit.")
+    options = (
+        "--profile-from-start off --clock-control none --section WarpStateStats --csv --page raw --print-units base"
+    )
+    metrics = ",".join([TIME, BYTES, *SHARES.values()])
+    command = ["ncu", *options.split(), "--metrics", metrics, sys.executable, __file__, "--launch"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise SystemExit(done.stdout[-2000:] + done.stderr[-2000:])
+    lines = (done.stdout + done.stderr).splitlines()
+    _, *rows = csv.DictReader(line for line in lines if line.startswith('"'))  # The first has the units.
+    print("| Kernel | FLOPs a byte | TFLOP/s | TB/s |", *(f"{name} |" for name in SHARES), "Its warps wait for |")
+    for case, row in zip((json.loads(line) for line in lines if line.startswith("{")), rows, strict=True):
+        value = {key: float(x.replace(",", "")) for key, x in row.items() if re.fullmatch(r"[\d,]+\.?\d*", x)}
+        stalls = {found[1]: x for key, x in value.items() if (found := STALL.fullmatch(key))}
+        first = sorted(stalls.keys() - {"selected"}, key=stalls.__getitem__)[:-3:-1]
+        rates = case["flops"] / value[BYTES], case["flops"] / value[TIME] / 1e3, value[BYTES] / value[TIME] / 1e3
+        cells = [
+            case["title"],
+            *(f"{x:.3g}" for x in rates),
+            *(f"{value.get(x, float('nan')):.0f}%" for x in SHARES.values()),
+        ]
+        print("|", " | ".join([*cells, ", ".join(f"{x} {stalls[x] / sum(stalls.values()):.0%}" for x in first)]), "|")
+
+
+if __name__ == "__main__":
+    launch_each() if "--launch" in sys.argv else main()

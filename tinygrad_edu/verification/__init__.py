@@ -1,0 +1,1 @@
+"""`tinygrad-edu verify`: every kernel of every backend, against NumPy in float64."""
