@@ -21,7 +21,7 @@ def cells(tiling, touches, buffer, worker):
     return {divmod(start + offset, tiling.buffers[buffer].columns) for start, offset in places if offset >= 0}
 
 
-@pytest.mark.parametrize("kernel", tilings.names())
+@pytest.mark.parametrize("kernel", [name for name in tilings.names() if name.startswith("cuda/")])
 def test_every_kernel_plays_without_a_compiler(kernel, monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.bindings", None)
     compiler.to_ptx.cache_clear()

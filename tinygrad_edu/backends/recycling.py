@@ -13,7 +13,7 @@ from weakref import ref
 import numpy as np
 from numpy.typing import NDArray
 
-SIZES = range(2**14, 2**27)  # In bytes. The system recycles smaller blocks by itself, and larger are too dear to keep.
+SIZES = range(2**12, 2**27)  # In bytes. The system recycles smaller blocks by itself, and larger are too dear to keep.
 MOST_IDLE = 2**28  # When so many bytes lie unused, the sizes have probably changed, and they all go back.
 ALIGNMENT = 64  # A vector that lies across two cache lines takes two accesses.
 

@@ -102,7 +102,10 @@ class _Loop(NamedTuple):
 
 
 def _operand_words(arrays: Sequence[Array | Number]) -> list[int]:
-    return [word for x in arrays for word in ((address(x), 0) if isinstance(x, Array) else number_words(x))]
+    words: list[int] = []
+    for x in arrays:
+        words += (address(x), 0) if isinstance(x, Array) else number_words(x)
+    return words
 
 
 def _has_short_loop(shape: Shape, reduced: Shape = ()) -> bool:
@@ -201,7 +204,7 @@ class SimdBackend(NumpyBackend):
     rung = ladder.BEST  # The kernel for matmul.
 
     #: Below this many elements NumPy is done before one of our kernels has been launched, let alone compiled.
-    smallest = 4096
+    smallest = 1024
 
     def __init__(self) -> None:
         self.recycler = recycling.Recycler()

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from .._tensor import Tensor
 
-_WORTH_FUSING = 2**13  # Elements.
+_WORTH_FUSING = 1024  # Elements.
 
 
 def from_host(values: NDArray[Any], device: Device) -> Tensor:

@@ -54,7 +54,7 @@ def _count_step(parameter: Tensor, state: State, *buffers: str) -> Tensor:
     if not state:
         state["step"] = parameter.new_zeros((), dtype=dtypes.float64)
     state.update({name: ops.zeros_like(parameter) for name in buffers if name not in state})
-    return state["step"].add_(1)
+    return elementwise(scalar.add, state["step"], 1, out=state["step"])
 
 
 class SGD(_Rule):

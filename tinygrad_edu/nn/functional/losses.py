@@ -84,6 +84,10 @@ def _by_class(op: str, scores: Tensor, weight: Tensor | None) -> tuple[int, Tens
     return dim, None if weight is None else weight.view(-1, *[1] * (scores.ndim - dim - 1))
 
 
+_COUNTS = formula("counts", lambda do, label, ignored: label != ignored)
+_LABEL_OR_0 = formula("label_or_0", lambda do, label, ignored: do.where(label != ignored, label, 0))
+
+
 def _labels(op: str, scores: Tensor, target: Tensor, dim: int, ignore_index: int) -> tuple[Tensor, Tensor]:
     """The checked labels, with 0 for an ignored one, and whether each counts."""
     wanted, classes = scores.shape[:dim] + scores.shape[dim + 1 :], scores.size(dim)
@@ -94,9 +98,9 @@ def _labels(op: str, scores: Tensor, target: Tensor, dim: int, ignore_index: int
             f"{op}: scores of shape {tuple(scores.shape)} need labels of shape {tuple(wanted)}, not "
             f"{tuple(target.shape)}. The classes lie along dimension {dim}."
         )
-    target = target.long() if target.shape == wanted else target.long().reshape(wanted)
-    counts = target != ignore_index
-    labels = target.where(counts, 0)
+    if target.dtype is not dtypes.int64 or target.shape != wanted:
+        target = target.long().reshape(wanted)
+    labels, counts = _LABEL_OR_0(target, ignore_index), _COUNTS(target, ignore_index)
     primitives.check_range(labels, 0, classes, f"{op}: label {{}} is not among the {classes} classes, counted from 0.")
     return labels, counts
 
