@@ -46,8 +46,8 @@ def kernels() -> Iterator[tuple[str, str, int, Callable[[], Any]]]:
         lambda: F.scaled_dot_product_attention(q, k, v, is_causal=True),
     )
     yield "its backward", "attention_backward", 5 * flops, lambda: te.autograd.grad(y, (q, k, v), dy, True)
-    rows = te.randn(2**17, 384, device="cuda")
-    yield "a sum of two tensors", "map", rows.numel(), lambda other=rows.clone(): rows + other  # type: ignore[misc]
+    rows, other = te.randn(2, 2**17, 384, device="cuda")
+    yield "a sum of two tensors", "map", rows.numel(), lambda: rows + other
     yield "sums of rows", "reduce", rows.numel(), lambda: rows.sum(1)
     yield "sums of columns", "reduce", rows.numel(), lambda: rows.sum(0)
 

@@ -36,7 +36,7 @@ def main() -> None:
         steps(range(3, task.steps))
     te.cuda.synchronize()
     print(
-        f"{task.steps - 3:,} steps in {time.perf_counter() - started:.1f} s, with {download.call_count} copies to the host"
+        f"{task.steps - 3:,} steps in {time.perf_counter() - started:.1f} s; {download.call_count} copies to the host"
     )
     with te.no_grad():
         print(task.evaluate())

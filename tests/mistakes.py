@@ -2,6 +2,8 @@
 
 import numpy as np
 
+import tinygrad_edu as te
+
 
 def slice_with_the_new_stride(shape, strides, offset, dim, start, stop, step):
     shape[dim], strides[dim] = len(range(start, stop, step)), strides[dim] * step
@@ -186,6 +188,13 @@ MISTAKES = {
         (lambda query, key: (query @ key.mT).softmax(-1).tril(), "add up to 1"),
         (attention_with_no_scale, "over the root"),
     ],
+    "rounding": [(lambda bits: bits >> 16, "should become"), (lambda bits: (bits + 0x8000) >> 16, "exactly halfway")],
+    "loss_scale": [(lambda scale, count, finite, interval: (scale if finite else scale / 2, count + 1), "should be")],
+    "quantizing": [
+        (lambda x, dtype: ((x / x.abs().max()).to(dtype), x.abs().max()), "range up to 448 is unused"),
+        (lambda x, dtype: ((x / (s := x.abs().max() / te.finfo(dtype).max)).to(dtype), s), "all zeros"),
+    ],
+    "fragments": [(lambda thread: [(thread // 2, thread % 2 * 4 + i) for i in range(4)], "On the chip, thread 0")],
     "sampling": [
         (lambda logits, temperature, top_k: (logits / temperature).softmax(-1), "and only those"),
         (lambda logits, temperature, top_k: chances_of_the_best(logits * temperature, top_k), "divided by"),

@@ -35,7 +35,8 @@ def test_rounding_agrees_with_pytorch_on_and_around_every_tie(device, torch, nam
     ties = np.r_[(values[1:] + values[:-1]) / 2, 1.5 * values[-1] - 0.5 * values[-2]].astype(np.float32)
     odd = [np.nan, np.inf, -np.inf, 3.4e38, -1e10, 1e-45]
     x = np.r_[values, ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf), odd].astype(np.float32)
-    expected = torch.from_numpy(x).to(getattr(torch, name)).float().numpy()
+    limit = 448 if name == "float8_e4m3fn" and torch.__version__ < "2.13" else np.inf  # Older ones overflow to NaN.
+    expected = torch.from_numpy(x).clamp(-limit, limit).to(getattr(torch, name)).float().numpy()
     np.testing.assert_array_equal(floats(te.tensor(x, device=device).to(getattr(te, name))), expected)
 
 

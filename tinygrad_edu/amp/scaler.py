@@ -13,6 +13,15 @@ from ..core.dtypes import float16, float32, int32
 from ..optim import Optimizer
 
 
+def next_scale(
+    scale: Tensor, good_steps: Tensor, finite: Tensor, interval: int, growth: float, backoff: float
+) -> tuple[Tensor, Tensor]:
+    """The new scale and count. It chooses with `where`, because an `if` would have to wait for the GPU."""
+    count, larger = (good_steps + 1).where(finite, 0), scale * growth
+    due = count >= interval
+    return larger.where(due & larger.isfinite(), scale).where(finite, scale * backoff), count.where(~due, 0)
+
+
 class GradScaler:
     """Multiplies the loss, and so every gradient, by a large number, and divides by it again before the update.
 
@@ -111,10 +120,9 @@ class GradScaler:
             raise RuntimeError("GradScaler.update has no gradients to go by. Call scaler.step(optimizer) first.")
         else:
             finite = ops.stack(list(self._finite.values())).all()
-            count, larger = (good_steps + 1).where(finite, 0), scale * self._growth_factor
-            due = count >= self._growth_interval
-            scale.copy_(larger.where(due & larger.isfinite(), scale).where(finite, scale * self._backoff_factor))
-            good_steps.copy_(count.where(~due, 0))
+            rule = self._growth_interval, self._growth_factor, self._backoff_factor
+            for counter, value in zip((scale, good_steps), next_scale(scale, good_steps, finite, *rule)):
+                counter.copy_(value)
         self._finite.clear()
         self._stepped.clear()
 

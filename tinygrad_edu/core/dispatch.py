@@ -62,7 +62,7 @@ class Backend(ABC):
     def download(self, x: Array) -> NDArray[Any]: ...
 
     def copy_bytes(self, out: Array, x: Array) -> bool:
-        """For row-major arrays of one shape and dtype. It says whether it has done so, more quickly than `map` would."""
+        """For row-major arrays of one shape and dtype. It says whether it has copied, sooner than `map` would."""
         return False
 
     @abstractmethod

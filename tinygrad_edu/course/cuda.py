@@ -177,4 +177,5 @@ def train_digits(device: str = "cpu") -> Note:
 
 def show_kernel(*names: str) -> Note:
     """The real source of kernels, such as "shared_tiles"."""
-    return Note("\n\n".join(f"`tinygrad_edu_kernels/cuda/{x}.cu`\n\n```cpp\n{read(f'{x}.cu')}```" for x in names))
+    files = (name if "." in name else f"{name}.cu" for name in names)
+    return Note("\n\n".join(f"`tinygrad_edu_kernels/cuda/{x}`\n\n```cpp\n{read(x)}```" for x in files))

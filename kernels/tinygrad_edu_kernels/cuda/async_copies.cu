@@ -1,7 +1,8 @@
 // Changed from tensor_cores.cu: the tensor cores no longer wait for memory. It needs an A100 or later.
 //
 // `cp.async` copies from global to shared memory in the background, and ties up no register. So the tiles of several
-// turns can be under way at once, each into a stage of its own. Fragments are read one step ahead, too.
+// turns can be under way at once, each into a stage of its own. The copies are spread between the steps, so the
+// tensor cores always have work meanwhile. Fragments are read one step ahead, too.
 constexpr int STAGES = $stages;
 
 template <typename X>
@@ -26,13 +27,13 @@ struct Stage {
 extern "C" __global__ void __launch_bounds__(THREADS, $resident) async_copies(const Product job) {
     extern __shared__ Stage stages[];
     Work work = work_on(job, blockIdx.x);
-    auto start_copying = [&](int stage, Offset k) {
-        stages[stage].a.fill(job.a, work.a, work.top, k, work.end_k, InTheBackground<A>());
-        stages[stage].b.fill(job.b, work.b, work.left, k, work.end_k, InTheBackground<B>());
-        asm volatile("cp.async.commit_group;" ::: "memory");
+    auto start_copying = [&](int stage, Offset k, int part, int parts) {
+        stages[stage].a.fill(job.a, work.a, work.top, k, work.end_k, InTheBackground<A>(), part, parts);
+        stages[stage].b.fill(job.b, work.b, work.left, k, work.end_k, InTheBackground<B>(), part, parts);
+        if (part == parts - 1) asm volatile("cp.async.commit_group;" ::: "memory");
     };
 #pragma unroll 1
-    for (int stage = 0; stage < STAGES - 1; stage++) start_copying(stage, work.first_k + stage * DEPTH);
+    for (int stage = 0; stage < STAGES - 1; stage++) start_copying(stage, work.first_k + stage * DEPTH, 0, 1);
     wait_for_all_but<STAGES - 2>();
     __syncthreads();  // Every thread's part of the first stage has arrived.
 
@@ -49,8 +50,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, $resident) async_copies(co
                 free = now, now = now + 1 == STAGES ? 0 : now + 1;
             }
             fragments[(step + 1) % 2] = warp.read(stages[now].a, stages[now].b, (step + 1) % STEPS);
-            if (step == 0) start_copying(free, k + (STAGES - 1) * DEPTH);
             warp.add_product(fragments[step % 2]);
+            if (step < STEPS - 1) start_copying(free, k + (STAGES - 1) * DEPTH, step, STEPS - 1);
         }
     }
     wait_for_all_but<0>();

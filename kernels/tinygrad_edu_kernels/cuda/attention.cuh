@@ -27,7 +27,8 @@ struct Head {
     index_t number;
 
     __device__ const T* start_of(const View& x) const {
-        return x.data + unsigned(number) / unsigned(job.heads) * x.outer + unsigned(number) % unsigned(job.heads) * x.head;
+        unsigned mine = number, heads = job.heads;
+        return x.data + mine / heads * x.outer + mine % heads * x.head;
     }
     __device__ void fill(Rows& tile, const View& x, int first_row, int rows) const {
         const T* start = start_of(x);

@@ -46,7 +46,8 @@ template <typename T> constexpr bool is_same<T, T> = true;
 template <typename T, int WIDTH>
 struct alignas(sizeof(T) * WIDTH < 16 ? sizeof(T) * WIDTH : 16) Vector { T at[WIDTH]; };
 
-template <int BYTES> struct Raw { typedef uint4 Type; };  // Left to itself, the compiler may move small elements singly.
+// Left to itself, the compiler may still move small elements singly. So they travel as these.
+template <int BYTES> struct Raw { typedef uint4 Type; };
 template <> struct Raw<8> { typedef uint2 Type; };
 template <> struct Raw<4> { typedef unsigned Type; };
 template <> struct Raw<2> { typedef unsigned short Type; };

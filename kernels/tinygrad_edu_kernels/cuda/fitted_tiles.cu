@@ -1,4 +1,4 @@
-// Changed from warp_tiles.cu: the kernel is compiled to fit the product. The engine runs it wherever no tensor core will.
+// Changed from warp_tiles.cu: the kernel is compiled to fit the product. The engine runs it on float32.
 //
 // Whether vectors are aligned is settled beforehand, so the loop tests nothing but k. The tile is as large as still
 // leaves work for every multiprocessor. If that is small, SLICES groups of warps each take a part of its depth. And a
@@ -58,8 +58,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, $resident) fitted_tiles(co
     Vector<Total, 4> totals[EACH_M][EACH_N / 4] = {}, from_a[2][EACH_M / 4], from_b[2][EACH_N / 4];
     int now = 0;  // Which buffer is being read.
     auto read = [&](int step) {
-        for (int i = 0; i < EACH_M / 4; i++) from_a[step % 2][i] = load<4>(&a_tiles[now][slice * STEPS + step][y + i * 16]);
-        for (int j = 0; j < EACH_N / 4; j++) from_b[step % 2][j] = load<4>(&b_tiles[now][slice * STEPS + step][x + j * 32]);
+        int k = slice * STEPS + step;
+        for (int i = 0; i < EACH_M / 4; i++) from_a[step % 2][i] = load<4>(&a_tiles[now][k][y + i * 16]);
+        for (int j = 0; j < EACH_N / 4; j++) from_b[step % 2][j] = load<4>(&b_tiles[now][k][x + j * 32]);
     };
     of_a.fetch(work.first_k, work.end_k), of_b.fetch(work.first_k, work.end_k);
     of_a.put(a_tiles[0]), of_b.put(b_tiles[0]);

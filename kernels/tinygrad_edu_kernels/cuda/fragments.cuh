@@ -10,16 +10,17 @@ struct Tile {
     static constexpr int PITCH = LENGTH + (X::ALONG_K ? STEP / 2 : 8);
     alignas(16) T at[LINES][PITCH];
 
-    // Calls `copy(to, from, inside)` on each of this thread's vectors. What is not inside must become zeros.
+    // Calls `copy(to, from, inside)` on this thread's vectors, or on one part of them. Outside, there must be zeros.
     template <typename Copy>
-    __device__ void fill(const X& x, const T* data, Offset first_row, Offset first_k, Offset end_k, Copy copy) {
-        constexpr int AT_ONCE = THREADS * X::WIDTH;
+    __device__ void fill(const X& x, const T* data, Offset first_row, Offset first_k, Offset end_k, Copy copy,
+                         int part = 0, int parts = 1) {
+        constexpr int AT_ONCE = THREADS * X::WIDTH, COUNT = SIDE * DEPTH / AT_ONCE;
 #pragma unroll 16
-        for (int first = 0; first < SIDE * DEPTH; first += AT_ONCE) {
+        for (int i = part * COUNT / parts; i < (part + 1) * COUNT / parts; i++) {
             unsigned mine = threadIdx.x % THREADS * X::WIDTH;
-            int line = mine / LENGTH + first / LENGTH, place = mine % LENGTH + first % LENGTH;
+            int line = mine / LENGTH + i * AT_ONCE / LENGTH, place = mine % LENGTH + i * AT_ONCE % LENGTH;
             Offset row = first_row + (X::ALONG_K ? line : place), k = first_k + (X::ALONG_K ? place : line);
-            copy(&at[line][place], data + x.row_or_last(row) + x.depth(min(k, end_k - (X::ALONG_K ? X::WIDTH : 1))), k < end_k);
+            copy(&at[line][place], data + x.row_or_last(row) + x.depth(k), k < end_k);
         }
     }
     template <bool IS_B>

@@ -6,8 +6,8 @@
 constexpr int SIDE = 16, EACH = TILE_M / SIDE, PAIRS = DEPTH / 2;
 
 template <typename X>
-__device__ void fill(__half2 (&tile)[PAIRS][TILE_M + 4], const X& x, const float16* data, Offset first_row, Offset first_k,
-                     Offset end_k) {
+__device__ void fill(__half2 (&tile)[PAIRS][TILE_M + 4], const X& x, const float16* data, Offset first_row,
+                     Offset first_k, Offset end_k) {
     for (int n = threadIdx.x; n < TILE_M * PAIRS; n += SIDE * SIDE) {
         int side = X::ALONG_K ? n / PAIRS : n % TILE_M, pair = X::ALONG_K ? n % PAIRS : n / TILE_M;
         const __half* row = (const __half*)data + x.row(min(first_row + side, Offset(x.rows) - 1));

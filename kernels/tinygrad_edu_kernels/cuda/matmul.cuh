@@ -28,7 +28,8 @@ struct Work {
 __device__ Work work_of_block(int tile, T* a, T* b, T* c, const Sizes& sizes) {
     index_t m = sizes.m, n = sizes.n, k = sizes.k, start[2];
     unsigned across = (n + tile - 1) / tile, down = (m + tile - 1) / tile;
-    index_t matrix = blockIdx.x / across / down, tile_row = blockIdx.x / across % down, tile_column = blockIdx.x % across;
+    index_t matrix = blockIdx.x / across / down;
+    index_t tile_row = blockIdx.x / across % down, tile_column = blockIdx.x % across;
     sizes.batch.locate(matrix, start);
     return {{a + start[0], m, k, sizes.a_strides[0], sizes.a_strides[1]},
             {b + start[1], k, n, sizes.b_strides[0], sizes.b_strides[1]},

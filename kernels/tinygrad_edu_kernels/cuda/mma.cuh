@@ -23,8 +23,9 @@ __device__ Fragment read_fragment(const T* corner) {
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                      : "=r"(f.at[0]), "=r"(f.at[1]), "=r"(f.at[2]), "=r"(f.at[3]) : "r"(line) : "memory");
     } else {
+        const T* mine = corner + lane % 4 * PITCH + lane / 4;
         for (int piece = 0; piece < 4; piece++)
-            f.at[piece] = __float_as_uint(corner[(depth_before(piece) + lane % 4) * PITCH + rows_before(piece) + lane / 4]);
+            f.at[piece] = __float_as_uint(mine[depth_before(piece) * PITCH + rows_before(piece)]);
     }
     if constexpr (sizeof(T) == 4)
         for (unsigned& word : f.at) asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));

@@ -277,7 +277,7 @@ def packed(type_name: str, rows: int, depth: int, along_k: bool = True) -> Opera
     return Operand(type_name, itemsize, ((1,), (0,)), ((rows,), strides[:1]), ((depth,), strides[1:]))
 
 
-#: The rungs that the simulator can run, with the type that each is shown on, and the lengths of its shared arrays' rows.
+#: The rungs that the simulator can run, with the type that each is shown on, and its shared arrays' row lengths.
 SHOWN = {
     "fitted_tiles": ("float", (36, 36)),
     "half_pairs": ("float16", (136, 136)),

@@ -28,7 +28,8 @@ template <typename X, int SIDE>
 __device__ void copy_boxes(unsigned to, const TensorMap& map, int first_row, int k, Barrier& arrived) {
 #pragma unroll
     for (int row = first_row; row < first_row + SIDE; row += BOX, to += BOX_BYTES)
-        asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
+        asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                     "[%0], [%1, {%2, %3}], [%4];"
                      ::"r"(to), "l"(&map), "r"(X::ALONG_K ? k : row), "r"(X::ALONG_K ? row : k), "r"(arrived.place())
                      : "memory");
 }

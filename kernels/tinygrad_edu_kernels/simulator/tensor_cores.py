@@ -67,6 +67,12 @@ def _as_dealt(event: Event, access: Access, pieces: int, transposed: bool) -> It
             yield event._replace(threads=threads, access=access._replace(**got, cost=cost, least=least))
 
 
+def totals_of(thread: int) -> list[tuple[int, int]]:
+    """The row and column, among the 16 x 8, of each of a thread's four registers."""
+    row, column = thread // 4, 2 * (thread % 4)
+    return [(row, column), (row, column + 1), (row + 8, column), (row + 8, column + 1)]
+
+
 def product(instruction: Instruction) -> tuple[Callable[[Fragment, Fragment, Fragment], list[Values]], int]:
     """The function for a, b and the totals, and each thread's share of the FLOPs."""
     _, _, shape, *order, result, a_type, b_type, total = instruction.modifiers
@@ -80,8 +86,9 @@ def product(instruction: Instruction) -> tuple[Callable[[Fragment, Fragment, Fra
         return np.block([pieces[first::pieces_down] for first in range(pieces_down)])
 
     def multiply(a: Fragment, b: Fragment, totals: Fragment) -> list[Values]:
-        products = (matrix(a, a_type, 2) @ matrix(b, b_type, 1).mT).reshape(-1, 2, WARP, 2)
-        shares = (products[:, at // 2, :, at % 2].ravel() for at in range(4))
+        products = matrix(a, a_type, 2) @ matrix(b, b_type, 1).mT
+        rows, columns = np.array([totals_of(thread) for thread in range(WARP)]).T
+        shares = products[:, rows, columns].swapaxes(0, 1).reshape(4, -1)
         return [(old.view(np.float32) + share).astype(np.float32) for old, share in zip(totals, shares)]
 
     return multiply, 2 * 16 * 8 * _DEPTHS[shape] // WARP

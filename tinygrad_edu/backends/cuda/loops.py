@@ -84,7 +84,7 @@ def teams(program: Program, kept: Nest, reduced: Nest, alignments: Alignments, p
             break  # It will be cut into parts in any case, so a warp may as well keep its 32 neighbours.
         lanes *= 2
     at_once = 8 if width == 1 and len(program.instructions) < 24 else 4 if len(program.instructions) < 48 else 1
-    parts = min(2 * enough // (count * lanes), steps // (at_once * lanes)) if steps > 4 * at_once * lanes else 1
+    parts = min(2 * enough // (count * lanes), steps // (at_once * lanes)) if steps > 2 * at_once * lanes else 1
     each = -(-steps // (lanes * max(parts, 1)))
     return Teams(across, width, lanes, max(parts, 1), -(-each // -(-each // at_once)) if each < 16 else at_once)
 
