@@ -85,6 +85,8 @@ def _sections(report: dict[str, Any]) -> Iterator[str]:
     if timed:
         spread = statistics.median(outcome["median"] / outcome["best"] - 1 for outcome in timed)
         yield f"Each is the best of up to {report['rounds']} turns. The median turn was typically {spread:.0%} slower."
+    if (busy := report["cores_used_by_others"]) > 0.2:
+        yield f"Other programs kept {busy:.1f} cores busy meanwhile, so these figures are unreliable."
     yield from (f"{name} did not run: {why}" for name, why in report["absent"].items())
     yield from problems(report)
 

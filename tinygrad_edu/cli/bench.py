@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import platform
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from importlib import metadata, util
@@ -55,6 +57,14 @@ def _machine() -> dict[str, Any]:
         "caches": {cache.name: cache.nbytes for cache in machine.caches()},
         "system": f"{platform.system()} {platform.machine()}",
     }
+
+
+def _others_cpu_seconds() -> float:
+    """Of all processes but this one and its finished workers. A busy machine spoils the figures, so the report says."""
+    import psutil
+
+    everyone = psutil.cpu_times()
+    return everyone.user + everyone.system + getattr(everyone, "nice", 0) - sum(os.times()[:4])
 
 
 def _measure(arguments: argparse.Namespace, cases: list[Case], names: list[str], found: dict[str, Any]) -> None:
@@ -113,7 +123,9 @@ def run(arguments: argparse.Namespace) -> int:
     versions = {"Python": platform.python_version(), "numba": metadata.version("numba")}
     found = {"machine": _machine(), "device": arguments.device, "versions": versions, "rounds": arguments.rounds}
     found |= {"absent": {name: f"it is not installed ({how})." for name, how in absent.items()}, "runs": []}
+    start, others = time.perf_counter(), _others_cpu_seconds()
     _measure(arguments, cases, names, found)
+    found["cores_used_by_others"] = max(0.0, _others_cpu_seconds() - others) / (time.perf_counter() - start)
 
     if arguments.output:
         arguments.output.write_text(json.dumps(found, indent=2) + "\n", encoding="utf-8")
