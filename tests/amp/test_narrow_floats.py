@@ -113,3 +113,8 @@ def test_a_module_converts(device):
     model = te.nn.Sequential(te.nn.Linear(3, 4), te.nn.BatchNorm1d(4)).to(device).bfloat16()
     assert model(te.randn(5, 3, device=device).bfloat16()).dtype is te.bfloat16
     assert model[1].running_mean.any() and model.half()[0].weight.dtype is te.float16
+
+
+def test_a_factorisation_asks_for_float32():
+    with pytest.raises(RuntimeError, match=r"not defined for te.bfloat16.*\.float\(\)"):
+        te.linalg.inv(te.eye(2).bfloat16())

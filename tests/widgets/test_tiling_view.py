@@ -79,3 +79,13 @@ def test_a_bank_conflict_is_drawn(saved):
     click(view, "Step")
     expect(view.locator(".cost")).to_contain_text("8 passes through the 32 banks: 7 bank conflicts")
     expect(view.locator(".warp rect.fill-fault")).to_have_count(14)
+
+
+def test_a_thread_shows_its_fragments(saved):
+    view = saved(te.tiling("cuda/tensor_cores", m=64, n=64, k=16))
+    for name in ("Step", "Step", "thread"):
+        click(view, name)
+    view.get_by_label("Which one").select_option(index=5)
+    expect(view.locator(".phase")).to_contain_text("read fragments")
+    assert drawn(view, 0, "copied") == {(row, k) for row in (1, 9, 17, 25) for k in (2, 3, 10, 11)}
+    expect(view.locator(".cost")).to_contain_text("1 pass through the 32 banks: no conflict")

@@ -105,7 +105,7 @@ class Replay:
             return self._copy(allocate(x._layout.shape, x.dtype, x.device), x)
         return self._copy(wrap(self._pool.allocate(x.nbytes), x._layout, x.dtype), x)
 
-    def _copy(self, out: Tensor, x: Tensor) -> Tensor:
+    def _copy(self, out: Tensor, x: Any) -> Tensor:
         """On a GPU, Python can take longer to start three kernels than the whole step takes to run."""
         is_plain = out._signature == x._signature and is_contiguous(x._layout) and 0 not in x._layout.shape
         if is_plain and out._storage is not x._storage and self.backend.copy_bytes(out, x):

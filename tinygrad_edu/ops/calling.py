@@ -15,7 +15,7 @@ from ..core.array import Array, allocate, wrap
 from ..core.elementwise import Operand, check_output, elementwise
 from ..core.layout import Shape
 from ..core.site import user_site
-from .precision import with_precision
+from .precision import autocasting, with_precision
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -32,7 +32,7 @@ def composite(function: Callable[..., R]) -> Callable[..., R]:
     """
     name, code = function.__name__, function.__code__
     extras = {"out", *_NUMPY_KEYWORDS} - set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
-    run = with_precision(function)
+    usual, casting = with_precision(function)
 
     @functools.wraps(function)
     def op(*args: Any, **kwargs: Any) -> Any:
@@ -46,7 +46,7 @@ def composite(function: Callable[..., R]) -> Callable[..., R]:
             token = current_call.set(call := Call(name, user_site(2), noted(given)))
             call.composition = function
         try:
-            result = run(*args, **kwargs)
+            result = (casting if casting and autocasting.get() else usual)(*args, **kwargs)
             if token and getattr(result, "_node", None) is None:
                 follow(name, given, args[:1] if result is None else result, pause.get())
             return result

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 def call_library(name: str, *tensors: Tensor, **options: Any) -> Any:
     """`call_library("linalg.inv", a)` is NumPy's or CuPy's function of that name, on tensors."""
     device = same_device(name, [x.device for x in tensors])
+    if narrow := [x.dtype for x in tensors if x.dtype.is_narrow]:
+        raise RuntimeError(f"{name} is not defined for {narrow[0]}. Convert the tensor first, with .float().")
     backend = backends[device]
     with np.errstate(all="ignore"):
         result = attrgetter(name)(backend.library)(*map(backend.native, tensors), **options)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
@@ -72,8 +71,6 @@ def _call(function: Callable[..., Any], change: Callable[[Any], Any], args: Any,
 
 def _narrowing(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
-        if autocasting.get() is None:
-            return function(*args, **kwargs)
         targets = in_force()
 
         def narrowed(x: Any) -> Any:  # Made afresh each time: one that was kept from `no_grad` would cut the graph.
@@ -92,7 +89,7 @@ def _widening(function: Callable[..., Any]) -> Callable[..., Any]:
     name, first_name = function.__name__, function.__code__.co_varnames[0]
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        x = args[0] if args else kwargs.get(first_name)
+        x: Any = args[0] if args else kwargs.get(first_name)
         if not _is_narrow(x) and not (len(args) > 1 and _is_narrow(args[1]) and autocasting.get()):
             return function(*args, **kwargs)
         stays_wide = x.device in in_force() and name not in WIDENED_INSIDE
@@ -114,9 +111,9 @@ def _widening(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def with_precision(function: Callable[..., Any]) -> Callable[..., Any]:
-    if function.__name__ in NARROWED:
-        return functools.wraps(function)(_narrowing(function))
-    if function.__name__ in WIDENED | WIDENED_INSIDE | TOTALS:
-        return functools.wraps(function)(_widening(function))
-    return function
+def with_precision(function: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any] | None]:
+    """What to run usually, and what under autocast if that is different."""
+    name = function.__name__
+    if name in WIDENED | WIDENED_INSIDE:
+        return _widening(function), None
+    return function, _narrowing(function) if name in NARROWED else _widening(function) if name in TOTALS else None

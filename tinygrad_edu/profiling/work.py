@@ -11,8 +11,9 @@ from ..core.array import Array
 from ..core.expr import Program
 from ..core.layout import span
 
-PRIMITIVES = ("map", "reduce", "fused", "scan", "matmul", "matmul_views", "gather", "scatter", "argsort", "random_bits")
-PRIMITIVES += ("attention",)
+PRIMITIVES = (
+    "map", "reduce", "fused", "scan", "matmul", "matmul_views", "gather", "scatter", "argsort", "random_bits", "attention",
+)  # fmt: skip
 _FREE = ("input", "constant", "cast")
 
 

@@ -58,7 +58,7 @@ def follow(gemm: Gemm, name: str, m: int, n: int, k: int, block: int | None = No
     itemsize = products.NARROW_BYTES.get(type_name, WORD)
     if max(m, n, k) > LARGEST[itemsize]:
         raise ValueError(f"The picture shows every element, so m, n and k can be at most {LARGEST[itemsize]}.")
-    numbered = np.float32 if itemsize == WORD else np.int16  # As float16, these bits mean something else. No matter.
+    numbered: Any = np.float32 if itemsize == WORD else np.int16  # What these bits mean as float16 is no matter.
     a, b = np.arange(1, m * k + 1, dtype=numbered), -np.arange(1, k * n + 1, dtype=numbered)
     launch = gemm((a, b, np.zeros(m * n, np.float32)), m, n, k)
     if block is not None and block not in range(prod(launch.grid)):

@@ -15,6 +15,8 @@ import numpy as np
 from . import Chip, Launch, binaries
 from .products import TensorMap
 
+UINT16, NOT_INTERLEAVED, SWIZZLE_128_BYTES, FETCH_256_BYTES, FILL_WITH_ZEROS = 1, 0, 3, 3, 0  # As in cuda.h.
+
 _loaded: dict[tuple[str, str], Any] = {}
 
 
@@ -55,25 +57,14 @@ def _struct_type(nbytes: int) -> np.dtype[Any]:
 @lru_cache(maxsize=1024)
 def _tensor_map(address: int, length: int, lines: int, stride: int) -> bytes:
     """For boxes of 64 x 64 elements of 16 bits, as warp_groups.cu copies them."""
-    from cuda.bindings import driver
-
-    wide, narrow = driver.cuuint64_t, driver.cuuint32_t
-    status, encoded = driver.cuTensorMapEncodeTiled(
-        driver.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_UINT16,
-        2,
-        address,
-        (wide(length), wide(lines)),
-        (wide(2 * stride),),
-        (narrow(64), narrow(64)),
-        (narrow(1), narrow(1)),
-        driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        driver.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_128B,
-        driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-        driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
-    )
-    if status != driver.CUresult.CUDA_SUCCESS:
-        raise RuntimeError(f"The driver refuses a matrix of {lines} x {length} with stride {stride}: {status}.")
-    return ctypes.string_at(encoded.getPtr(), 128)
+    encode = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1").cuTensorMapEncodeTiled
+    room, wide, narrow = ctypes.create_string_buffer(256), ctypes.c_uint64 * 2, ctypes.c_uint32 * 2
+    encoded = ctypes.addressof(room) + -ctypes.addressof(room) % 128
+    matrix = UINT16, 2, ctypes.c_void_p(address), wide(length, lines), wide(2 * stride)
+    boxes = narrow(64, 64), narrow(1, 1), NOT_INTERLEAVED, SWIZZLE_128_BYTES, FETCH_256_BYTES, FILL_WITH_ZEROS
+    if status := encode(ctypes.c_void_p(encoded), *matrix, *boxes):
+        raise RuntimeError(f"The driver refuses a matrix of {lines} x {length} with stride {stride}: error {status}.")
+    return ctypes.string_at(encoded, 128)
 
 
 def _argument(value: Any, address: Callable[[Any], int]) -> Any:

@@ -76,6 +76,7 @@ RUNGS = {
     "half_pairs": (Tiles(64, 64, 32, 4, 4, 1, 60),),
     "tensor_cores": (Tiles(128, 128, 64, 64, 32, 2, 520), Tiles(64, 64, 64, 32, 32, 4, 360)),
     "async_copies": (
+        Tiles(128, 256, 128, 64, 64, 1, 1180, stages=4),
         Tiles(256, 128, 128, 64, 64, 1, 1150, stages=3),
         Tiles(128, 128, 128, 64, 64, 2, 880, stages=3),
         Tiles(128, 128, 64, 64, 64, 2, 860, stages=4),  # For chips with less shared memory.
@@ -134,7 +135,7 @@ class Choice(NamedTuple):
     def k_of_part(self, a: Operand) -> int:
         return -(-a.shape[2] // (self.parts * self.depth(a))) * self.depth(a)
 
-    def count(self, a: Operand, b: Operand) -> int:
+    def tile_count(self, a: Operand, b: Operand) -> int:
         return self.parts * a.shape[0] * -(-a.shape[1] // self.tiles.m) * -(-b.shape[1] // self.tiles.n)
 
     def lies_along_k(self, x: Operand) -> bool:
@@ -152,7 +153,7 @@ class Choice(NamedTuple):
     def cycles(self, a: Operand, b: Operand, chip: Chip) -> float:
         """An estimate. The busiest multiprocessor decides."""
         m, n, *_ = tiles = self.tiles
-        blocks, k = -(-self.count(a, b) // chip.processors), self.k_of_part(a)
+        blocks, k = -(-self.tile_count(a, b) // chip.processors), self.k_of_part(a)
         speed = tiles.speed * (2 / a.itemsize if self.rung in _HEADERS else 1)
         loaded_singly = sum(side for side, x in ((m, a), (n, b)) if not x.has_vectors(x.along_k, 4))
         working = blocks * (k * (m * n / speed + loaded_singly * A_SINGLE_LOAD) + m * n * A_STORE)
@@ -257,7 +258,7 @@ def recipe(
         offset="int" if reach < 2**30 else "long long",
         arrays=len(strides) + 1,
     )
-    blocks = count = choice.count(a, b)
+    blocks = count = choice.tile_count(a, b)
     threads, maps = tiles.m // tiles.each_m * tiles.n // tiles.each_n * (32 if on_cores else tiles.slices), []
     if rung == "warp_groups":
         code, threads = _wgmma(tiles.n, a.type) + code, threads + 32

@@ -21,7 +21,7 @@ _HEADERS = r"cuda|cuda_runtime|device_launch_parameters|c?(math|stdio|stdlib|std
 _INCLUDE = re.compile(rf'^[ \t]*#[ \t]*include[ \t]*[<"]({_HEADERS})(\.h)?[>"]', re.MULTILINE)
 _ON_HEADERS = (
     "Give only the kernel, with no host code. It may include C's basic headers, such as math.h and stdint.h, and "
-    "cuda_fp16.h, but not those of C++ or of other libraries."
+    "cuda_fp16.h and cuda_bf16.h, but not those of C++ or of other libraries."
 )
 _CONSTANTS = {
     "INFINITY": "__int_as_float(0x7f800000)",

@@ -6,7 +6,7 @@ Both work on pieces of 8 lines by 16 bytes. A piece is one register of each of t
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def _as_dealt(event: Event, access: Access, pieces: int, transposed: bool) -> It
         for part in (np.s_[:1], np.s_[1:]) if transposed else (np.s_[:],):  # Transposed, its two are no neighbours.
             addresses[threads] = offsets[piece, :, part][:, 0] + access.start
             cost, least = costs.passes(addresses.reshape(-1, WARP), 4, True)
-            got = {"offsets": offsets[piece, :, part][:, 0], "values": values[piece, :, part]}
+            got: dict[str, Any] = {"offsets": offsets[piece, :, part][:, 0], "values": values[piece, :, part]}
             yield event._replace(threads=threads, access=access._replace(**got, cost=cost, least=least))
 
 

@@ -185,7 +185,9 @@ class CudaBackend(Backend):
     def download(self, x: Array) -> NDArray[Any]:
         values = np.empty(x._layout.shape, x.dtype.numpy)
         if values.size:
-            x = x if is_contiguous(x._layout) else pack(x)
+            if not is_contiguous(x._layout):
+                with lasting():  # Looking at a tensor takes nothing from the user's arena.
+                    x = pack(x)
             self._move(values.ctypes.data, self._address(x), values.nbytes).synchronize()
         return values
 
@@ -338,16 +340,16 @@ class CudaBackend(Backend):
 
     def _multiply_on_lower_rung(self, rung: str, out: Array, a: Array, b: Array) -> None:
         shape, a_strides, b_strides = out._layout.shape, a._layout.strides, b._layout.strides
-        sizes, strides = (*shape[-2:], a._layout.shape[-1]), a_strides[-2:] + b_strides[-2:]
-        batch = prod(shape[:-2]), _words(batch_nest(shape, a_strides, b_strides))
-        self._launch(ladder.matmul(rung, (a, b, out), *sizes, strides, *batch, CUDA_C.type_name(a.dtype)), out)
+        (m, n), k, strides = shape[-2:], a._layout.shape[-1], a_strides[-2:] + b_strides[-2:]
+        batch, name = _words(batch_nest(shape, a_strides, b_strides)), CUDA_C.type_name(a.dtype)
+        self._launch(ladder.matmul(rung, (a, b, out), m, n, k, strides, prod(shape[:-2]), batch, name), out)
 
     def attention(
         self, out: Array, how: Attending, mask: Array | None, random_key: Array | None, *inputs: Array
     ) -> None:
         query, key, _, *backward = inputs
-        sizes = *query._layout.shape[:3], *key._layout.shape[2:]
-        problem = attention.Problem(CUDA_C.type_name(out.dtype), *sizes, how.causal, how.scale, how.dropout)
+        (outer, heads, queries, width), keys = query._layout.shape, key._layout.shape[2]
+        problem = attention.Problem(CUDA_C.type_name(out.dtype), outer, heads, queries, keys, width, *how[:3])
 
         def view(x: Array) -> attention.View:
             return attention.View(x, x._layout.strides, *self._alignments(x))

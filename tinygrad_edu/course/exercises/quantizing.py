@@ -28,8 +28,8 @@ def solution(x: Tensor, dtype: DType) -> tuple[Tensor, Tensor]:
 
 def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     values = random.standard_normal((3, 7)) * 10.0 ** random.integers(-8, 8)
-    for dtype, x in ((float8_e4m3fn, values), (float8_e5m2, -values), (float8_e4m3fn, 0 * values)):
-        x = ops.tensor(x).float()
+    for dtype, factor in ((float8_e4m3fn, 1), (float8_e5m2, -1), (float8_e4m3fn, 0)):
+        x = ops.tensor(factor * values).float()
         found = part(x.clone(), dtype)
         if not (isinstance(found, tuple) and len(found) == 2 and all(isinstance(each, Tensor) for each in found)):
             raise Wrong(f"Return two tensors, the 8-bit one and the scale, not {found!r}.")

@@ -35,7 +35,7 @@ class TiledAttention(Op):
     @staticmethod
     def forward(ctx: Context, query: Tensor, key: Tensor, value: Tensor, how: Attending, *others: Any) -> Tensor:
         """`others` are the mask and dropout's key."""
-        results = _run(how.size_of_results(query), how, *others, query, key, value)  # type: ignore[call-arg]
+        results = _run(how.size_of_results(query), how, *others, query, key, value)
         ctx.save_for_backward(query, key, value, results, *others)
         ctx.how = how
         return how.results_in(results, query)[0]
