@@ -91,7 +91,7 @@ def _merged(kernel: Kernel, written: View, user: Kernel) -> Kernel | None:
 
 def _too_short_for_vectors(out: Any) -> bool:
     """A CPU vectorises the innermost loop, or if that is tiny, a long one around it. Here it can do neither."""
-    *_, outer, inner = 1, 1, *out.layout.shape
+    outer, inner = ((1, 1) + out.layout.shape)[-2:]
     return out.value.buffer.device is CPU and inner <= 4 and outer < 64 and prod(out.layout.shape) > SMALL
 
 

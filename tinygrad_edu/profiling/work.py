@@ -11,7 +11,7 @@ from ..core.array import Array
 from ..core.expr import Program
 from ..core.layout import span
 
-PRIMITIVES = (
+PRIMITIVES: tuple[str, ...] = (
     "map", "reduce", "fused", "scan", "matmul", "matmul_views", "gather", "scatter", "argsort", "random_bits", "attention",
 )  # fmt: skip
 _FREE = ("input", "constant", "cast")
