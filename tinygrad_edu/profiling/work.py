@@ -12,7 +12,8 @@ from ..core.expr import Program
 from ..core.layout import span
 
 PRIMITIVES: tuple[str, ...] = (
-    "map", "reduce", "fused", "scan", "matmul", "matmul_views", "gather", "scatter", "argsort", "random_bits", "attention",
+    "map", "reduce", "fused", "scan", "matmul", "matmul_views", "gather", "scatter", "argsort", "random_bits",
+    "attention",
 )  # fmt: skip
 _FREE = ("input", "constant", "cast")
 
