@@ -14,7 +14,6 @@ from tinygrad_edu.compiler.passes import Options, run_passes
 from tinygrad_edu.compiler.plan import plan
 from tinygrad_edu.training.models import GPT
 
-
 FUNCTIONS = SimpleNamespace(**{**vars(torch), **vars(torch.nn.functional)})
 
 

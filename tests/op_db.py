@@ -46,7 +46,7 @@ def ours(entry):
     if entry.full_name in WRAPPED:
         return WRAPPED[entry.full_name]
     as_method = entry.name.startswith("__") or not hasattr(torch, entry.name.split(".")[0])
-    as_method |= entry.name in ("bool", "float", "double", "int", "long", "short", "cfloat", "cdouble", "where")
+    as_method |= entry.name == "where" or isinstance(getattr(torch, entry.name, None), torch.dtype)
     try:
         found = attrgetter(entry.name)(te.Tensor if as_method else te)
     except AttributeError:

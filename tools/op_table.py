@@ -11,16 +11,15 @@ ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
 import op_db  # noqa: E402
-
 import tinygrad_edu as te  # noqa: E402
 from tinygrad_edu.core import dispatch  # noqa: E402
 
 PAGE, EVERY = ROOT / "docs/ops.md", 8
 HEAD = f"""# Ops by backend
 
-`python tools/op_table.py BACKEND` writes this page. It runs every {EVERY}th of PyTorch's own float32 samples for each op that
-is offered, in value and gradient. "yes" means that they agree, "no" that the backend refuses them with a clear error, and
-"wrong" that one differs. [Differences from PyTorch](pytorch.md) has the tolerance, and the run of all samples on `numpy`.
+`python tools/op_table.py BACKEND` writes this page. For each op that is offered, it runs every {EVERY}th of PyTorch's
+own float32 samples, in value and gradient. "yes" means that they agree, "no" that the backend refuses them with a
+clear error, and "wrong" that one differs. [Differences from PyTorch](pytorch.md) has the tolerance.
 """
 
 

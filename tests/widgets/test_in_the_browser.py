@@ -233,7 +233,9 @@ def test_it_follows_the_dark_theme(lab, browser):
 
 
 def test_jupyterlabs_debugger_stops_in_our_rule_and_in_the_users(lab, browser):
-    notebook = lab.open(browser, [SET_UP + BROKEN, "Cube.apply(te.tensor(0.5, requires_grad=True)).tanh().backward()"])
+    notebook = lab.open(
+        browser, [(SET_UP + BROKEN).strip(), "Cube.apply(te.tensor(0.5, requires_grad=True)).tanh().backward()"]
+    )
     page = notebook.page
     notebook.run(0)
     page.locator(".jp-DebuggerBugButton").click()

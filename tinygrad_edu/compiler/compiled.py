@@ -314,7 +314,7 @@ def compile(
     refuse_arguments("compile", **pytorch_options)
     options = Options(
         simplify, fuse, recompute, schedule, reuse, device if device in (None, "auto") else Device(device).type
-    )  # type: ignore[arg-type]
+    )
     if model is None:
         return functools.partial(compile, **options._asdict())
     if not callable(model):

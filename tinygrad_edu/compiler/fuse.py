@@ -71,7 +71,8 @@ def _laid_out(operands: Any, layouts: Any) -> list[Any]:
 
 def _merged(kernel: Kernel, written: View, user: Kernel) -> Kernel | None:
     """`user`, computing for itself what `kernel` writes. None if the loops of the two do not fit."""
-    out, (program, op, *operands) = user.out, user.args
+    out: Any = user.out
+    program, op, *operands = user.args
     while read := next((x for x in operands if isinstance(x, View) and x.value is written.value), None):
         found = seen_through(read.layout, written.layout, [view.layout for view in kernel.views])
         if found is None or read.dtype is not written.dtype:

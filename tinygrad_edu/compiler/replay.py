@@ -97,7 +97,7 @@ class Replay:
         out, *args = [x.thing if isinstance(x, Same) else x for x in self.arguments(kernel)]
         if kernel.primitive == "transfer":
             return partial(_transfer, out, *args)
-        return partial(_check, *args) if kernel.primitive == "require" else partial(*args)
+        return partial(_check, *args) if kernel.primitive == "require" else partial(args[0], *args[1:])
 
     def _copy_out(self, x: Tensor) -> Tensor:
         """The caller may keep it, so it leaves the arena. A result that is dropped lends its block to a later one."""

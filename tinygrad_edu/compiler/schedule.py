@@ -21,9 +21,7 @@ def _waits(step: Step) -> list[set[int]]:
         # Calls keep their order too, since other processes count on it.
         unsafe = kernel.primitive in ("gather", "scatter") or not kernel.out or kernel.out.value.buffer.kind == "state"
         waits.append(before | {check} if unsafe and check is not None else before)
-        check = (
-            at if kernel.primitive in ("require", "call") else check
-        )
+        check = at if kernel.primitive in ("require", "call") else check
     return waits
 
 

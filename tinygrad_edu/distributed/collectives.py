@@ -94,7 +94,7 @@ def _from_rank(src: int, thing: Any) -> Any:
         group.start(group.comm.Ibcast(size, src)).wait()
         data = data if group.rank == src else np.empty(size[0], np.uint8)
         group.start(group.comm.Ibcast(data, src)).wait()
-    return thing if group.rank == src else pickle.loads(data)
+    return thing if group.rank == src else pickle.loads(data.data)
 
 
 def broadcast_object_list(object_list: list[Any], src: int = 0) -> None:

@@ -144,7 +144,7 @@ class Pipeline:
         with self._changed:
             while True:
                 kind, batch = next(iter(self._filling.items()), (None, None))
-                left = batch and batch.arrivals[0] + self._max_wait - perf_counter()
+                left = batch.arrivals[0] + self._max_wait - perf_counter() if batch else None
                 overdue = left is not None and (left <= 0 or self._closed)
                 # The older goes first, so that a flood of one shape cannot starve another.
                 if self._full and not (batch and overdue and batch.arrivals[0] < self._full[0].arrivals[0]):

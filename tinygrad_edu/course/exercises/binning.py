@@ -25,7 +25,7 @@ def solution(nbytes: int, smallest: int) -> int:
 
 def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     smallest = 2 ** int(random.integers(6, 12))
-    nbytes = int(random.choice([0, 2 ** random.integers(24) + random.integers(-1, 2), 2 ** random.integers(12, 24)]))
+    nbytes = 2 ** int(random.integers(24)) + int(random.choice([-1, 0, 0, 1]))
     found, wanted = part(nbytes, smallest), solution(nbytes, smallest)
     if found != wanted or not isinstance(found, int):
         why = "is too small for it" if found < nbytes else f"is not the smallest that fits, {wanted}"

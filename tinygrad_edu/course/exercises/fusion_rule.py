@@ -35,7 +35,7 @@ _CASES = (
 
 def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     for *ranges, saved, right, why in _CASES:
-        work, uses, operands = (int(random.integers(low, high + 1)) for low, high in ranges)  # type: ignore[misc]
+        work, uses, operands = (int(random.integers(low, high + 1)) for low, high in ranges)
         nbytes = 4096 * int(random.integers(1, 99))
         case = work, uses, operands * nbytes, nbytes, bool(random.integers(2)) if saved is None else saved
         if (found := part(*case)) not in (True, False):
