@@ -75,7 +75,7 @@ def converted(value, device, leaves):
             return dense.to_sparse() if value.layout == torch.sparse_coo else dense.to_sparse_csr()
         if twin := [x for theirs, x in leaves if theirs is value]:
             return twin[0]
-        storage = torch.empty(0, dtype=value.dtype).set_(value.untyped_storage())
+        storage = torch.empty(0, dtype=value.dtype).set_(value.untyped_storage().cpu())
         x = te.tensor(storage.numpy(), device=device).as_strided(value.shape, value.stride(), value.storage_offset())
         x = x.detach().requires_grad_(value.requires_grad)
         leaves += [(value, x)] * value.requires_grad

@@ -46,6 +46,8 @@ def assert_same(got, expected):
         assert_same(got.to_dense(), expected.to_dense())
     else:
         assert (tuple(got.shape), f"torch.{got.dtype.name}") == (tuple(expected.shape), str(expected.dtype))
+        if expected.dtype is torch.bfloat16:  # PyTorch cannot hand that to NumPy.
+            got, expected = got.float(), expected.float()
         got, expected = got.numpy(force=True), expected.numpy(force=True)
         if expected.dtype.kind in "fc":
             scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)

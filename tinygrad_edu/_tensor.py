@@ -210,6 +210,8 @@ class Tensor(Variable):
             raise RuntimeError("An op's result cannot be deep-copied along with its graph. Use .detach().clone().")
         twin = memo[id(self)] = _rebuild(type(self), self.detach().clone(), self.device, self.requires_grad)
         twin._grad = copy.deepcopy(self._grad, memo)
+        if self._storage.role:
+            twin._storage.serve_as(self._storage.role)
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:

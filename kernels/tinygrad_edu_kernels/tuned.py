@@ -1,6 +1,5 @@
 """Tile sizes that were measured here. They overrule a kernel's own estimate for products of about that shape."""
 
-import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -24,9 +23,12 @@ def use(family: str, table: Table) -> None:
         each.cache_clear()
 
 
+def nearest(shape: tuple[int, ...], known: list[tuple[int, ...]]) -> tuple[int, ...] | None:
+    """The one whose worst side differs by the smallest factor, if that is under 1.5."""
+    factors = {other: max(max(a / b, b / a) for a, b in zip(shape, other)) for other in known}
+    return min((other for other in known if factors[other] < 1.5), key=factors.__getitem__, default=None)
+
+
 def tiles(family: str, *shape: int) -> tuple[int, ...]:
-    """Those of the nearest shape, if no side of it differs by a factor of 1.5 or more."""
     table = _tables.get(family, {})
-    distances = {known: max(abs(math.log(a / b)) for a, b in zip(known, shape)) for known in table}
-    nearest = min(distances, key=distances.__getitem__, default=None)
-    return table[nearest] if nearest and distances[nearest] < math.log(1.5) else ()
+    return table.get(nearest(shape, list(table)) or (), ())

@@ -82,6 +82,17 @@ def _make_complex(real: Any, imag: Any) -> Any:
     return result
 
 
+#: What the generated code may name.
+NAMES: dict[str, Any] = {
+    "np": np,
+    "inf": np.inf,
+    "nan": np.nan,
+    "special": _special,
+    "make_complex": _make_complex,
+    "NARROW": NARROW,
+}
+
+
 @lru_cache(maxsize=4096)
 def _compiled(program: Program) -> Callable[..., None]:
     """A Python function with one NumPy call for each instruction."""
@@ -98,8 +109,7 @@ def _compiled(program: Program) -> Callable[..., None]:
         steps.append(f"np.{ufunc[1]}({ufunc[2]}, {'out=' * by_keyword}out)")
     else:
         steps.append(last.replace("result", "out[...]", 1))
-    names: dict[str, Any] = {"np": np, "inf": np.inf, "nan": np.nan, "special": _special, "make_complex": _make_complex}
-    names["NARROW"] = NARROW
+    names = dict(NAMES)
     exec("\n".join([*constants, "\n    ".join([f"def kernel({inputs}, out):", *steps])]), names)
     return names["kernel"]
 

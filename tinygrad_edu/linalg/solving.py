@@ -56,7 +56,7 @@ class Solve(MatrixOp):
 
     @staticmethod
     def forward(ctx: Context, a: Tensor, b: Tensor) -> Tensor:
-        x = factorise("solve", _SINGULAR, a, b)
+        x = factorise("solve", _SINGULAR, a, b) if b.numel() else b.new_zeros(b.shape)  # CuPy divides by its size.
         ctx.save_for_backward(a, x)
         return x
 

@@ -6,6 +6,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Generator
 from contextlib import suppress
+from functools import lru_cache
 from time import perf_counter
 from typing import Any
 
@@ -16,7 +17,7 @@ from .._tensor import Tensor
 from ..core import dtypes
 from ..core.array import wrap
 from ..core.device import CPU
-from ..core.layout import packed
+from ..core.layout import Layout, packed
 from ..core.storage import Storage
 
 
@@ -68,7 +69,7 @@ class Answer:
         if isinstance(outcome := batch.outcomes[self._row], BaseException):
             raise outcome
         own = np.array(outcome)
-        return wrap(Storage(own, own.nbytes, CPU), packed(own.shape), dtypes.from_numpy(own.dtype))
+        return wrap(Storage(own, own.nbytes, CPU), *_form(own.shape, own.dtype))
 
     def __await__(self) -> Generator[Any, None, Tensor]:
         if not self.done():
@@ -77,3 +78,8 @@ class Answer:
             if not self.done():  # It may have finished just before the callback was there.
                 yield from woken.wait().__await__()
         return self.result()
+
+
+@lru_cache(maxsize=64)
+def _form(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Layout, dtypes.DType]:
+    return packed(shape), dtypes.from_numpy(dtype)

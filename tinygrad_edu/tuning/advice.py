@@ -52,6 +52,11 @@ def profile_of(device: Device) -> Profile:
     return profile
 
 
+def product_work(m: int, n: int, k: int) -> tuple[int, int, int]:
+    """The FLOPs of a float32 matmul, and the bytes that would go to a GPU and come back."""
+    return 2 * m * n * k, 4 * k * (m + n), 4 * m * n
+
+
 def seconds_on(profile: Profile, kind: str, work: float, bytes_in: int, bytes_out: int) -> float:
     """For tensors that start and end on the CPU."""
     stages = {kind: work, "upload": bytes_in, "download": bytes_out}
@@ -64,7 +69,8 @@ def crossover(kind: str, cpu: Profile, other: Profile) -> float:
     """The size from which the other device stays ahead."""
     found = math.inf
     for step in range(4 * (13 if kind == "matmul" else 30), 0, -1):
-        work = work_of(kind, size := round(2 ** (step / 4)))
+        size = round(2 ** (step / 4))
+        work = product_work(size, size, size) if kind == "matmul" else work_of(kind, size)
         if seconds_on(other, kind, *work) >= seconds_on(cpu, kind, *work):
             break
         found = size
@@ -83,8 +89,5 @@ def best_device(kind: str, size: int | Sequence[int]) -> Device:
         raise ValueError(f"Give whole numbers from 0 up, and for a matmul three of them or one, not {size!r}.")
     if (other := gpu()) is None:
         return CPU
-    work = work_of(kind, math.prod(sizes))
-    if kind == "matmul":
-        m, n, k = sizes
-        work = 2 * m * n * k, 4 * k * (m + n), 4 * m * n
+    work = product_work(*sizes) if kind == "matmul" else work_of(kind, math.prod(sizes))
     return min((CPU, other), key=lambda device: seconds_on(profile_of(device), kind, *work))

@@ -6,10 +6,10 @@ from string import Template
 
 
 @cache
-def _read(name: str) -> str:
+def read(name: str) -> str:
     return files(__package__).joinpath(f"{name}.wgsl").read_text(encoding="utf-8")
 
 
 def source(name: str, arrays: str, **parts: str) -> str:
     """`arrays` declares the buffers, with a `load0`, `load1`, ... for each array and `store` for the first."""
-    return "\n".join([_read("common"), _read("functions"), arrays, Template(_read(name)).substitute(parts)])
+    return "\n".join([read("common"), read("functions"), arrays, Template(read(name)).substitute(parts)])

@@ -1,0 +1,36 @@
+"""Which gradients travel together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...distributed import reducer
+from ..exercise import Socket, Wrong
+
+HINTS = (
+    "Backward reaches the last parameter first, so go through the positions in reverse.",
+    "Add to the newest bucket until it holds `limit` bytes or more. Then begin another.",
+)
+
+
+def solution(sizes: list[int], limit: int) -> list[list[int]]:
+    buckets: list[list[int]] = []
+    for position in reversed(range(len(sizes))):
+        if not buckets or sum(sizes[at] for at in buckets[-1]) >= limit:
+            buckets.append([])
+        buckets[-1].append(position)
+    return buckets
+
+
+def test(part: Callable[..., Any], random: np.random.Generator) -> None:
+    sizes, limit = random.integers(1, 9, 7).tolist(), int(random.integers(5, 12))
+    if (found := list(map(list, part(list(sizes), limit)))) != (wanted := solution(sizes, limit)):
+        why = " The last parameter's gradient is ready first." * (found[:1] != [] and found[0][0] != 6)
+        raise Wrong(f"Sizes {sizes} with the limit {limit} make {wanted}, not {found}.{why}")
+
+
+def sockets(part: Callable[..., Any]) -> list[Socket]:
+    return [(reducer, "fill_buckets", part)]
