@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -53,6 +54,7 @@ def _open_gpu() -> Any:
         import wgpu
     except ImportError as error:
         raise RuntimeError('The vulkan backend needs wgpu. Run: pip install "tinygrad-edu[vulkan]"') from error
+    os.environ.setdefault("NODEVICE_SELECT", "1")  # Mesa would look for a desktop to rank the GPUs by, and complain.
     adapters = [each for each in wgpu.gpu.enumerate_adapters_sync() if "shader-int64" in each.features]
     adapters = [each for each in adapters if not each.info["backend_type"].startswith("OpenGL")]
     if not adapters:
