@@ -80,7 +80,8 @@ __all__ = [
     "simulate", "tiling",
     "profile", "use_rung",
     # PyTorch's.
-    "accelerator", "autograd", "cuda", "distributed", "distributions", "fft", "linalg", "nn", "optim", "sparse", "utils",
+    "accelerator", "autograd", "cuda", "distributed", "distributions", "fft", "linalg", "nn", "optim", "sparse",
+    "utils",
     "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor",
     "Size", "Tensor", "device", "dtype",
     "bool", "cdouble", "cfloat", "complex64", "complex128", "double", "float", "float32", "float64", "int", "int8",

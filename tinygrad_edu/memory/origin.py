@@ -30,8 +30,9 @@ def current_origin() -> tuple[Origin, Scope | None]:
         return Origin("backward", node.call.name, node.call.site), node.call.scope
     if call := current_call.get():
         return Origin("update" if updating.get() else "forward", call.name, call.site), call.scope
-    frame, name = sys._getframe(1), "tensor"
-    while is_ours(frame.f_code) and frame.f_back:
-        name = name if frame.f_code.co_name in _WRAPPERS else frame.f_code.co_name
+    frame, name, in_module = sys._getframe(1), "tensor", False
+    while is_ours(frame.f_code) and frame.f_back:  # The op is the outermost function inside the innermost module.
+        in_module = in_module or frame.f_code.co_qualname == "Module.__call__"
+        name = name if in_module or frame.f_code.co_name in _WRAPPERS else frame.f_code.co_name
         frame = frame.f_back
     return Origin("update" if updating.get() else "forward", name, (frame.f_code, frame.f_lasti)), current_scope.get()

@@ -209,7 +209,8 @@ class Pipeline:
         if not latest:
             return Stats(*counts, 0, 0, 0, 0, 0)
         latencies = np.concatenate([waits for _, waits, _ in latest])
-        seconds = max(first + waits[0] for first, waits, _ in latest) - min(first for first, _, _ in latest)
+        ends = [first + waits[0] for first, waits, _ in latest]
+        seconds = (ends[-1] - ends[0]) * len(ends) / (len(ends) - 1) if len(ends) > 1 else latencies[0]
         percentiles = np.percentile(latencies, [50, 95, 99]).tolist()
         return Stats(*counts, len(latencies) / len(latest), len(latencies) / seconds, *percentiles)
 
