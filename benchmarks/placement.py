@@ -1,4 +1,4 @@
-"""`te.compile(device="auto")` against each device alone, transfers counted: `python benchmarks/placement.py [PLOT.svg]`."""
+"""`te.compile(device="auto")` against each device alone, transfers counted: `placement.py [PLOT.svg]`."""
 
 import sys
 import time

@@ -28,7 +28,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     inputs, functions = random.normal(size=2).tolist(), [np.subtract, np.multiply, np.tanh]
     chosen = [functions[at] for at in random.integers(3, size=5)]
     steps = [(f, tuple(random.integers(2 + at, size=f.nin).tolist())) for at, f in enumerate(chosen)]
-    if not np.isclose(found := part(list(inputs), list(steps)), wanted := solution(inputs, steps)):  # type: ignore[arg-type]
+    if not np.isclose(found := part(list(inputs), list(steps)), wanted := solution(inputs, steps)):
         listed = "; ".join(f"v{2 + at} = {f.__name__}{args}" for at, (f, args) in enumerate(steps))
         raise Wrong(
             f"For {listed} the result is {wanted:.4g}, not {found:.4g}. Each arg is a position among the values."

@@ -25,7 +25,7 @@ def solution(grad: Tensor, samples: int) -> Tensor:
 def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     for counts in (random.choice(range(1, 9), 2, replace=False).tolist(), [3, 0]):
         each = ops.tensor(random.normal(size=(sum(counts), 2)).astype(np.float32))  # Each sample's own gradient.
-        shared = sum(part(own.mean(0), len(own)) for own in each.split(counts)) / len(each)
+        shared: Any = sum(part(own.mean(0), len(own)) for own in each.split(counts)) / len(each)
         if not ops.allclose(shared, each.mean(0), atol=1e-6):
             raise Wrong(
                 f"With {counts[0]} and {counts[1]} samples, the ranks get {shared}, and one process {each.mean(0)}."
