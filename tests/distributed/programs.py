@@ -38,7 +38,7 @@ def collectives():
     assert names == ["r" * each for each in range(ranks)]
 
 
-def follows_one_process(wrap):
+def follows_one_process(wrap, wrap_model=lambda model: model):
     """Batches split evenly, unevenly, and with too few samples to go round."""
     te.manual_seed(rank)  # Rank 0's weights must win.
     shared = DistributedDataParallel(mlp(6, 40, 40, 3).to(device), bucket_cap_mb=0.001)
@@ -54,7 +54,7 @@ def follows_one_process(wrap):
 
         return step
 
-    together, apart = wrap(stepper(shared)), stepper(alone)
+    together, apart = wrap(stepper(wrap_model(shared))), stepper(alone)
     te.manual_seed(99)
     for size in [16] * 5 + [13, 16, 1, 7] * 3:
         x, y = te.randn(size, 6, device=device), te.randint(3, (size,), device=device)
@@ -83,6 +83,8 @@ def everything():
     collectives()
     follows_one_process(lambda step: step)
     assert follows_one_process(te.compile).layout()
+    if ranks > 2:
+        follows_one_process(lambda step: step, te.compile)
     accumulates_and_shares_buffers()
     print(f"rank {rank} of {ranks} agrees")
 

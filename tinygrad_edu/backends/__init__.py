@@ -33,3 +33,7 @@ _missing = missing_from(__name__)
 
 def __getattr__(name: str) -> object:
     return import_module(".cuda", __name__) if name == "cuda" else _missing(name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), "cuda"})

@@ -42,7 +42,7 @@ def _try_backend(name: str) -> str:
         from tinygrad_edu_kernels.cpu import driver, machine
 
         return f"{8 * machine.VECTOR_BYTES}-bit vectors, {driver.threads()} threads"
-    return f"NumPy {np.__version__}"
+    return getattr(dispatch.load(name), "signature", f"NumPy {np.__version__}")
 
 
 def _try_pictures() -> str:

@@ -89,13 +89,11 @@ class Reducer:
 
     def expect(self, samples: int | None) -> None:
         """Call it with each forward. A rank's share of the average is its share of the samples."""
-        self._samples, self._sent = samples, 0
-        self._ready.clear()
-        if samples is not None:
-            _on_host(self._begin, self._buckets[0].flat)
+        _on_host(self._begin, self._buckets[0].flat, samples)
 
-    def _begin(self) -> None:
-        self._began = time.perf_counter()
+    def _begin(self, samples: int | None) -> None:
+        self._samples, self._sent, self._began = samples, 0, time.perf_counter()
+        self._ready.clear()
 
     def _arrived(self, parameter: Tensor) -> Callable[[], None] | None:
         if self._samples is None:
