@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import tinygrad_edu as te
+from tinygrad_edu.cli import main
 from tinygrad_edu.core import dispatch
 from tinygrad_edu.training.models import GPT, cnn, mlp
 
@@ -51,6 +52,10 @@ def test_each_model_trains_as_on_the_cpu_eager_and_then_compiled(vulkan, name):
     (expected, _), (found, step) = losses("cpu", lambda f: f), losses(vulkan, te.compile)
     np.testing.assert_allclose(found, expected, atol=1e-3)
     assert found[-1] < found[0] and step.sources()
+
+
+def test_its_own_mathematics_passes_verify(vulkan):
+    assert main(["verify", "map", "--backends", "vulkan", "--dtypes", "float32"]) == 0
 
 
 def test_loops_longer_than_a_driver_allows_are_split(vulkan):

@@ -22,7 +22,7 @@ def _holds(backend: Backend, name: str) -> bool:
     """A backend says so when a dtype is not among its own."""
     try:
         with running_on(backend):
-            ops.ones(1, dtype=DTYPES[name], device=backend.device)
+            ops.ones(2, dtype=DTYPES[name], device=backend.device)
     except (TypeError, RuntimeError):
         return False
     return True

@@ -1,11 +1,13 @@
 // Mathematics as NumPy does it. WGSL leaves NaN, infinity and arguments outside a domain to the driver, and promises
-// few digits for some functions. `x != x` may even be false for NaN, so that is told by the bits.
+// few digits for some functions. `x != x` may even be false for NaN, so that is told by the bits. So are
+// subnormals, which arithmetic may take for zero.
 
 fn nan() -> f32 { return bits(0x7fc00000u); }
 fn infinity() -> f32 { return bits(0x7f800000u); }
 fn size_bits(x: f32) -> u32 { return bitcast<u32>(x) & 0x7fffffffu; }
 fn is_nan(x: f32) -> bool { return size_bits(x) > 0x7f800000u; }
 fn is_inf(x: f32) -> bool { return size_bits(x) == 0x7f800000u; }
+fn magnitude(x: f32) -> f32 { return bitcast<f32>(size_bits(x)); }
 fn ordered(x: f32, y: f32) -> bool { return !(is_nan(x) || is_nan(y)); }
 fn keep_nan(x: f32, y: f32) -> f32 { return select(y, nan(), is_nan(x)); }
 fn within_one(x: f32, y: f32) -> f32 { return select(y, nan(), size_bits(x) > 0x3f800000u); }
@@ -16,8 +18,9 @@ fn f_minimum(x: f32, y: f32) -> f32 { return select(nan(), select(y, x, x < y), 
 fn f_sqrt(x: f32) -> f32 { return select(select(sqrt(x), x, is_inf(x)), nan(), x < 0.0); }
 fn f_exp(x: f32) -> f32 { return keep_nan(x, select(select(exp(x), infinity(), x > 88.72283), 0.0, x < -87.4)); }
 fn f_log(x: f32) -> f32 {
-    if is_nan(x) || x < 0.0 { return nan(); }
-    if x == 0.0 { return -infinity(); }
+    if size_bits(x) == 0u { return -infinity(); }
+    if is_nan(x) || bitcast<i32>(x) < 0 { return nan(); }
+    if size_bits(x) < 0x800000u { return log(f32(size_bits(x))) - 103.27893; }  // A subnormal counts units of 2^-149.
     return select(select(log(x), near_one(x - 1.0), abs(x - 1.0) < 0.3), x, is_inf(x));
 }
 fn near_one(x: f32) -> f32 {
@@ -33,12 +36,17 @@ fn f_expm1(x: f32) -> f32 {
     return select(f_exp(x) - 1.0, series, abs(x) < 0.25);
 }
 fn f_pow(x: f32, y: f32) -> f32 {
-    if (y == 0.0 && !is_nan(y)) || (x == 1.0 && !is_nan(x)) || (x == -1.0 && !is_nan(x) && is_inf(y)) { return 1.0; }
-    if !ordered(x, y) || (x < 0.0 && !is_inf(x) && trunc(y) != y) { return nan(); }
-    var size = f_exp(y * f_log(abs(x)));
-    if trunc(y) == y && abs(y) <= 128.0 && abs(f_log(abs(x)) * y) < 87.0 {  // By squaring, which is exact for 3 ** 2.
-        size = 1.0;
-        var base = abs(x);
+    if size_bits(y) == 0u || bitcast<u32>(x) == 0x3f800000u || (size_bits(x) == 0x3f800000u && is_inf(y)) { return 1.0; }
+    let is_whole = trunc(y) == y && size_bits(y) >= 0x3f800000u;
+    let is_edge = size_bits(x) == 0u || is_inf(x);
+    if !ordered(x, y) || (bitcast<i32>(x) < 0 && !is_edge && !is_whole) { return nan(); }
+    let exponent = y * f_log(magnitude(x));
+    var size = f_exp(exponent);
+    if is_edge {
+        size = select(0.0, infinity(), is_inf(x) == (bitcast<i32>(y) > 0));
+    } else if abs(y) <= 128.0 && abs(exponent) < 87.0 && size_bits(x) >= 0x800000u {
+        size = f_exp((abs(y) - trunc(abs(y))) * f_log(abs(x)));
+        var base = abs(x);  // The whole part goes by squaring, which keeps 3 ** 2 exact.
         for (var left = u32(abs(y)); left > 0u; left >>= 1u) { size *= select(1.0, base, (left & 1u) == 1u); base *= base; }
         size = select(size, 1.0 / size, y < 0.0);
     }
@@ -50,14 +58,15 @@ fn whole_power(x: i64, y: i64) -> i64 {
     for (var left = y; left > 0li; left >>= 1u) { result *= select(1li, base, (left & 1li) == 1li); base *= base; }
     return result;
 }
+// A float is `digits_of(x)` times 2 to the `power_of(x) - 150`.
+fn digits_of(x: f32) -> u32 { return (size_bits(x) & 0x7fffffu) | (u32(size_bits(x) >= 0x800000u) << 23u); }
+fn power_of(x: f32) -> u32 { return max(size_bits(x) >> 23u, 1u); }
 fn f_fmod(x: f32, y: f32) -> f32 {  // Long division, which is exact.
-    if !ordered(x, y) || is_inf(x) || size_bits(y) < 0x800000u { return nan(); }
-    var rest = abs(x);
-    while rest >= abs(y) {
-        let part = bitcast<f32>((size_bits(y) & 0x7fffffu) | (size_bits(rest) & 0x7f800000u));
-        rest -= select(part, part * 0.5, part > rest);
-    }
-    return f_copysign(rest, x);
+    if !ordered(x, y) || is_inf(x) || size_bits(y) == 0u { return nan(); }
+    if size_bits(x) < size_bits(y) { return x; }
+    var rest = digits_of(x) % digits_of(y);
+    for (var power = power_of(x); power > power_of(y); power--) { rest = 2u * rest % digits_of(y); }
+    return f_copysign(f32(rest) * 1.1920929e-7 * bitcast<f32>(power_of(y) << 23u), x);
 }
 fn f_hypot(x: f32, y: f32) -> f32 {
     if is_inf(x) || is_inf(y) { return infinity(); }
@@ -66,10 +75,16 @@ fn f_hypot(x: f32, y: f32) -> f32 {
     return select(large * sqrt(1.0 + ratio * ratio), 0.0, size_bits(large) == 0u);
 }
 
-// The sine of x and so many quarter turns. Pi / 2 is taken off in three parts, so that no digits are lost.
+// The sine of x and so many quarter turns. Of x times 2 / pi, only the last two whole bits and the fraction matter. So
+// x's digits are multiplied by just the 64 bits of 2 / pi that reach those (Payne and Hanek).
 fn turned(x: f32, quarters: i32) -> f32 {
-    let turns = round(x * 0.636619772);
-    let r = fma(turns, bits(0xb3a22169u), fma(turns, bits(0xb9fda000u), fma(turns, bits(0xbfc90000u), x)));
+    var two_over_pi = array(0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u, 0xf534ddc0u, 0xdb629599u, 0x3c439041u);
+    let first = max(power_of(x), 120u) - 120u;
+    let leading = (u64(two_over_pi[first / 32u]) << 32u) | u64(two_over_pi[first / 32u + 1u]);
+    let window = (leading << (first % 32u)) | (u64(two_over_pi[first / 32u + 2u]) >> (32u - first % 32u));
+    let product = select(1lu, 0lu - u64(whole(1u, 0u)), x < 0.0) * u64(digits_of(x)) * window;
+    let turns = select((product + (1lu << 61u)) >> 62u, 0lu, abs(x) < 0.75);
+    let r = select(f32(i64(product - (turns << 62u))) * 3.40612158e-19, x, abs(x) < 0.75);  // Pi / 2, over 2^62.
     let z = r * r;
     let sine = r + r * z * (-1.0 / 6.0 + z * (1.0 / 120.0 + z * (-1.0 / 5040.0 + z / 362880.0)));
     let cosine = 1.0 + z * (-0.5 + z * (1.0 / 24.0 + z * (-1.0 / 720.0 + z * (1.0 / 40320.0 - z / 3628800.0))));
@@ -99,9 +114,10 @@ fn f_tanh(x: f32) -> f32 {
     return f_copysign(e / (e + 2.0), x);
 }
 fn f_asinh(x: f32) -> f32 {
-    return f_copysign(select(f_log1p(abs(x) + x * (x / (1.0 + f_hypot(x, 1.0)))), x, is_inf(x)), x);
+    let moderate = f_log1p(abs(x) + x * (x / (1.0 + f_hypot(x, 1.0))));
+    return f_copysign(select(moderate, f_log(abs(x)) + 0.693147181, abs(x) > 1e9), x);
 }
-fn f_acosh(x: f32) -> f32 { return f_log(x + f_sqrt(x - 1.0) * f_sqrt(x + 1.0)); }
+fn f_acosh(x: f32) -> f32 { return select(f_log(x + f_sqrt(x - 1.0) * f_sqrt(x + 1.0)), f_asinh(x), x > 1e9); }
 fn f_atanh(x: f32) -> f32 { return within_one(x, 0.5 * (f_log1p(x) - f_log1p(-x))); }
 
 // Abramowitz and Stegun's 7.1.26, within 1.5e-7 of the true value; near zero, the series.
