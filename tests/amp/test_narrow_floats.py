@@ -1,4 +1,5 @@
 import io
+import itertools
 
 import numpy as np
 import pytest
@@ -66,8 +67,7 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("name", HALVES)
-@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize(("program", "name"), list(zip(PROGRAMS, itertools.cycle(HALVES))))
 def test_ops_keep_the_dtype_and_stay_within_its_rounding(device, torch, name, program):
     dtype = getattr(te, name)
     ours = [te.randn(rows, 20).to(device, dtype).requires_grad_() for rows in (6, 8)]

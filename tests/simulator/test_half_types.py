@@ -15,7 +15,8 @@ def test_arithmetic_on_pairs(run, normal, header, pair, dtype):
     source = f"""#include <cuda_{header}.h>
     __global__ void k(const {pair}* a, const {pair}* b, {pair}* out) {{
         int i = threadIdx.x;
-        out[i] = __hfma2(a[i], b[i], a[i]), out[i + 32] = __hadd2(a[i], b[i]), out[i + 64] = __hmax2(a[i], __hneg2(b[i]));
+        out[i] = __hfma2(a[i], b[i], a[i]), out[i + 32] = __hadd2(a[i], b[i]);
+        out[i + 64] = __hmax2(a[i], __hneg2(b[i]));
     }}"""
     (a, b), out = normal(2, 64).astype(dtype), np.zeros((3, 64), dtype)
     run(source, "k", 1, 32, [each.view(np.uint16) for each in (a, b, out)])
