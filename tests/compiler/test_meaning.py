@@ -1,8 +1,11 @@
 """A compiled function means what the eager one means. Each program runs both ways, and notes what it sees."""
 
+import collections
 import copy
 import dataclasses
+import sys
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -323,3 +326,117 @@ def test_threads_get_their_own_answers_and_are_not_recorded():
     threads = [threading.Thread(target=work, args=(number,)) for number in range(4)]
     [thread.start() for thread in threads], [thread.join() for thread in threads]
     assert not wrong and f.layout()
+
+
+class Slotted:
+    __slots__ = ("k",)
+
+
+class Factor(Slotted):
+    __slots__ = ()
+
+    def __float__(self):
+        return self.k
+
+
+class Settings(dict):
+    pass
+
+
+def imports(_):
+    from settings_of_a_user import k
+
+    return k
+
+
+@pytest.mark.parametrize(
+    ("make", "read"),
+    [
+        (Factor, lambda thing: float(thing)),
+        (Settings, lambda thing: thing.k),
+        (types.SimpleNamespace, lambda thing: sum(vars(thing).values())),
+        (lambda: lambda: None, lambda thing: thing.k),
+        (lambda: te.ones(1), lambda thing: thing.k),
+        (lambda: schedulers.StepLR(te.optim.SGD([te.ones(1)]), 1), lambda thing: thing.k),
+        (lambda: types.ModuleType("__main__"), imports),
+    ],
+)
+def test_an_attribute_is_followed_on_any_kind_of_object(same, monkeypatch, make, read):
+    def program(wrap):
+        thing = make()
+        monkeypatch.setitem(sys.modules, "settings_of_a_user", thing)
+        f = wrap(lambda x: x * read(thing))
+        for thing.k in [1.0] * 4 + [2.0]:
+            yield f(te.ones(2))
+
+    same(program)
+
+
+@pytest.mark.parametrize(
+    ("make", "read", "change"),
+    [
+        (lambda: {1}, lambda thing: sum(thing), lambda thing: thing.symmetric_difference_update({1, 2})),
+        (lambda: {1: 0, 2: 0}, lambda thing: next(iter(thing)), lambda thing: thing.update({1: thing.pop(1)})),
+        (lambda: collections.UserDict(k=1), lambda thing: thing["k"], lambda thing: thing.update(k=2)),
+    ],
+)
+def test_a_container_may_change_and_keep_its_size(same, make, read, change):
+    def program(wrap):
+        thing = make()
+        f = wrap(lambda x: x * read(thing))
+        yield from (f(te.ones(2)) for _ in range(4))
+        change(thing)
+        yield f(te.ones(2))
+
+    same(program)
+
+
+def test_a_momentum_of_zero_leaves_the_velocity_alone(same):
+    def program(wrap):
+        model = network()
+        optimizer = te.optim.SGD(model.parameters(), 0.1, momentum=0.9)
+        step = wrap(training_step(model, optimizer))
+        for optimizer.param_groups[0]["momentum"] in [0.9] * 5 + [0, 0.9, 0.9]:
+            yield step(*batch())
+
+    same(program)
+
+
+def test_an_argument_may_be_made_to_require_a_gradient(same):
+    def program(wrap):
+        f = wrap(lambda x: x.requires_grad_().square())
+        for x in te.randn(5, 2):
+            f(x := x.clone()).sum().backward()
+            yield x.grad
+
+    same(program)
+
+
+def test_a_function_may_set_a_mode_that_its_caller_keeps_undoing(same):
+    def program(wrap):
+        model = network()
+        predict = wrap(lambda x: model.eval()(x).detach())
+        for training in [True] * 8 + [False] * 4:
+            model.train(training)
+            yield predict(batch()[0])
+
+    same(program)
+
+
+def test_equal_gradients_from_a_replay_can_be_captured_again(same):
+    def program(wrap):
+        a, b = (te.ones(2, requires_grad=True) for _ in range(2))
+        optimizer = te.optim.SGD([a, b], 0.1)
+
+        @wrap
+        def step(x):
+            optimizer.zero_grad()
+            ((a + b) * x).sum().backward()
+            optimizer.step()
+            a.grad.zero_(), b.grad.zero_()
+
+        for rows in [1] * 5 + [2]:
+            step(te.randn(rows, 2))
+        yield from (a, b)
+
+    same(program)

@@ -1,6 +1,7 @@
 """What a replay could not repeat is an error that names the line."""
 
 import itertools
+import time
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import tinygrad_edu as te
 
 pytestmark = pytest.mark.usefixtures("replay_on_numpy")
 counter, history, calls, generator = itertools.count(), [], 0, np.random.default_rng()
+rates = (0.1 if at < 50 else 0.01 for at in range(100))
 stale = te.ones(2, requires_grad=True) * 2
 
 
@@ -38,8 +40,11 @@ class Remembers(te.nn.Module):
         (lambda x: x[x > 0], r"reads a tensor's value.*x\[x > 0\]"),
         (lambda x: x.numpy().sum(), r"another library.*x.numpy\(\)"),
         (lambda x: te.fft.fft(x), r"another library.*te.fft.fft"),
-        (lambda x: x + next(counter), r"other numbers.*next\(counter\)"),
-        (lambda x: x + te.tensor([next(counter)]), r"other numbers.*next\(counter\)"),
+        (lambda x: x + time.perf_counter_ns(), r"other numbers.*perf_counter"),
+        (lambda x: x + te.tensor([time.perf_counter_ns()]), r"other numbers.*perf_counter"),
+        (lambda x: x if next(counter) % 50 else -x, r"changes `counter` in every call.*next\(counter\)"),
+        (lambda x: x * next(rates), r"changes `rates` in every call"),
+        (lambda x: x.unsqueeze_(0), r"a tensor's shape or strides.*unsqueeze_"),
         (lambda x: history.append(x * 2), r"changes `history.*history.append"),
         (counts, r"changes `calls` in every call.*calls \+= 1"),
         (Remembers(), r"changes `last` in every call.*self.last = x \* 2"),
@@ -55,6 +60,11 @@ def test_it_is_refused(function, message):
         for _ in range(8):
             compiled(te.ones(2))
     assert (te.ones(2) * 2).tolist() == [2, 2]  # The engine is as it was.
+
+
+def test_a_change_to_a_container_among_the_arguments_is_not_lost():
+    with pytest.raises(RuntimeError, match="changes a list, dict or dataclass among its arguments"):
+        te.compile(lambda x, cache: cache.update(last=x * 2))(te.ones(2), {})
 
 
 def test_values_that_depend_on_no_input_may_be_read():

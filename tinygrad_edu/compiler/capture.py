@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -15,7 +16,7 @@ from ..autograd.engine import Visit, topological_order
 from ..autograd.modes import inspectors, setting
 from ..autograd.node import Leaf, Node
 from ..core import primitives
-from ..core.array import Array, wrap
+from ..core.array import Array, lasting, wrap
 from ..core.capturing import capturing
 from ..core.device import Device
 from ..core.elementwise import shares_memory
@@ -55,6 +56,7 @@ class Trace:
     returned: Any  # With `Array` in the place of each tensor. Those are the step's first results.
     count: int  # Of those.
     changed_inputs: dict[int, int]  # For each argument that is written in place, where it is among the results.
+    requires_grad: dict[int, bool]  # For each argument on which the function sets that.
     gradients: list[Gradient]
     host: list[tuple[View | None, Callable[[], Any]]]  # In order: numbers to be read, and effects to be repeated.
     streams: list[Stream]
@@ -142,6 +144,9 @@ class _Capture(Recorder):
     def gradient_of(self, tensor: Tensor) -> None:
         if id(tensor) in self.gradients and self.gradients[id(tensor)][0]() is tensor:
             return
+        if tensor._grad is not None and tensor._grad._on_loan:  # In an arena, equal gradients may share their bytes.
+            with lasting(), setting(capturing, None):
+                tensor._grad = primitives.pack(tensor._grad)
         if (grad := tensor._grad) is not None and (
             self.has_seen(grad) or not is_contiguous(grad._layout) or grad.nbytes != grad._storage.nbytes
         ):
@@ -167,6 +172,7 @@ def capture(function: Callable[..., Any], call: Any, tensors: Sequence[Tensor]) 
     for copy, x in zip(copies, tensors):
         copy._grad = x.grad if x.is_leaf else None
     args, kwargs = with_tensors(call, iter(copies))
+    given = _form_of((args, kwargs))
     results: list[View] = []
 
     def result(x: Tensor) -> int:
@@ -175,6 +181,12 @@ def capture(function: Callable[..., Any], call: Any, tensors: Sequence[Tensor]) 
 
     with recorder.recording(), setting(inspectors, (recorder.inspect,)):
         returned = function(*args, **kwargs)
+        if _form_of((args, kwargs)) != given:
+            refuse(
+                "changes a list, dict or dataclass among its arguments, or a tensor's shape or strides",
+                "It gets copies of its arguments. Make a new one, and return it if the caller needs it.",
+                _start_of(function),
+            )
         outputs: list[Tensor] = []
         form = flatten(returned, outputs, others := list[Any]())
         if others:
@@ -197,6 +209,11 @@ def capture(function: Callable[..., Any], call: Any, tensors: Sequence[Tensor]) 
         returned=with_tensors(returned, iter([Array] * len(outputs))),
         count=len(outputs),
         changed_inputs=changed,
+        requires_grad={
+            at: copy.requires_grad
+            for at, (copy, x) in enumerate(zip(copies, tensors))
+            if copy.is_leaf and x.is_leaf and copy.requires_grad != x.requires_grad
+        },
         gradients=gradients,
         host=recorder.host,
         streams=[Stream(each, recorder.view(key), each._offset - at) for each, (key, at) in recorder.keys.items()],
@@ -207,6 +224,17 @@ def capture(function: Callable[..., Any], call: Any, tensors: Sequence[Tensor]) 
     trace.summary = _summary(trace, form, recorder.constants())
     _hand_back(trace, tensors, copies)
     return trace, Outcome(packed, recorder.originals or {}, {each: at for each, (_, at) in recorder.keys.items()})
+
+
+def _form_of(call: Any) -> Any:
+    """Equal as long as nothing but the numbers in its tensors has changed."""
+    form = flatten(call, tensors := list[Tensor](), [])
+    return form, [(Same(x), x._layout, x.dtype) for x in tensors]
+
+
+def _start_of(function: Any) -> Site | None:
+    code = getattr(inspect.unwrap(getattr(function, "forward", function)), "__code__", None)
+    return code and (code, 0)
 
 
 def _gradients(recorder: _Capture, places: dict[int, int], result: Callable[[Tensor], int]) -> list[Gradient]:
@@ -281,5 +309,5 @@ def _summary(trace: Trace, form: Any, constants: dict[Value, bytes]) -> list[tup
         for kernel in drop_dead(trace.step).kernels
     ]
     fates = [part for each in trace.gradients for part in (each.owner, each.fate)]
-    end = [form, *map(name, (*trace.step.results, *fates, *trace.leaves)), trace.differentiable]
+    end = [form, *map(name, (*trace.step.results, *fates, *trace.leaves)), trace.differentiable, trace.requires_grad]
     return [*kernels, (start, None), (end, None)]

@@ -66,6 +66,7 @@ class CompiledFunction:
         self._backwards: dict[Any, CompiledFunction] = {}
         self._captures = self._unsettled = 0  # In a row.
         self._last: _Entry | None = None
+        self._left: Any = None  # The Python values as the last capture left them.
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -88,6 +89,8 @@ class CompiledFunction:
                 trace, outcome = entry.trace, entry.replay(tensors)
             else:
                 trace, outcome = self._capture(call, tensors, arguments, watch)
+        for at, wanted in trace.requires_grad.items():
+            tensors[at].requires_grad_(wanted)
         if trace.differentiable:
             outcome = self._attach(trace, outcome, call, tensors, watch)
         return with_tensors(trace.returned, iter(outcome.tensors))
@@ -115,7 +118,8 @@ class CompiledFunction:
                 remedy = "Every replay would get the same ones. Use te.rand and its kind, or pass them in as a tensor."
                 refuse(f"draws random numbers from `{path}`", remedy, watch.site_of(path))
         entry = _Entry(arguments, watch, trace)
-        if self._settled(watch) and trace.complete:
+        written = self._written(watch)
+        if written is None and trace.complete:
             if earlier:
                 self._waiting.remove(earlier)
             if earlier and _agrees(entry, earlier):
@@ -125,7 +129,7 @@ class CompiledFunction:
                 self._waiting = [entry, *self._waiting[: MOST_KEPT - 1]]
         self._captures += 1
         if self._captures == MOST_CAPTURES and self._last:
-            changing = first_difference(self._last.watch, watch)
+            changing = written or first_difference(self._last.watch, watch)
             warnings.warn(
                 f"te.compile has run {self._name} op by op {MOST_CAPTURES} times in a row, because "
                 f"{f'`{changing}` keeps' if changing else 'the shapes or numbers among its arguments keep'} changing. "
@@ -135,14 +139,17 @@ class CompiledFunction:
         self._last = entry
         return trace, outcome
 
-    def _settled(self, before: Watch) -> bool:
-        """Whether the call left every Python value alone. A replay would."""
-        path = first_difference(before, self._watching(before.roots))
-        self._unsettled = 0 if path is None else self._unsettled + 1
+    def _written(self, before: Watch) -> str | None:
+        """The path of a Python value that the call changed. A replay would leave it alone."""
+        after = self._watching(before.roots)
+        path = first_difference(before, after)
+        # A call such as model.train() always leaves the same, and changes nothing unless the caller has undone it.
+        self._unsettled = 0 if path is None or after.values == self._left else self._unsettled + 1
+        self._left = after.values
         if path is not None and self._unsettled > PATIENCE:
             remedy = "A replay would not. Change it outside, or make it a tensor and change that in place."
             refuse(f"changes `{path}` in every call", remedy, before.site_of(path))
-        return path is None
+        return path
 
     def _compile(self, entry: _Entry, call: Any, tensors: Sequence[Tensor]) -> None:
         step = drop_dead(entry.trace.step)

@@ -11,14 +11,15 @@ import inspect
 import operator
 import pickle
 import random
+import re
 import sys
 import sysconfig
-from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections import ChainMap, UserDict, UserList, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from itertools import islice
-from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
+from itertools import chain, count, islice
+from types import BuiltinMethodType, CodeType, FunctionType, GeneratorType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +36,11 @@ MOST_ITEMS = 4096  # Of one list or dict.
 LARGEST_ARRAY = 2**20  # Bytes, of a NumPy array whose contents are compared.
 
 _LIBRARIES = (_PACKAGE, "<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
-_CALLED_BY_US = ("__call__", "__getitem__", "forward", "backward", "update")
+_CALLED_BY_US = ("forward", "backward", "update")
+# Syntax calls special methods without naming them. These name every attribute, and take no part in a result.
+_NOT_FOLLOWED = re.compile("__(new|init|post_init|init_subclass|del|repr|str|eq|hash|[gs]etstate|reduce|annotate.*)__")
+_READ_EVERY_ATTRIBUTE = ("vars", "asdict", "astuple", "__dict__")
+_CONTAINERS = (tuple, list, deque, dict, MappingProxyType)
 _TABLES = ("_parameters", "_buffers", "_modules")
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_hooks")
 
@@ -46,17 +51,20 @@ class _Names(NamedTuple):
     globals: dict[str, Site]
     attributes: dict[str, Site]
     cells: dict[str, Site]
+    imports: dict[str, Site]
 
 
 @lru_cache(maxsize=1024)
 def _names_in(code: CodeType, file: str) -> _Names:
-    names = _Names({}, {}, {})
+    names = _Names({}, {}, {}, {})
     for each in dis.get_instructions(code):
         kind = each.opname.rpartition("_")[2]
         if isinstance(each.argval, CodeType):
             for table, inner in zip(names, _names_in(each.argval, file)):
                 table.update(inner)
-        elif isinstance(each.argval, str) and kind in ("GLOBAL", "ATTR", "METHOD", "CONST", "DEREF"):
+        elif each.opname == "IMPORT_NAME":
+            names.imports[each.argval] = (code, each.offset)
+        elif isinstance(each.argval, str) and kind in ("GLOBAL", "ATTR", "METHOD", "CONST", "DEREF", "FROM"):
             table = names.globals if kind == "GLOBAL" else names.cells if kind == "DEREF" else names.attributes
             if each.argval not in table or each.opname.startswith("STORE"):
                 table[each.argval] = (code, each.offset)
@@ -68,6 +76,26 @@ def _is_users(thing: type | ModuleType) -> bool:
     if module is None or module.__name__ == "__main__":
         return True
     return not (getattr(module, "__file__", None) or _PACKAGE).startswith(_LIBRARIES)
+
+
+def _is_special(name: str, value: Any) -> bool:
+    return name.startswith("__") and isinstance(value, FunctionType) and not _NOT_FOLLOWED.fullmatch(name)
+
+
+def _slots_of(kind: type) -> list[str]:
+    tables = (vars(base) for base in kind.__mro__ if "__slots__" in vars(base))
+    return [name for table in tables for name, value in table.items() if inspect.ismemberdescriptor(value)]
+
+
+def _mark(value: Any) -> Any:
+    return repr(value) if isinstance(value, (*PLAIN, np.generic)) else Same(value)
+
+
+def _position(iterator: Any) -> Any:
+    """How far it has come, where Python tells."""
+    if isinstance(iterator, GeneratorType) and (frame := iterator.gi_frame):
+        return frame.f_lasti, *map(_mark, frame.f_locals.values())
+    return repr(iterator) if isinstance(iterator, count) else operator.length_hint(iterator)
 
 
 class Watch:
@@ -87,7 +115,8 @@ class Watch:
                 list(map(len, self._containers)) == self._sizes
                 and all(map(operator.is_, map(operator.getitem, *self._items[:2]), self._items[2]))
                 and all(map(operator.is_, map(getattr, *self._fields[:2]), self._fields[2]))
-                and all(array.tobytes() == data for array, data in self._arrays)
+                and all(map(operator.is_, chain.from_iterable(self._ordered), self._keys))
+                and all(read() == value for read, value in self._probes)
             )
         except (LookupError, AttributeError, ValueError):
             return False
@@ -105,7 +134,8 @@ class Watch:
         self._items: tuple[list[Any], ...] = ([], [], [])  # Containers, keys and values.
         self._fields: tuple[list[Any], ...] = ([], [], [])
         self._containers: list[Any] = []
-        self._arrays: list[tuple[Any, bytes]] = []
+        self._ordered: list[Any] = []  # Dicts and sets. A loop over one depends on its keys, and on their order.
+        self._probes: list[tuple[Callable[[], Any], Any]] = []
         self._generators: dict[str, Callable[[], Any]] = {}
         self._queue = deque((getattr(root, "__name__", ""), root) for root in self.roots)
         seen: dict[int, Any] = {}
@@ -115,20 +145,22 @@ class Watch:
                 seen[id(thing)] = thing
                 self._visit(path, thing)
         self._sizes = list(map(len, self._containers))
+        self._keys = list(chain.from_iterable(self._ordered))
 
     def _note(self, path: str, value: Any) -> None:
         """Two functions may each have a variable of one name."""
-        self.values[next(key for count in range(len(self.values) + 1) if (key := (path, count)) not in self.values)] = (
-            value
-        )
+        self.values[next(key for number in count() if (key := (path, number)) not in self.values)] = value
+
+    def _probe(self, path: str, read: Callable[[], Any]) -> None:
+        """For what is no item or attribute, and has to be read again in each call."""
+        self._probes.append((read, read()))
+        self._note(path, self._probes[-1][1])
 
     def _slot(self, table: tuple[list[Any], ...], owner: Any, key: Any, value: Any, path: str) -> None:
         for column, entry in zip(table, (owner, key, value)):
             column.append(entry)
         by_content = isinstance(value, (tuple, list, dict, set, frozenset, deque))
-        self._note(
-            path, repr(value) if isinstance(value, (*PLAIN, np.generic)) else type(value) if by_content else Same(value)
-        )
+        self._note(path, type(value) if by_content else _mark(value))
         self._queue.append((path, value))
         if isinstance(value, Tensor) and len(path) < len(self.names.get(value._storage, [path * 2])[0]):
             self.names[value._storage] = path, value._layout.shape  # The shortest way to it reads best.
@@ -139,6 +171,10 @@ class Watch:
 
     def _members(self, path: str, table: Any, names: Iterable[str]) -> None:
         self._entries(table, names, lambda name: f"{path}.{name}".lstrip("."))
+
+    def _named(self, path: str, table: Any) -> None:
+        """The public attributes that the user's code mentions."""
+        self._members(path, table, [name for name in table if name in self._attributes and not name.startswith("_")])
 
     def _sized(self, path: str, container: Any) -> None:
         self._containers.append(container)
@@ -152,25 +188,37 @@ class Watch:
         elif isinstance(thing, (MethodType, BuiltinMethodType)):
             self._queue += [("self", thing.__self__), (path, getattr(thing, "__func__", None))]
         elif isinstance(thing, (partial, staticmethod, classmethod, property)):
-            parts = ("func", "args", "keywords", "__func__", "fget")
+            parts = ("func", "args", "keywords", "__func__", "fget", "fset")
             self._queue += [(path, getattr(thing, name, None)) for name in parts]
-        elif isinstance(thing, (tuple, list, deque, dict)):
-            self._sized(path, thing)
-            keys = islice(thing if isinstance(thing, dict) else range(len(thing)), MOST_ITEMS)
-            self._entries(thing, list(keys), lambda key: f"{path}[{key if isinstance(key, PLAIN) else '…'!r}]")
-        elif isinstance(thing, (set, frozenset)):
-            self._sized(path, thing)
+        elif isinstance(thing, (*_CONTAINERS, set, frozenset)):
+            self._container(path, thing)
         elif isinstance(thing, np.ndarray):
             if thing.nbytes <= LARGEST_ARRAY:
-                self._arrays.append((thing, thing.tobytes()))
-                self._note(path, self._arrays[-1][1])
+                self._probe(path, thing.tobytes)
         elif isinstance(thing, (ModuleType, type)):
             self._namespace(path, thing)
         elif isinstance(thing, LRScheduler):
             self._queue.append((f"{path}.optimizer", thing.optimizer))
+            self._named(path, vars(thing))  # Its methods are left out: `step` runs again with each replay.
         elif isinstance(thing, Optimizer):
             self._optimizer(path, thing)
         elif not self._generator(path, thing):
+            if isinstance(thing, Iterator):
+                self._probe(path, partial(_position, thing))
+            self._object(path, thing)
+
+    def _container(self, path: str, thing: Any) -> None:
+        self._sized(path, thing)
+        is_sequence = isinstance(thing, Sequence)
+        keys = list(islice(range(len(thing)) if is_sequence else thing, MOST_ITEMS))
+        if not is_sequence and len(thing) <= MOST_ITEMS:
+            self._ordered.append(thing)
+            self._note(path, [repr(key) if isinstance(key, tuple) else _mark(key) for key in keys])
+        if isinstance(thing, (set, frozenset)):
+            self._queue += [(f"{path}[…]", each) for each in keys]
+        else:
+            self._entries(thing, keys, lambda key: f"{path}[{key if isinstance(key, PLAIN) else '…'!r}]")
+        if _is_users(type(thing)):
             self._object(path, thing)
 
     def _generator(self, path: str, thing: Any) -> bool:
@@ -193,6 +241,7 @@ class Watch:
             for column, entry in zip(self._fields, (owner, name, getattr(owner, name))):
                 column.append(entry)
         self._note(path, (x._storage, x._layout, x.dtype, x._node is None))
+        self._named(path, vars(x))
         self._queue += [(f"{path}.hooks", hooks) for hooks in ((x._node.hooks, x._node.after) if x._node else ())]
 
     def _function(self, function: FunctionType) -> None:
@@ -201,7 +250,13 @@ class Watch:
         if code.co_filename.startswith(_LIBRARIES) and not any(function is root for root in self.roots):
             return
         names = _names_in(code, code.co_filename)
-        self._attributes.update(names.attributes)
+        self._attributes.update(names.attributes, names.globals.keys() & _READ_EVERY_ATTRIBUTE)
+        self._named(function.__name__, vars(function))
+        package = function.__globals__.get("__package__")
+        for name in names.imports:  # It may be relative, and may bind its first part.
+            for module in dict.fromkeys([name, name.partition(".")[0], f"{package}.{name}".rstrip(".")]):
+                self._probe(module, partial(sys.modules.get, module))
+                self._queue.append((module, sys.modules.get(module)))
         self.sites = {**names.attributes, **names.globals, **names.cells, **self.sites}
         self._members("", function.__globals__, [name for name in names.globals if name in function.__globals__])
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
@@ -214,7 +269,9 @@ class Watch:
     def _namespace(self, path: str, thing: ModuleType | type) -> None:
         self._generator(path, thing)
         for each in filter(_is_users, getattr(thing, "__mro__", [thing])):
-            self._members(each.__name__, vars(each), [name for name in vars(each) if name in self._attributes])
+            table = vars(each)
+            names = [name for name, value in table.items() if name in self._attributes or _is_special(name, value)]
+            self._members(each.__name__, table, [name for name in names if name != "__dict__"])
 
     def _optimizer(self, path: str, optimizer: Optimizer) -> None:
         reads_rates = not self._attributes.isdisjoint(("param_groups", "get_last_lr"))
@@ -223,6 +280,7 @@ class Watch:
             self._slot(self._items, optimizer.param_groups, at, group, f"{path}.param_groups[{at}]")
             self._queue.pop()  # It is not walked as any dict would be.
             scheduled = () if reads_rates else optimizer._scheduled(group)
+            self._probe(f"{path}.param_groups[{at}]", partial(optimizer._scheduled, group))  # Not those that are 0.
             self._members(f"{path}.param_groups[{at}]", group, [name for name in group if name not in scheduled])
         self._members(path, vars(optimizer), ["state"])
         self._object(path, optimizer, skipped=("param_groups", "state"))
@@ -239,10 +297,14 @@ class Watch:
                 issubclass(base, Module) and base is not Module and not _is_users(base) for base in kind.__mro__
             )
             wanted = (wanted | {"training", *_HOOKS, *(table if is_layer else ())}) - {*_TABLES, "_unsaved"}
+        elif isinstance(thing, (UserDict, UserList, ChainMap)):
+            wanted |= {"data", "maps"}
+        elif not wanted.isdisjoint(_READ_EVERY_ATTRIBUTE) and kind.__module__.partition(".")[0] != "tinygrad_edu":
+            wanted |= {*table, *_slots_of(kind)}
         self._containers.append(table)
         self._members(path, table, [name for name in table if name in wanted and name not in skipped])
-        for name in getattr(kind, "__slots__", ()):
-            if name in wanted and hasattr(thing, name) and inspect.ismemberdescriptor(getattr(kind, name)):
+        for name in _slots_of(kind):
+            if name in wanted and hasattr(thing, name):
                 self._slot(self._fields, thing, name, getattr(thing, name), f"{path}.{name}")
 
 
