@@ -146,3 +146,29 @@ def test_int8_weights_take_a_quarter_and_stay_close():
     before, after = (sum(x.nbytes for x in each.state_dict().values()) for each in (model, small))
     assert after < 0.28 * before and 0 < (small(x) - model(x)).abs().max() < 0.01
     assert model[0].weight.dtype is te.float32
+
+
+def test_a_model_that_changes_its_mode_or_its_answers_shape_is_noticed():
+    model = te.nn.Sequential(te.nn.Linear(2, 2), te.nn.Dropout()).eval()
+    with te.serving.Pipeline(model) as pipeline:
+        pipeline(te.ones(2))
+        model.train()
+        with pytest.raises(ValueError, match=r"model\.eval"):
+            pipeline(te.ones(2))
+        model[0] = te.nn.Linear(2, 1)
+        model.eval()
+        with pytest.raises(RuntimeError, match="changed their shape"):
+            pipeline(te.ones(2))
+
+
+@pytest.mark.parametrize("weight", [0.05, 2e-6])
+def test_int8_weights_neither_overflow_nor_vanish_in_16_bits(weight):
+    layer, x = te.nn.Linear(256, 1, bias=False).half(), te.full((1, 256), 8.0).half()
+    te.nn.init.constant_(layer.weight, weight)
+    assert te.serving.with_int8_weights(layer)(x).item() == pytest.approx(layer(x).item(), rel=0.01)
+
+
+def test_int8_weights_keep_a_layers_hook():
+    layer = te.nn.Linear(2, 2)
+    layer.register_forward_hook(lambda module, inputs, y: y * 0)
+    assert te.serving.with_int8_weights(layer)(te.ones(2)).tolist() == [0, 0]

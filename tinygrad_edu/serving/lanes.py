@@ -17,6 +17,7 @@ from ..autograd.modes import no_grad
 from ..compiler import compile
 from ..core.device import Device
 from ..core.dispatch import backends
+from ..nn import Module
 from ..records.timeline import Span
 
 MOST_PLANS = 32  # Each has its own arena.
@@ -27,10 +28,16 @@ def padded_size(count: int, most: int) -> int:
     return min(1 << (count - 1).bit_length(), most)
 
 
+def check_mode(model: Callable[..., Any]) -> None:
+    if isinstance(model, Module) and any(module.training for module in model.modules()):
+        raise ValueError("Call model.eval() first. In training mode, one request would change another's answer.")
+
+
 class _Plan:
     """The model between two tensors that stay where they are, so that a replay copies and allocates nothing."""
 
     def __init__(self, model: Callable[..., Any], inputs: Tensor, host: Callable[[Tensor], NDArray[Any]]) -> None:
+        check_mode(model)
         example = model(inputs)
         if not isinstance(example, Tensor) or example.shape[:1] != inputs.shape[:1]:
             found = f"shape {tuple(example.shape)}" if isinstance(example, Tensor) else f"a {type(example).__name__}"
@@ -38,7 +45,11 @@ class _Plan:
         outputs = example.contiguous().clone()
 
         def forward() -> None:
-            outputs.copy_(model(inputs))
+            check_mode(model)  # These checks cost a replay nothing: a change to the model leads to a new capture.
+            answers = model(inputs)
+            if (answers.shape, answers.dtype) != (outputs.shape, outputs.dtype):
+                raise RuntimeError("The model's answers have changed their shape or dtype. Make a new Pipeline.")
+            outputs.copy_(answers)
 
         self.run = compile(forward)
         self.run(), self.run()

@@ -75,8 +75,7 @@ class Pipeline:
         if not 0 <= max_wait < threading.TIMEOUT_MAX:
             raise ValueError(f"max_wait is a number of seconds from 0 up, not {max_wait!r}.")
         modules = list(model.modules()) if isinstance(model, Module) else []
-        if any(module.training for module in modules):
-            raise ValueError("Call model.eval() first. In training mode, one request would change another's answer.")
+        lanes.check_mode(model)
         device: Device = next((x.device for each in modules for x in (*each.parameters(), *each.buffers())), CPU)
         self._max_batch, self._max_wait, self._max_queue = max_batch, max_wait, max_queue
         self._lock = threading.Lock()

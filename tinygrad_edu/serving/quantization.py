@@ -24,22 +24,24 @@ class Int8Linear(nn.Module):
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        for name, x in zip(("weight", "scale"), quantize(layer.weight.detach())):
+        weight = layer.weight.detach()  # In 16 bits, a small scale would round to 0.
+        for name, x in zip(("weight", "scale"), quantize(weight.float() if weight.dtype.is_narrow else weight)):
             x._storage.serve_as("parameter")
             self.register_buffer(name, x)
         self.bias, self.training = layer.bias, layer.training
 
     def forward(self, x: Tensor) -> Tensor:
-        y = F.linear(x, self.weight.to(x.dtype)) * self.scale
-        return y if self.bias is None else y + self.bias
+        # The scale comes first: a product with the whole numbers could overflow 16 bits.
+        return F.linear(x, (self.weight * self.scale[:, None]).to(x.dtype), self.bias)
 
 
 def with_int8_weights(model: nn.Module) -> nn.Module:
-    """A copy of the model in which each `nn.Linear` keeps its weights as int8."""
+    """A copy of the model in which each `nn.Linear` keeps its weights as int8, unless it has a forward hook."""
     holder = nn.Sequential(copy.deepcopy(model))
     holder.zero_grad()
     for module in list(holder.modules()):
         for name, layer in list(module._modules.items()):
-            if type(layer) is nn.Linear and not isinstance(module, nn.MultiheadAttention):  # That reads the weight.
+            is_plain = type(layer) is nn.Linear and not (layer._forward_hooks or layer._forward_pre_hooks)
+            if is_plain and not isinstance(module, nn.MultiheadAttention):  # That reads the weight.
                 setattr(module, name, Int8Linear(layer))
     return holder[0]
