@@ -38,7 +38,9 @@ def parse(data: bytes) -> dict[str, Profile]:
     except (ValueError, RecursionError) as error:
         raise BadFile(f"it is not TOML ({error})") from None
     version, devices = table.get("tinygrad_edu_profile"), table.get("devices")
-    if type(version) is not int or not isinstance(devices, dict):
+    if version is not None and type(version) is not int:
+        raise BadFile(f"`tinygrad_edu_profile` must be a whole number with no quotes, not {version!r}")
+    if version is None or not isinstance(devices, dict):
         raise BadFile("it lacks `tinygrad_edu_profile = 1` or its [devices], so it is cut short or another program's")
     if version != VERSION:
         raise BadFile(f"it has version {version}, and this release reads version {VERSION}")
