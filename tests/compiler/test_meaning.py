@@ -440,3 +440,51 @@ def test_equal_gradients_from_a_replay_can_be_captured_again(same):
         yield from (a, b)
 
     same(program)
+
+
+def test_dataclasses_and_dicts_keep_their_type_and_are_not_built_again(same):
+    @dataclasses.dataclass(frozen=True)
+    class Doubled:
+        y: te.Tensor
+
+        def __post_init__(self):
+            object.__setattr__(self, "y", self.y * 2)
+
+    class Batch(dict):
+        __getattr__ = dict.__getitem__
+
+    def program(wrap):
+        f = wrap(lambda a, b: Doubled(a.y + b.x))
+        yield from (f(Doubled(te.randn(2)), Batch(x=te.randn(2))).y for _ in range(5))
+
+    same(program)
+
+
+def test_a_trainer_may_be_a_dataclass(same):
+    def program(wrap):
+        @dataclasses.dataclass
+        class Trainer:
+            steps: int = 0
+
+            def __post_init__(self):
+                self.model = network()
+                self.optimizer = te.optim.SGD(self.model.parameters(), 0.1)
+
+            @wrap
+            def step(self, x, y):
+                return training_step(self.model, self.optimizer)(x, y)
+
+        trainer = Trainer()
+        for trainer.steps in range(6):
+            yield trainer.step(*batch())
+
+    same(program)
+
+
+def test_a_cache_may_gain_an_entry_for_each_new_shape(same):
+    def program(wrap):
+        masks = {}
+        f = wrap(lambda x: x * masks.setdefault(len(x), te.ones(len(x))))
+        yield from (f(te.randn(length)) for length in [*range(1, 9), 3, 3, 3, 3])
+
+    same(program)

@@ -67,6 +67,13 @@ def test_a_change_to_a_container_among_the_arguments_is_not_lost():
         te.compile(lambda x, cache: cache.update(last=x * 2))(te.ones(2), {})
 
 
+def test_a_parameter_among_the_arguments_is_not_silently_left_untrained():
+    weight = te.ones(2, requires_grad=True)
+    optimizer = te.optim.SGD([weight], 0.1)
+    with pytest.raises(RuntimeError, match="Do not pass parameters as arguments"):
+        te.compile(lambda w: (w.sum().backward(), optimizer.step()))(weight)
+
+
 def test_values_that_depend_on_no_input_may_be_read():
     f = te.compile(lambda x: x[: int(te.arange(3).sum())] * 2)
     assert [f(te.ones(5)).tolist() for _ in range(3)] == [[2, 2, 2]] * 3 and f.layout()

@@ -76,6 +76,10 @@ class Trace:
         buffers = (value.buffer for kernel in self.step.kernels for value in kernel.reads)
         return self.written | {buffer.storage for buffer in buffers if buffer.storage and buffer.kind == "state"}
 
+    @cached_property
+    def gradient_owners(self) -> set[int | Same]:
+        return {each.owner if isinstance(each.owner, int) else Same(each.owner) for each in self.gradients}
+
     def starts_like(self, tensors: Sequence[Tensor]) -> bool:
         """Backward adds to a gradient that is there, and makes one that is not."""
         return all((owned(each.owner, tensors)._grad is None) == (each.before is None) for each in self.gradients)
@@ -288,6 +292,11 @@ def check_sharing(trace: Trace, tensors: Sequence[Tensor]) -> None:
             refuse(
                 "changes, in place, memory that it reaches both as an argument and in another way",
                 "Pass a .clone(), or reach it in one way only.",
+            )
+        if at in trace.gradient_owners and Same(x) in trace.gradient_owners:
+            refuse(
+                "uses the .grad of a tensor that it reaches both as an argument and in another way",
+                "Do not pass parameters as arguments: pass their module, or let the function find them.",
             )
 
 

@@ -118,6 +118,8 @@ class CompiledFunction:
                 remedy = "Every replay would get the same ones. Use te.rand and its kind, or pass them in as a tensor."
                 refuse(f"draws random numbers from `{path}`", remedy, watch.site_of(path))
         entry = _Entry(arguments, watch, trace)
+        if self._last and self._last.arguments != arguments:
+            self._unsettled = 0  # It may fill a cache, such as a mask for each length.
         written = self._written(watch)
         if written is None and trace.complete:
             if earlier:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from ..core.array import Array
 from ..core.device import Device
@@ -30,9 +33,14 @@ class Same:
 def _parts(x: Any) -> dict[Any, Any] | None:
     if isinstance(x, (tuple, list)):
         return dict(enumerate(x))
-    if dataclasses.is_dataclass(x) and not isinstance(x, (type, *PLAIN)):
-        return {field.name: getattr(x, field.name) for field in dataclasses.fields(x) if field.init}
-    return x if isinstance(x, dict) else None
+    if isinstance(x, dict):
+        return x
+    if not dataclasses.is_dataclass(x) or callable(x) or isinstance(x, PLAIN):
+        return None
+    names = [*(field.name for field in dataclasses.fields(x)), *getattr(x, "__dict__", ())]
+    parts = {name: getattr(x, name) for name in names if hasattr(x, name)}
+    # One that holds a model or an optimizer is state, like any other object, and not data.
+    return None if any(hasattr(type(part), "zero_grad") for part in parts.values()) else parts
 
 
 def flatten(x: Any, tensors: list[Any], others: list[Any]) -> Any:
@@ -40,7 +48,7 @@ def flatten(x: Any, tensors: list[Any], others: list[Any]) -> Any:
     if isinstance(x, Array):
         tensors.append(x)
         return Array
-    if isinstance(x, PLAIN) or (hasattr(x, "dtype") and hasattr(x, "is_integer")):  # The latter is NumPy's.
+    if isinstance(x, (*PLAIN, np.number, np.bool_)):
         return repr(x)
     if (parts := _parts(x)) is None:
         others.append(x)
@@ -57,7 +65,10 @@ def with_tensors(x: Any, tensors: Iterator[Any]) -> Any:
     new = {key: with_tensors(part, tensors) for key, part in parts.items()}
     if isinstance(x, (tuple, list)):
         return getattr(x, "_make", type(x))(new.values())
-    if isinstance(x, dict):
-        (copy := x.copy()).update(new)
-        return copy
-    return dataclasses.replace(x, **new)
+    twin = copy.copy(x)  # A constructor could compute something a second time.
+    for key, part in new.items():
+        if isinstance(x, dict):
+            twin[key] = part
+        if not isinstance(x, dict) or key in getattr(x, "__dict__", ()):  # Some dicts keep their items as attributes.
+            object.__setattr__(twin, key, part)
+    return twin
