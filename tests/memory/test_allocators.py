@@ -135,7 +135,7 @@ def test_threads_share_a_pool_and_each_has_its_own_block():
 def test_the_layout_knows_each_role_and_keeps_no_model_alive():
     with te.Pool() as pool:
         model = te.nn.Linear(30, 20)
-        optimizer = te.optim.Adam(model.parameters())
+        optimizer = te.optim.RMSprop(model.parameters())
         model(te.ones(7, 30)).relu().sum().backward()
         optimizer.step()
     layout = pool.layout()
