@@ -2,8 +2,11 @@
 
 A widget's output keeps only its static picture. A widget needs the kernel that made it, and the picture is what
 GitHub's preview and a freshly opened copy show. A cell that is tagged `reveals-solution` keeps no output.
+
+It also adds what all chapters share: the first cell for hosted services, and nbgrader's metadata.
 """
 
+import re
 import sys
 import time
 from pathlib import Path
@@ -13,9 +16,52 @@ from nbclient import NotebookClient
 
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
+HOSTED = """\
+# On a hosted notebook service, this installs the engine. Where it is installed, this does nothing.
+import importlib.util
+
+REPOSITORY = ""  # The address that you would give to `git clone`.
+if not importlib.util.find_spec("tinygrad_edu"):
+    REPOSITORY = REPOSITORY or input("The address of the tinygrad-edu repository: ").strip()
+    %pip install --quiet "tinygrad-edu[{extras}] @ git+{{REPOSITORY}}\""""
+
+#: What a chapter needs beyond the extra `notebook`.
+EXTRAS = {"20_a_new_backend": ["vulkan"], "21_many_processes": ["mpi"]}
+
+UNMARKED = {"schema_version": 3, "solution": False, "grade": False, "locked": False}
+
+
+def add_hosted_cell(notebook: nbformat.NotebookNode, name: str) -> None:
+    source = HOSTED.format(extras=",".join(["notebook", *EXTRAS.get(name, ())]))
+    cell = nbformat.v4.new_code_cell(source, metadata={"tags": ["hosted"], "jupyter": {"source_hidden": True}})
+    cell.id = "hosted"
+    notebook.cells = [each for each in notebook.cells if each.id != cell.id]
+    notebook.cells.insert(1, cell)
+
+
+def add_marking(notebook: nbformat.NotebookNode) -> None:
+    """A starter is one of nbgrader's solution cells, and the check that follows it is a test, worth one point."""
+    blank = re.compile(r"^( +)raise NotImplementedError.*$", re.MULTILINE)
+    for starter, check in zip(notebook.cells, notebook.cells[1:]):
+        for name in re.findall(r"\bexercise-(\w+)", " ".join(starter.metadata.get("tags", ()))):
+            if ".check(" not in check.source:
+                sys.exit(f"The cell after the starter of {name!r} must call the exercise's .check(...).")
+            if "BEGIN SOLUTION" not in starter.source:  # Without these lines nbgrader would erase the whole starter.
+                starter.source = blank.sub(r"\1# BEGIN SOLUTION\n\g<0>\n\1# END SOLUTION", starter.source)
+            starter.metadata.nbgrader = {**UNMARKED, "grade_id": name, "solution": True}
+            check.metadata.nbgrader = {
+                **UNMARKED,
+                "grade_id": f"{name}-check",
+                "grade": True,
+                "locked": True,
+                "points": 1,
+            }
+
 
 def refresh(path: Path) -> None:
     notebook = nbformat.read(path, 4)
+    add_hosted_cell(notebook, path.stem)
+    add_marking(notebook)
     started = time.monotonic()
     NotebookClient(
         notebook, kernel_name="python3", record_timing=False, store_widget_state=False, coalesce_streams=True

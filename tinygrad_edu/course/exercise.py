@@ -10,8 +10,11 @@ Each is one module in `exercises/`, which defines:
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
+import io
+import os
 import pkgutil
 import traceback
 from collections.abc import Callable
@@ -49,6 +52,9 @@ class Verdict:
     def __repr__(self) -> str:
         return f"{'✓' if self.ok else '✗'} {self.message}"
 
+    def _ipython_display_(self) -> None:
+        print(self)  # nbgrader would try to read a cell's result as a mark.
+
 
 @dataclass(frozen=True, repr=False)
 class Plug(Verdict):
@@ -64,7 +70,7 @@ class Plug(Verdict):
 
 
 class Exercise:
-    """No method raises over a wrong or missing answer, so a notebook always runs on."""
+    """A part of the engine for you to write. A wrong or missing answer raises nothing, so a notebook runs on."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -74,7 +80,20 @@ class Exercise:
         self._part_name = ""
 
     def check(self, part: Callable[..., Any]) -> Verdict:
-        """Tries `part` on random inputs, new ones each time, against the engine as it came."""
+        """Tries `part` on random inputs, new ones each time, and says what is wrong.
+
+        While nbgrader runs the notebook, a failure raises AssertionError, which is how a cell loses its point.
+        """
+        if "NBGRADER_EXECUTION" not in os.environ:
+            return self._tried(part)
+        with contextlib.redirect_stderr(io.StringIO()):  # A progress bar or a warning would lose the point too.
+            verdict = self._tried(part)
+        if not verdict:
+            raise AssertionError(verdict.message)
+        return verdict
+
+    def _tried(self, part: Callable[..., Any]) -> Verdict:
+        """Against the engine as it came, with every plugged part taken out meanwhile."""
         everything = list(_loaded.values())
         for each in everything:
             each._swap()
@@ -97,7 +116,7 @@ class Exercise:
     def plug_in(self, part: Callable[..., Any], *, even_if_wrong: bool = False) -> Plug:
         """Checks `part`. If it is right, the engine runs it in place of its own from now on."""
         self.unplug()
-        verdict = self.check(part)
+        verdict = self._tried(part)
         if not (verdict or even_if_wrong):
             return Plug(False, f"{verdict.message} The engine keeps its own part.", self)
         self._part_name = name = getattr(part, "__name__", self.name)
@@ -134,6 +153,7 @@ class Exercise:
         )
 
     def solution(self) -> Note:
+        """One right answer."""
         return Note(code_block(self._module.solution))
 
     def __repr__(self) -> str:
