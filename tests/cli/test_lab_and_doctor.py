@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from tinygrad_edu.cli import main
-from tinygrad_edu.cli.lab import shipped_chapters
 from tinygrad_edu.core import dispatch
+from tinygrad_edu.course.copies import shipped_chapters
 
 
 def test_lab_fills_in_missing_chapters_and_never_touches_an_edited_one(tmp_path, capsys):

@@ -6,8 +6,8 @@ import os
 import nbformat
 from nbclient import NotebookClient
 
-from tinygrad_edu.cli.lab import shipped_chapters
 from tinygrad_edu.course import cuda
+from tinygrad_edu.course.copies import shipped_chapters
 
 
 def run_notebook(cells, folder):

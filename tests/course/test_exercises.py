@@ -11,8 +11,8 @@ from nbclient import NotebookClient
 
 import tinygrad_edu as te
 from mistakes import MISTAKES
-from tinygrad_edu.cli.lab import shipped_chapters
 from tinygrad_edu.course import exercise
+from tinygrad_edu.course.copies import shipped_chapters
 from tinygrad_edu.course.exercise import names
 
 

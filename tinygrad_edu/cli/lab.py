@@ -9,8 +9,10 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
+from ..course.copies import bring, shipped_chapters
 from ..records.text import counted
 
 
@@ -27,27 +29,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def shipped_chapters() -> list[Path]:
-    """They lie inside the package in a wheel, and beside it in a checkout."""
-    package = Path(__file__).parents[1]
-    folder = package / "chapters" if (package / "chapters").is_dir() else package.parent / "chapters"
-    return sorted(folder.glob("*.ipynb"))
-
-
-def copy_chapters(folder: Path) -> list[Path]:
-    """Copies those that the folder lacks, and returns them. A file that is there is the learner's."""
-    copied = []
+def copy_chapters(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for chapter in shipped_chapters():
-            target = folder / chapter.name
-            if not os.path.lexists(target):
-                draft = target.with_suffix(".draft")  # Half a chapter would be taken for an edited one next time.
-                draft.write_bytes(chapter.read_bytes())
-                copied.append(draft.rename(target))
+        brought = [bring(chapter, folder) for chapter in shipped_chapters()]
     except OSError as error:
         raise OSError(f"Cannot copy the chapters to {folder} ({error.strerror}). Name another folder.") from None
-    return copied
+    counts = Counter(outcome for outcome, _ in brought)
+    print(f"Copied {counted(counts['copied'], 'chapter')} to {folder}.")
+    if counts["kept"]:
+        print(f"Kept the {counts['kept']} that were there. For a fresh copy of one, rename yours and run this again.")
+    if counts["updated"]:
+        print(f"Updated {counted(counts['updated'], 'chapter')} that you had not edited.")
+    if counts["offered"]:
+        print("These have a new edition. Your edited copy is untouched, and the new one lies beside it:")
+        print(*(f"  {path.name}" for outcome, path in brought if outcome == "offered"), sep="\n")
+    sys.stdout.flush()
 
 
 def write_kernel(root: Path) -> None:
@@ -66,11 +63,7 @@ def write_kernel(root: Path) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     folder = arguments.folder.resolve()
-    copied = copy_chapters(folder)
-    kept = len(shipped_chapters()) - len(copied)
-    print(f"Copied {counted(len(copied), 'chapter')} to {folder}.", flush=True)
-    if kept:
-        print(f"Kept the {kept} that were there. For a fresh copy of one, rename yours and run this again.", flush=True)
+    copy_chapters(folder)
     if arguments.copy_only:
         return 0
     if not importlib.util.find_spec("jupyterlab"):
