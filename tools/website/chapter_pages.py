@@ -1,0 +1,65 @@
+"""A chapter as a page of Markdown, with its pictures and explorers in files beside it."""
+
+import base64
+import html
+import json
+import re
+import tempfile
+from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
+
+
+def with_explorers(notebook: nbformat.NotebookNode) -> None:
+    """Runs it where live widgets cannot be had, so that each explorer answers with its self-contained page."""
+    notebook.cells.insert(0, nbformat.v4.new_code_cell("import sys; sys.modules['anywidget'] = None"))
+    with tempfile.TemporaryDirectory() as folder:
+        NotebookClient(notebook, coalesce_streams=True, resources={"metadata": {"path": folder}}).execute()
+    del notebook.cells[0]
+
+
+def fenced(text: str, language: str) -> str:
+    return f"````{language}\n{text.rstrip()}\n````"
+
+
+def shown(output: nbformat.NotebookNode, name: str, beside: dict[str, str | bytes]) -> str:
+    """Markdown for one output. What needs a file goes into `beside`, under `name`."""
+    if output.output_type == "stream":
+        return fenced(output.text, "text") if output.name == "stdout" else ""
+    data = output.data
+    text = data.get("text/plain", "")
+    label = re.sub(r"[^\w ,.:]+", " ", text.partition("\n")[0]).strip()
+    if page := re.search(r'srcdoc="([^"]*)"', data.get("text/html", "")):
+        beside[f"{name}.html"] = html.unescape(page[1])
+        return f'<iframe src="{Path(name).name}.html" title="{label}" loading="lazy" sandbox="allow-scripts"></iframe>'
+    if "image/svg+xml" in data:
+        beside[f"{name}.svg"] = data["image/svg+xml"]
+        return f"![{label}]({name}.svg)"
+    if "image/png" in data:
+        beside[f"{name}.png"] = base64.b64decode(data["image/png"])
+        return f"![{label}]({name}.png)"
+    return data.get("text/markdown") or data.get("text/html") or fenced(text, "text")
+
+
+def files(path: Path, run: bool, repository: str) -> dict[str, str | bytes]:
+    """The page, the notebook to download, and the pictures, by their names in the site's folder of chapters."""
+    notebook = nbformat.read(path, 4)
+    (hosted,) = (cell for cell in notebook.cells if "hosted" in cell.metadata.get("tags", ()))
+    hosted.source = hosted.source.replace('REPOSITORY = ""', f"REPOSITORY = {json.dumps(repository)}")
+    beside: dict[str, str | bytes] = {path.name: nbformat.writes(notebook)}
+    if run:
+        with_explorers(notebook)
+    parts = ["---\nhide: [toc]\n---"]
+    for number, cell in enumerate(notebook.cells):
+        if cell.cell_type == "markdown":
+            parts.append(cell.source)
+        elif cell is hosted:
+            parts.append(f"To do the exercises, [download this notebook]({path.name}) or [install](../install.md).")
+        else:
+            parts.append(fenced(cell.source, "cpp" if cell.source.startswith("%%cuda") else "python"))
+            outputs = [] if "reveals-solution" in cell.metadata.get("tags", ()) else cell.outputs
+            texts = [shown(output, f"{path.stem}/{number}-{at}", beside) for at, output in enumerate(outputs)]
+            if any(texts):
+                parts += ['<div class="output" markdown>', *texts, "</div>"]
+    return {f"{path.stem}.md": "\n\n".join(parts) + "\n", **beside}
