@@ -4,13 +4,10 @@ Numba caches only functions that stand in files, and does not notice a change in
 source is written to a file that is named by a hash of everything that its machine code depends on.
 """
 
-import contextlib
 import hashlib
 import importlib.util
-import os
 import shutil
 import sys
-import tempfile
 import threading
 import time
 from functools import cache
@@ -18,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import numba
-import platformdirs
 
+from ..disk import cache_folder, write_whole
 from .machine import cpu_features
 
 _PRELUDE = """\
@@ -46,31 +43,11 @@ def _fingerprint() -> bytes:
     return helpers + f"{numba.__version__} {sys.version} {sorted(cpu_features())}".encode()
 
 
-@cache
-def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="tinygrad-edu-", ignore_cleanup_errors=True)
-
-
-def cache_folder() -> Path:
-    """Private to the user, because Numba's cache files are pickles. A read-only home gets a temporary one."""
-    root = os.environ.get("TINYGRAD_EDU_CACHE") or platformdirs.user_cache_dir("tinygrad-edu", appauthor=False)
-    folder = Path(root, "kernels")
-    with contextlib.suppress(OSError):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
-        private = sys.platform == "win32" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
-        if private and os.access(folder, os.W_OK):
-            return folder
-    return Path(_temporary_folder().name)
-
-
 def _load(folder: Path, source: str) -> Any:
     folder.mkdir(exist_ok=True)
     path = folder / "kernel.py"
     if not path.exists() or path.read_bytes() != source.encode():
-        draft = folder / f"{os.getpid()}.draft"  # Another process may be writing the same kernel.
-        draft.write_bytes(source.encode())
-        draft.replace(path)
+        write_whole(path, source.encode())
     spec = importlib.util.spec_from_file_location(f"tinygrad_edu_generated_{folder.name}", path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -79,7 +56,7 @@ def _load(folder: Path, source: str) -> Any:
 
 
 def _folder_for(source: str) -> Path:
-    return cache_folder() / hashlib.sha256(_fingerprint() + source.encode()).hexdigest()[:32]
+    return cache_folder("kernels") / hashlib.sha256(_fingerprint() + source.encode()).hexdigest()[:32]
 
 
 @cache
@@ -105,7 +82,5 @@ def assembly_of(source: str) -> str:
     if not path.exists():
         if names["kernel"].cache_hits:
             exec(f"{_PRELUDE}\nkernel_options['cache'] = False\n{source}", names)
-        draft = path.with_name(f"{os.getpid()}.draft")
-        draft.write_text(names["kernel"]._library.get_asm_str(), encoding="utf-8")
-        draft.replace(path)
+        write_whole(path, names["kernel"]._library.get_asm_str().encode())
     return path.read_text(encoding="utf-8")
