@@ -7,7 +7,7 @@ import pytest
 
 import tinygrad_edu as te
 from oracle import cases, evaluate, torch
-from tinygrad_edu._lacking import LACKING
+from tinygrad_edu._tensor.lacking import LACKING
 
 PINNED = torch.__version__.startswith("2.13.")  # Other versions have a few names more or fewer.
 RETIRED = {"align_as", "align_to", "has_names", "names", "refine_names", "rename", "rename_"}  # Gone in 2.13.

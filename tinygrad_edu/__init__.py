@@ -8,13 +8,12 @@ from . import autograd, cuda, fft, linalg, nn, ops, optim, sparse, utils, datase
 from . import accelerator, amp, distributed, distributions
 from . import serving as serving
 from ._explore import explore
-from ._printing import set_printoptions
-from ._rungs import use_rung
-from ._simulate import simulate
-from ._tensor import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor, Tensor, is_tensor
-from ._threads import get_num_threads, set_num_threads
+from ._tensor import Tensor, is_tensor
+from ._tensor.printing import set_printoptions
+from ._tensor.typed import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor
 from .amp import GradScaler, autocast, get_autocast_dtype, is_autocast_enabled
 from .autograd.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from .backends.threads import get_num_threads, set_num_threads
 from .compiler import compile
 from .core.device import Device as device
 from .core.dispatch import use_backend
@@ -65,6 +64,8 @@ from .serialization import load, save
 from .sparse import mm as spmm
 from .sparse import sparse_coo, sparse_coo_tensor, sparse_csr, sparse_csr_tensor
 from .tilings import tiling
+from .tilings.rungs import use_rung
+from .tilings.simulation import simulate
 from .tuning import best_device
 
 __version__ = "0.1.0"

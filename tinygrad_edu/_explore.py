@@ -12,7 +12,8 @@ from .autograd.engine import node_of
 from .autograd.modes import aside, enable_grad, observers, setting
 from .autograd.names import user_variables
 from .autograd.recall import keep_value
-from .compiler.compiled import CompiledFunction, CompiledModule
+from .compiler.compiled import CompiledFunction
+from .compiler.entry import CompiledModule
 from .core.picture import strides
 from .debugging.calls import Calls
 from .debugging.stepper import BackwardStepper

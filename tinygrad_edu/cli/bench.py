@@ -13,7 +13,7 @@ from importlib import metadata, util
 from pathlib import Path
 from typing import Any
 
-from .._threads import get_num_threads
+from ..backends.threads import get_num_threads
 from ..bench import race, report
 from ..bench.cases import CASES, Case
 from ..bench.contestants import ENTRIES, OURS, OURS_COMPILED

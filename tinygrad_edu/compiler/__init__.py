@@ -3,6 +3,6 @@
 capture -> simplify -> fuse -> recompute -> schedule -> plan -> replay
 """
 
-from .compiled import compile
+from .entry import compile
 
 __all__ = ["compile"]

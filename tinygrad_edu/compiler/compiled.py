@@ -18,10 +18,9 @@ from ..autograd.modes import current_scope, grad_enabled, inspectors, observers,
 from ..core import tf32
 from ..core.array import Array
 from ..core.capturing import capturing
-from ..core.device import CPU, Device
+from ..core.device import CPU
 from ..nn import Module
 from ..ops import precision
-from ..ops.calling import refuse as refuse_arguments
 from ..records import Graph, MemoryLayout
 from ..records.text import counted
 from . import backward, pictures, recorder
@@ -270,62 +269,3 @@ def _agrees(new: _Entry, old: _Entry) -> bool:
             difference[0],
         )
     return difference is None
-
-
-class CompiledModule(Module):
-    """Has the module's own parameters, buffers and attributes, and so the same `state_dict`."""
-
-    def __init__(self, module: Module, options: Options) -> None:
-        super().__init__()
-        shared = {name: vars(module)[name] for name in ("_parameters", "_buffers", "_modules", "_unsaved")}
-        vars(self).update(shared, __wrapped__=module, _compiled=CompiledFunction(module, options))
-        del vars(self)["training"]
-
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        return self._compiled(*args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        if "__wrapped__" not in vars(self) or name.startswith("__"):
-            raise AttributeError(name)
-        ours = name in ("graph", "layout", "sources") and not hasattr(self.__wrapped__, name)
-        return getattr(self._compiled if ours else self.__wrapped__, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self.__wrapped__, name, value)
-
-    def train(self, mode: bool = True) -> Any:
-        self.__wrapped__.train(mode)
-        return self
-
-    def __repr__(self) -> str:
-        return f"Compiled{self.__wrapped__!r}"
-
-
-def compile(
-    model: Callable[..., Any] | None = None,
-    *,
-    simplify: bool = True,
-    fuse: bool = True,
-    recompute: bool = False,
-    schedule: bool = True,
-    reuse: bool = True,
-    device: str | Device | None = None,
-    **pytorch_options: Any,
-) -> Any:
-    """Captures a function, a module or a whole training step, and from then on replays its kernels from one arena.
-
-    The first two or three calls run op by op. Each keyword switches one pass. It also works as a decorator.
-    With `device`, replays run there, or with "auto" wherever each kernel is done soonest. Tensors stay where they are.
-    """
-    pytorch_options.pop("fullgraph", None)  # There is always one graph.
-    if unknown := pytorch_options.keys() - {"dynamic", "backend", "mode", "options", "disable"}:
-        raise TypeError(f"te.compile has no argument {unknown.pop()!r}. It takes: {', '.join(Options._fields)}.")
-    refuse_arguments("compile", **pytorch_options)
-    options = Options(
-        simplify, fuse, recompute, schedule, reuse, device if device in (None, "auto") else Device(device).type
-    )
-    if model is None:
-        return functools.partial(compile, **options._asdict())
-    if not callable(model):
-        raise TypeError(f"te.compile takes a function or a module, not {type(model).__name__}.")
-    return CompiledModule(model, options) if isinstance(model, Module) else CompiledFunction(model, options)

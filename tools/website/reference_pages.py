@@ -30,7 +30,9 @@ def public_modules(module: ModuleType) -> Iterator[ModuleType]:
 
 def prose(thing: Any) -> str:
     """Its own docstring. Outside code, a `*` or `<` there is arithmetic and not markup."""
-    pieces = re.split(r"(```.*?```|`[^`]*`|(?<=\n\n)(?: {4}[^\n]*\n?)+)", inspect.cleandoc(thing.__doc__ or ""), flags=re.DOTALL)
+    pieces = re.split(
+        r"(```.*?```|`[^`]*`|(?<=\n\n)(?: {4}[^\n]*\n?)+)", inspect.cleandoc(thing.__doc__ or ""), flags=re.DOTALL
+    )
     pieces[::2] = [re.sub(r"([*\[\]$])", r"\\\1", piece).replace("<", "&lt;") for piece in pieces[::2]]
     return "".join(pieces)
 
@@ -64,13 +66,15 @@ def members(kind: type) -> Iterator[str]:
 
 
 def entry(owner: str, name: str, thing: Any) -> str:
-    signature = f'```{{.python .signature}}\n{call(f"{owner}.{name}", thing)}\n```'
+    signature = f"```{{.python .signature}}\n{call(f'{owner}.{name}', thing)}\n```"
     listed = "\n".join(members(thing)) if inspect.isclass(thing) else ""
     return "\n\n".join(filter(None, [f"### `{name}`", signature, prose(thing), listed]))
 
 
 def page(module: ModuleType) -> str:
-    things = {name: getattr(module, name) for name in sorted(set(module.__all__), key=lambda name: (name.lower(), name))}
+    things = {
+        name: getattr(module, name) for name in sorted(set(module.__all__), key=lambda name: (name.lower(), name))
+    }
     parts = [f"# {title(module)}", prose(module)]
     if values := [name for name, x in things.items() if not callable(x) and not isinstance(x, ModuleType)]:
         parts.append(f"Constants: {', '.join(f'`{name}`' for name in values)}.")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import tilings
-from .core import dispatch
+from ..core import dispatch
+from . import is_name, names
 
 _BACKENDS = {"cpu": "simd", "cuda": "cuda"}
 
@@ -17,8 +17,8 @@ class use_rung:
     """
 
     def __init__(self, name: str) -> None:
-        if not tilings.is_name(name):
-            raise ValueError(f"There is no rung {name!r}. There are: {', '.join(tilings.names())}.")
+        if not is_name(name):
+            raise ValueError(f"There is no rung {name!r}. There are: {', '.join(names())}.")
         self._name, (family, rung) = name, name.split("/")
         backend: Any = dispatch.load(_BACKENDS[family])
         self._switch = dispatch.use_backend("simd") if family == "cpu" else None

@@ -5,7 +5,7 @@ A `__getattr__` would need no list, but makes Python slower at every other attri
 
 from typing import NoReturn
 
-from .core.missing import no_such_name
+from ..core.missing import no_such_name
 
 LACKING = frozenset(
     """

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import linalg, ops, sparse
-from ._lacking import LACKING, mark_lacking
-from ._printing import as_text
-from .autograd.variable import Variable
-from .core import dtypes
-from .core.array import Array, wrap
-from .core.device import CPU
-from .core.dispatch import backends
-from .core.dtypes import DType
-from .core.layout import Size, as_ints, is_contiguous
-from .core.primitives import to_host
-from .ops import conversion, creation, indexing, random, rearranging, reductions, views
-from .ops.calling import in_place
+from .. import linalg, ops, sparse
+from ..autograd.variable import Variable
+from ..core import dtypes
+from ..core.array import Array, wrap
+from ..core.device import CPU
+from ..core.dispatch import backends
+from ..core.dtypes import DType
+from ..core.layout import Size, as_ints, is_contiguous
+from ..core.primitives import to_host
+from ..ops import conversion, creation, indexing, random, rearranging, reductions, views
+from ..ops.calling import in_place
+from .lacking import LACKING, mark_lacking
+from .printing import as_text
 
 
 def _both(op: Callable[..., Tensor]) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
@@ -397,26 +397,6 @@ mark_lacking(Tensor)
 def _rebuild(kind: type[Tensor], values: Any, device: Any, requires_grad: bool) -> Tensor:
     source = ops.as_tensor(values, device=device)
     return wrap(source._storage, source._layout, source.dtype, into=object.__new__(kind)).requires_grad_(requires_grad)
-
-
-class _TensorType(type):
-    """`te.FloatTensor` and its kind, which make a tensor and serve in `isinstance`."""
-
-    dtype: DType
-
-    def __call__(cls, *args: Any) -> Tensor:
-        return legacy_tensor(cls.dtype, *args)
-
-    def __instancecheck__(cls, x: object) -> bool:
-        return isinstance(x, Tensor) and x.dtype is cls.dtype and x.device is CPU
-
-
-FloatTensor = _TensorType("FloatTensor", (), {"dtype": dtypes.float32})
-DoubleTensor = _TensorType("DoubleTensor", (), {"dtype": dtypes.float64})
-LongTensor = _TensorType("LongTensor", (), {"dtype": dtypes.int64})
-IntTensor = _TensorType("IntTensor", (), {"dtype": dtypes.int32})
-ByteTensor = _TensorType("ByteTensor", (), {"dtype": dtypes.uint8})
-BoolTensor = _TensorType("BoolTensor", (), {"dtype": dtypes.bool_})
 
 
 def is_tensor(obj: object) -> bool:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .core import dtypes
-from .core.device import CPU
-from .core.primitives import pack, to_host
+from ..core import dtypes
+from ..core.device import CPU
+from ..core.primitives import pack, to_host
 
 if TYPE_CHECKING:
-    from ._tensor import Tensor
+    from .tensor import Tensor
 
 _options: dict[str, Any] = {"precision": 4, "threshold": 1000, "edgeitems": 3, "linewidth": 80, "sci_mode": None}
 
