@@ -488,3 +488,14 @@ def test_a_cache_may_gain_an_entry_for_each_new_shape(same):
         yield from (f(te.randn(length)) for length in [*range(1, 9), 3, 3, 3, 3])
 
     same(program)
+
+
+def test_batch_norm_without_momentum_keeps_the_mean_of_all_batches(same):
+    def program(wrap):
+        layer = nn.BatchNorm1d(5, momentum=None)
+        forward = wrap(te.no_grad()(layer.forward))
+        for shift in range(6):
+            forward(te.randn(4, 5) + shift)
+        return layer.running_mean, layer.running_var
+
+    same(program)

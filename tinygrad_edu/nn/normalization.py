@@ -142,9 +142,9 @@ class _BatchNorm(_Affine):
 
     def forward(self, input: Tensor) -> Tensor:
         counts = self.training and self.track_running_stats and not recomputing.get()
-        momentum = self.momentum
-        if momentum is None:  # The plain mean of all batches so far.
-            momentum = 1 / (int(self.num_batches_tracked) + 1) if counts else 0.0
+        momentum: Any = self.momentum
+        if momentum is None:  # The plain mean of all batches so far. As a tensor, it moves in a compiled step too.
+            momentum = 1 / (self.num_batches_tracked + 1).to(self.running_mean.dtype) if counts else 0.0
         y = F.batch_norm(*self._arguments(input, momentum))
         if counts:
             self.num_batches_tracked += 1
