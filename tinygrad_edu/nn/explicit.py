@@ -41,6 +41,8 @@ def _add_grad(parameter: Tensor, grad: Tensor) -> None:
 
 
 class Linear(Layer, linear.Linear):
+    """y = x @ weight.T + bias"""
+
     def forward(self, x: Tensor) -> Tensor:
         self.cache["x"] = x
         y = x @ self.weight.T
@@ -55,6 +57,8 @@ class Linear(Layer, linear.Linear):
 
 
 class ReLU(Layer):
+    """y = max(x, 0)"""
+
     def forward(self, x: Tensor) -> Tensor:
         self.cache["positive"] = x > 0
         return x.relu()
@@ -64,6 +68,8 @@ class ReLU(Layer):
 
 
 class Sigmoid(Layer):
+    """y = 1 / (1 + exp(-x))"""
+
     def forward(self, x: Tensor) -> Tensor:
         y = self.cache["y"] = 1 / (1 + (-x).exp())
         return y
@@ -74,6 +80,8 @@ class Sigmoid(Layer):
 
 
 class MSE(Layer):
+    """The mean of the squared errors."""
+
     def forward(self, prediction: Tensor, target: Tensor) -> Tensor:
         if prediction.shape != target.shape:
             raise ValueError(f"MSE: the shapes {tuple(prediction.shape)} and {tuple(target.shape)} must be equal.")
@@ -86,6 +94,8 @@ class MSE(Layer):
 
 
 class Sequential(Layer, containers.Sequential):
+    """Forward goes through the layers in order, and backward in reverse."""
+
     def _part(self, entries: dict[str, Any]) -> Sequential:
         return Sequential(entries)
 

@@ -65,6 +65,8 @@ def _crc32(tensors: Iterable[Tensor]) -> list[int]:
 
 
 class Classification(Task):
+    """The model gives a score for each class. It learns by cross-entropy, and is scored by accuracy."""
+
     data: Split
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
@@ -105,6 +107,8 @@ class Regression(Task):
 
 
 class NextCharacter(Task):
+    """A GPT learns each character of a text from those before it."""
+
     model: GPT
     data: Text
 
@@ -153,26 +157,30 @@ class NextCharacter(Task):
 
 
 def digits() -> Task:
+    """An MLP on scikit-learn's handwritten digits."""
     return Classification(mlp(64, 128, 10), datasets.digits(), steps=500, batch_size=64, lr=1e-2)
 
 
 def fashion(folder: str | os.PathLike[str] | None = None) -> Task:
+    """A CNN on Fashion-MNIST."""
     data = datasets.fashion_mnist(folder)
     return Classification(cnn(*data.train.inputs.shape[1:]), data, steps=1500)
 
 
 def text(path: str | os.PathLike[str] | None = None, *, encoding: str | None = None) -> NextCharacter:
+    """A small GPT on the characters of a file."""
     data = datasets.text(path, encoding=encoding)
     return NextCharacter(GPT(len(data.alphabet)), data)
 
 
 def sales() -> Task:
+    """An MLP on the grocery sales table."""
     data = datasets.sales()
     return Regression(mlp(len(data.features), 128, 64, 1), data, steps=5000, batch_size=512)
 
 
 def csv(path: str | os.PathLike[str], target: str, **options: Any) -> Task:
-    """`options` are those of `te.datasets.csv`."""
+    """An MLP that predicts the column `target`. `options` are those of `te.datasets.csv`."""
     data = datasets.csv(path, target, **options)
     steps = min(max(len(data.train.inputs) // 4, 200), 5000)  # About 16 passes: more would memorise a small table.
     kind = Classification if data.classes else Regression
