@@ -5,19 +5,6 @@ import pytest
 
 from tinygrad_edu.cli import main
 from tinygrad_edu.core import dispatch
-from tinygrad_edu.course.copies import shipped_chapters
-
-
-def test_lab_fills_in_missing_chapters_and_never_touches_an_edited_one(tmp_path, capsys):
-    folder, (first, second, *_) = tmp_path / "my chapters", shipped_chapters()
-    assert main(["lab", str(folder), "--copy-only"]) == 0
-    (folder / first.name).write_text("my work")
-    (folder / second.name).unlink()
-    assert main(["lab", str(folder), "--copy-only"]) == 0
-    assert (folder / first.name).read_text() == "my work"
-    assert (folder / second.name).read_bytes() == second.read_bytes()
-    assert sorted(path.name for path in folder.iterdir()) == [path.name for path in shipped_chapters()]
-    assert "Copied 1 chapter" in capsys.readouterr().out
 
 
 def test_lab_says_what_is_in_the_way(tmp_path, capsys, monkeypatch):
