@@ -17,7 +17,7 @@ from tinygrad_edu_kernels import tuned
 from tinygrad_edu_kernels.cpu import driver, elementary, indexing, ladder, matmul, random
 from tinygrad_edu_kernels.cpu.driver import build, launch
 from tinygrad_edu_kernels.cpu.loops import SHORT_LOOP, UNROLLED, Loops, Reduction, loop_source, loop_words, number_words
-from tinygrad_edu_kernels.cpu.machine import cpu_name
+from tinygrad_edu_kernels.cpu.machine import INSTRUCTIONS, cpu_name
 from tinygrad_edu_kernels.cpu.nests import nest_words
 
 from ..core.array import Array, wrap
@@ -208,7 +208,7 @@ class SimdBackend(NumpyBackend):
 
     def __init__(self) -> None:
         self.recycler = recycling.Recycler()
-        self.signature = f"{cpu_name()}, {os.cpu_count()} cores"
+        self.signature = f"{cpu_name()}, {INSTRUCTIONS}, {os.cpu_count()} cores"  # Clouds give many chips one name.
         store.use_tiles("cpu", self.signature)
 
     def new(self, layout: Layout, dtype: DType) -> Tensor:
