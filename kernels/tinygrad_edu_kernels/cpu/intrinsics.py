@@ -8,6 +8,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
+from .machine import HAS_MASKS, VECTOR_BYTES
+
 KERNEL_SIGNATURE = types.void(types.CPointer(types.int64), types.int64, types.int64)
 
 #: Marks a function that kernels may call. It stays an ordinary Python function too.
@@ -160,9 +162,9 @@ def mask_last_vector(typing_context: Any) -> Any:
                 if places and int(places[1]) >= int(places[2]):
                     jumps_back[int(places[1])] = jump
         if jumps_back:
-            advise(
-                jumps_back[max(jumps_back)], NOT_UNROLLED, ["llvm.loop.vectorize.predicate.enable", ir.IntType(1)(1)]
-            )
+            masked = ["llvm.loop.vectorize.predicate.enable", ir.IntType(1)(1)]
+            insist = [] if HAS_MASKS else [["llvm.loop.vectorize.width", ir.IntType(32)(VECTOR_BYTES // 4)]]
+            advise(jumps_back[max(jumps_back)], NOT_UNROLLED, masked, *insist)
         return context.get_dummy_value()
 
     return types.void(), generate

@@ -10,6 +10,8 @@ from functools import cache
 from math import prod
 from typing import NamedTuple
 
+from .machine import HAS_MASKS, INSTRUCTIONS
+
 UNROLLED = 4  # A loop of at most so many turns is written out, and the one around it is vectorised.
 SHORT_LOOP = 64  # In one of fewer, most of the time would go to the elements that do not fill a vector.
 COLUMNS = 512  # So many neighbouring results of a reduction are worked on at once.
@@ -103,12 +105,17 @@ class _Writer:
         for dim in dims:
             self.loop(f"i{dim}", self.size(dim))
 
+    def masks_pay(self) -> bool:
+        """With AVX2 they are slow. But there a choice between two single floats is a branch, which is slower still."""
+        chooses = not self.loops.reduction and any("choose(" in line for line in self.loops.statements)
+        return HAS_MASKS or (chooses and INSTRUCTIONS == "AVX2")
+
     def leave(self, depth: int, dims: Sequence[int] = ()) -> None:
         """Closes the loops that lie deeper, the innermost of which are over `dims`."""
         for dim in reversed(dims):
             self.depth, size = self.depth - 1, self.loops.shape[dim] or SHORT_LOOP
             if not self.vectorised and size > UNROLLED:
-                self.write(*["mask_last_vector()"] * (size < SHORT_LOOP))
+                self.write(*["mask_last_vector()"] * (size < SHORT_LOOP and self.masks_pay()))
                 self.vectorised = True
         self.depth = depth
 

@@ -38,7 +38,9 @@ def register_tile(features: frozenset[str]) -> RegisterTile:
 
 
 INSTRUCTIONS, VECTOR_BYTES, ROWS, VECTORS = register_tile(cpu_features())
-HAS_MASKS = "avx" in cpu_features()  # Whether one instruction can load part of a vector.
+#: Whether part of a vector is as quick to load and store as a whole one. AVX2 has masks too, but each takes up a
+#: vector register, and on AMD's cores a masked store takes as long as dozens of plain ones.
+HAS_MASKS = "avx512f" in cpu_features()
 
 
 @cache

@@ -42,9 +42,8 @@ def multiply_block(sizes: Any, a: Any, a_rows: Any, a_steps: Any, panels: Any, c
         for column in range(0, width, across):
             tile = min(ROWS, height - row), min(across, width - column), depth
             panel, corner = advance(panels, column // across * size), advance(c, row * n + column)
-            for i in range(
-                ROWS
-            ):  # These arrive while the tile is computed: its place in C, and some of the next strip.
+            # These arrive while the tile is computed: its place in C, and some of the next strip.
+            for i in range(ROWS):
                 for j in range(0, across, line):
                     prefetch(corner, i * n + j)
                 for step in range(column // across * line, depth, -(-width // across) * line):
@@ -174,7 +173,8 @@ def _plan_unpacked(dtype: np.dtype[Any], a: Sequence[Walk], b: Sequence[Walk], t
     lanes, run = VECTOR_BYTES // dtype.itemsize, b[2][0][-1] if b[2][1][-1] == 1 else 1
     reach = 1 + sum((size - 1) * stride for walk in b[1:] for size, stride in zip(*walk))
     full = n // run * -(-run // lanes) <= 1.2 * -(-n // lanes)
-    if not (HAS_MASKS and full and m <= FEW_ROWS and min(reach, k * n) * dtype.itemsize <= BLOCK_BYTES):
+    cached = min(reach, k * n) * dtype.itemsize <= BLOCK_BYTES
+    if not ((HAS_MASKS or run >= lanes) and full and cached and m <= FEW_ROWS):
         return None
     workers = _workers(threads, matrices, m, n, k)
     part = _share(m, -(-workers // matrices), 2)

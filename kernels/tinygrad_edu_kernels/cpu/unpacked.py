@@ -1,8 +1,8 @@
 """The microkernel on a B that stays where it is.
 
 Packing pays when many rows of A use each panel. A convolution has few filters, and attention small matrices, so
-there each vector is loaded straight from a run of neighbours in B, under a mask. For a convolution, a run is one row
-of the image: the windows are never copied at all.
+there each vector is loaded straight from a run of neighbours in B. For a convolution, a run is one row of the image:
+the windows are never copied at all. A run's last vector has a mask, or else overlaps the one before it.
 """
 
 from typing import Any
@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .intrinsics import advance, call_kernel, helper, pointer, prefetch
-from .machine import ROWS, VECTORS
+from .machine import HAS_MASKS, ROWS, VECTORS
 from .microkernel import fitting_tiles, multiply_tile
 from .nests import list_offsets, locate
 from .packing import find_runs
@@ -31,7 +31,8 @@ def kernel(args, start, stop):
 def _write_tile(simd: Vectors, rows: int, vectors: int, sizes: Any, args: Any) -> None:
     (*a, b, b_steps, runs, c, c_stride), builder, at = args, simd.builder, simd.at
     sources, places, counts = ([builder.load(at(runs, 3 * j + word)) for j in range(vectors)] for word in range(3))
-    starts, masks = [at(b, source) for source in sources], [simd.first_lanes(count) for count in counts]
+    starts = [at(b, source) for source in sources]
+    masks = [simd.first_lanes(count) if HAS_MASKS else None for count in counts]
 
     def load_b_row(step: Any) -> Any:
         offset = builder.load(at(b_steps, step))
@@ -73,7 +74,11 @@ def multiply(args: Any, start: int, stop: int, element: Any) -> None:
     list_offsets(a_steps, advance(args, args[15]), 0, k)
     list_offsets(b_steps, advance(args, args[17]), 0, k)
     list_offsets(b_columns, advance(args, args[18]), 0, n)
-    count = find_runs(runs, b_columns, n, lanes_of(pointer(args[0], element)), n, n)
+    lanes = lanes_of(pointer(args[0], element))
+    count = find_runs(runs, b_columns, n, lanes, n, n)
+    for run in range(0 if HAS_MASKS else count):  # A short one starts earlier, and computes some elements again.
+        runs[3 * run] -= lanes - runs[3 * run + 2]
+        runs[3 * run + 1] -= lanes - runs[3 * run + 2]
 
     for piece in range(start, stop):
         matrix, top = divmod(piece, -(-m // part))
