@@ -38,6 +38,11 @@ def _outputs(function: Callable[..., Any], args: Sequence[Any]) -> list[Tensor]:
     return [y for y in (result if isinstance(result, (tuple, list)) else [result]) if y.dtype.is_differentiable]
 
 
+def central_differences(f: Callable[[NDArray[Any]], Any], x: NDArray[Any], step: float) -> list[Any]:
+    """For each element of the vector x, the slope of f from a little below it to a little above."""
+    return [(f(x + nudge) - f(x - nudge)) / (2 * step) for nudge in step * np.eye(x.size)]
+
+
 def _by_differences(function: Callable[..., Any], args: Sequence[Any], position: int, eps: float) -> NDArray[Any]:
     x = args[position]
 
@@ -48,7 +53,7 @@ def _by_differences(function: Callable[..., Any], args: Sequence[Any], position:
 
     centre = _as_reals([x])
     try:
-        return np.array([(at(centre + step) - at(centre - step)) / (2 * eps) for step in eps * np.eye(centre.size)]).T
+        return np.array(central_differences(at, centre, eps)).T
     finally:
         x.detach().copy_(_like(centre, x))
 
