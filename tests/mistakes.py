@@ -5,6 +5,46 @@ import numpy as np
 import tinygrad_edu as te
 
 
+def permute_the_other_way(shape, strides, dims):
+    return [[each[dims.index(dim)] for dim in range(len(dims))] for each in (shape, strides)]
+
+
+def collect_in_place(pending, node, grad):
+    if node in pending:
+        pending[node] += grad
+    else:
+        pending[node] = grad
+
+
+def loss_by_probabilities(scores, labels):
+    return -(scores.exp() / scores.exp().sum(1, True))[te.arange(len(labels)), labels].log().mean()
+
+
+def slopes_to_one_side(f, x, step):
+    return [(f(x + nudge) - f(x)) / step for nudge in step * np.eye(len(x))]
+
+
+def relu_with_one_cache(x, cache={}):  # noqa: B006
+    cache["x"] = x
+    return x.relu(), lambda dy: dy * (cache["x"] > 0)
+
+
+def clip_each_alone(grads, limit):
+    for grad in grads:
+        grad *= min(1, limit / grad.norm().item())
+
+
+def clip_always(grads, limit):
+    length = te.cat([grad.flatten() for grad in grads]).norm()
+    for grad in grads:
+        grad *= limit / length
+
+
+def norm_with_a_fixed_mean(x, weight, eps):
+    centred = x - x.mean(-1, True).detach()
+    return weight * centred / (centred.square().mean(-1, True) + eps).sqrt()
+
+
 def slice_with_the_new_stride(shape, strides, offset, dim, start, stop, step):
     shape[dim], strides[dim] = len(range(start, stop, step)), strides[dim] * step
     return shape, strides, offset + start * strides[dim]
@@ -111,6 +151,57 @@ def panels_that_are_a_view(b, width):
 
 
 MISTAKES = {
+    "permuting": [
+        (permute_the_other_way, "comes from"),
+        (lambda shape, strides, dims: ([shape[dim] for dim in dims], strides), "must give the strides"),
+    ],
+    "broadcasting": [
+        (lambda shape, strides, new: [0] * (len(new) - len(shape)) + strides, "grows from 1"),
+        (lambda shape, strides, new: [step * (size > 1) for size, step in zip(shape, strides)], "come first"),
+    ],
+    "product_rule": [(lambda a, b, dy: (b, a), "multiply it by dy"), (lambda a, b, dy: (dy * a, dy * b), "the other")],
+    "collecting": [
+        (lambda pending, node, grad: pending.update({node: grad}), "add up"),
+        (collect_in_place, "in place"),
+    ],
+    "unbroadcasting": [
+        (lambda grad, shape: grad.sum(0), "must have shape"),
+        (lambda grad, shape: grad.sum_to_size(shape) * np.prod(shape) / grad.numel(), "uses add up"),
+    ],
+    "matmul_rule": [
+        (lambda a, b, dy: (dy @ b.mT, dy.mT @ a), "db must have shape"),
+        (lambda a, b, dy: (dy @ b.T, a.T @ dy), "use .mT"),
+    ],
+    "cross_entropy": [
+        (loss_by_probabilities, "in the thousands"),
+        (lambda scores, labels: te.nn.functional.cross_entropy(scores, labels, reduction="sum"), "their mean"),
+        (lambda scores, labels: te.nn.functional.cross_entropy(scores, labels).detach(), "no graph"),
+    ],
+    "shuffled_batches": [
+        (lambda count, size: te.arange(count).split(size), "Shuffle anew"),
+        (lambda count, size: te.randint(count, (count,)).split(size), "exactly once"),
+        (lambda count, size: te.randperm(count).split(size)[: count // size], "the sizes must be"),
+    ],
+    "finite_differences": [
+        (slopes_to_one_side, "both ways"),
+        (lambda f, x, step: [(f(x + d) - f(x - d)) / step for d in step * np.eye(len(x))], "two steps apart"),
+    ],
+    "starting_weights": [
+        (lambda outputs, inputs: te.randn(outputs, inputs) / inputs**0.5, "takes away half"),
+        (lambda outputs, inputs: te.randn(outputs, inputs) * (2 / outputs) ** 0.5, "it must be 1"),
+        (lambda outputs, inputs: te.rand(outputs, inputs) * (6 / inputs) ** 0.5, "centred on 0"),
+    ],
+    "relu_layer": [(lambda x: (x.relu(), te.relu), "where x was positive"), (relu_with_one_cache, "its own")],
+    "gradient_clipping": [(clip_each_alone, "one factor"), (clip_always, "stay as they are")],
+    "max_pooling": [
+        (lambda x, size: x.unfold(2, size, 1).unfold(3, size, 1).amax((-2, -1)), "must have shape"),
+        (lambda x, size: x.unfold(2, size, size).unfold(3, size, size).amax((-2, -1)).detach(), "no graph"),
+    ],
+    "layer_norm": [
+        (lambda x, weight, eps: weight * (x - x.mean(-1, True)) / (x.var(-1, keepdim=True) + eps).sqrt(), "plain mean"),
+        (lambda x, weight, eps: weight * (x - x.mean()) / (x.var() + eps).sqrt(), "last dimension only"),
+        (norm_with_a_fixed_mean, "but the gradient"),
+    ],
     "loop_order": [(matmul_by_columns, "down a column of B"), (lambda c, a, b: np.matmul(a, b, c), "Add to c")],
     "cache_tiles": [(whole_tiles, "sticks out"), (lambda k, n, tile_k, tile_n: [(0, k, 0, n)], "too large")],
     "packing": [(panels_that_are_a_view, "has to copy"), (lambda b, width: b[None], "must have shape")],

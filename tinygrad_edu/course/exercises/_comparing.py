@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ... import ops
+from ... import autograd, ops
 from ..._tensor import Tensor
 from ..exercise import Wrong
 
@@ -33,3 +33,14 @@ def expect(found: Any, wanted: Tensor, what: str, advice: str = "") -> None:
         index = tuple(wrong[0].tolist())
         where = f" at {list(index)}" if index else ""
         raise Wrong(f"{what}{where} must be {right[index]:.4g}, and is {got[index]:.4g}. {advice}".strip())
+
+
+def expect_gradient(found: Tensor, wanted: Tensor, x: Tensor, random: np.random.Generator) -> None:
+    """For a part whose backward is left to autograd. Both results were computed from `x`."""
+    if not found.requires_grad:
+        raise Wrong("The numbers are right, but they have no graph, so nothing could learn. Use tensor ops only.")
+    dy = random_tensor(random, *wanted.shape)
+    got, right = (
+        autograd.grad(y, x, dy.to(y.dtype), retain_graph=True, materialize_grads=True)[0] for y in (found, wanted)
+    )
+    expect(got, right, "The numbers are right, but the gradient", "Does a step leave the graph, as .item() does?")

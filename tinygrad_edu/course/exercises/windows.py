@@ -10,7 +10,7 @@ import numpy as np
 from ...core import layout as layouts
 from ...core.layout import Layout
 from ..exercise import Socket, Wrong
-from ._comparing import random_shape
+from ._layouts import expect_layout, inside, random_layout
 
 HINTS = (
     "Inside a window, a step goes to the next element along `dim`. So the new last stride is the old one of `dim`.",
@@ -35,16 +35,11 @@ def _layout(part: Callable[..., Any], layout: Layout, *window: int) -> Layout:
 
 
 def test(part: Callable[..., Any], random: np.random.Generator) -> None:
-    shape = tuple(size + 4 for size in random_shape(random, int(random.integers(1, 4))))
-    given = layouts.packed(shape, tuple(random.permutation(len(shape)).tolist()))
-    dim, size, step = random.integers((0, 2, 1), (len(shape), 6, 4)).tolist()
-    found, wanted = _layout(part, given, dim, size, step), layouts.windowed(given, dim, size, step)
-    for name, got, right in zip(Layout._fields, found, wanted):
-        if got != right or np.asarray(got).dtype.kind != "i":
-            raise Wrong(
-                f"With shape {given.shape} and strides {given.strides}, windows of {size}, {step} apart, along "
-                f"dimension {dim} must give the {name} {right}, and yours gives {got}."
-            )
+    given = random_layout(random)
+    dim, size, step = random.integers((0, 2, 1), (len(given.shape), 6, 4)).tolist()
+    case = f"With shape {given.shape} and strides {given.strides}, "
+    case += f"windows of {size}, {step} apart, along dimension {dim}"
+    expect_layout(_layout(part, given, dim, size, step), layouts.windowed(given, dim, size, step), case)
 
 
 def sockets(part: Callable[..., Any]) -> list[Socket]:
@@ -53,12 +48,6 @@ def sockets(part: Callable[..., Any]) -> list[Socket]:
     def windowed(layout: Layout, dim: int, size: int, step: int, dilation: int = 1) -> Layout:
         if dilation != 1:
             return own(layout, dim, size, step, dilation)
-        found = _layout(part, layout, dim, size, step)
-        # Kernels trust a layout, so even a wrong one must stay inside.
-        if 0 not in found.shape and (
-            min(*found.shape, *found.strides) < 0 or layouts.span(found) > layouts.span(layout)
-        ):
-            raise IndexError(f"Your windows, {found}, reach outside the storage.")
-        return found
+        return inside(_layout(part, layout, dim, size, step), layout)
 
     return [(layouts, "windowed", windowed)]

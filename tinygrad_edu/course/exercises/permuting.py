@@ -1,0 +1,43 @@
+"""The layout of a transpose, for any number of dimensions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...core import layout as layouts
+from ...core.layout import Layout, Shape
+from ..exercise import Socket, Wrong
+from ._layouts import expect_layout, inside, random_layout
+
+HINTS = (
+    "A dimension keeps its size and its stride wherever it goes. So do to `strides` just what you do to `shape`.",
+    "Go through `dims`, and look each one up in the old list. A list comprehension does it in one line.",
+)
+
+
+def solution(shape: list[int], strides: list[int], dims: Shape) -> Any:
+    return [shape[dim] for dim in dims], [strides[dim] for dim in dims]
+
+
+def _layout(part: Callable[..., Any], layout: Layout, dims: Shape) -> Layout:
+    answer = part(list(layout.shape), list(layout.strides), dims)
+    if not (isinstance(answer, (tuple, list)) and len(answer) == 2):
+        raise Wrong(f"Return two things, `shape, strides`, not {answer!r}.")
+    return Layout(tuple(answer[0]), tuple(answer[1]), layout.offset)
+
+
+def test(part: Callable[..., Any], random: np.random.Generator) -> None:
+    given = random_layout(random, 3)
+    for dims in (tuple(random.permutation(3).tolist()), (1, 2, 0)):  # The last is not its own inverse.
+        found, wanted = _layout(part, given, dims), layouts.permuted(given, dims)
+        backwards = found == layouts.permuted(given, tuple(map(dims.index, range(3))))
+        advice = "`dims` says where each new dimension comes from, not where each old one goes." * backwards
+        case = f"With shape {given.shape} and strides {given.strides}, the order {dims}"
+        expect_layout(found, wanted, case, advice)
+
+
+def sockets(part: Callable[..., Any]) -> list[Socket]:
+    return [(layouts, "permuted", lambda layout, dims: inside(_layout(part, layout, dims), layout))]
