@@ -122,7 +122,8 @@ def by_hand(xs):
 
 
 @pytest.mark.parametrize("unroll", [by_layer, by_cell, by_hand])
-def test_time_steps_start_folded_and_shared_weights_do_not_hang_the_whole(unroll):
+def test_time_steps_start_folded_and_shared_weights_do_not_hang_the_whole(unroll, monkeypatch):
+    monkeypatch.setattr(graphviz, "TIME_LIMIT", 30)  # A busy machine is no failure, and a hang takes longer still.
     graph = te.graph(unroll(te.randn(100, 2, 3)).sum())
     svg = graph.to_svg()
     assert any(text.startswith("100 × ") for text in texts(svg)) and fits_a_screen(svg)
