@@ -3,7 +3,9 @@ import re
 import pytest
 
 import tinygrad_edu as te
+from mistakes import breadth_first
 from tinygrad_edu import nn
+from tinygrad_edu.course import exercise
 from tinygrad_edu.training.models import GPT, cnn
 from tinygrad_edu.utils.checkpoint import checkpoint
 
@@ -175,3 +177,12 @@ def test_checking_finds_a_wrong_backward_although_the_input_was_freed(device, ru
     check = stepper.check()
     assert bool(check) == (message == "agrees") and x.grad is None
     assert re.search(message, check.message)
+
+
+def test_a_gradient_that_comes_after_its_nodes_turn_is_not_shown_as_added():
+    _, loss = reused()
+    with exercise("ordering").plug_in(breadth_first, even_if_wrong=True):
+        *_, last = te.BackwardStepper(loss)
+    to_h, to_x = last.sent
+    assert (last.op, to_h.before, to_h.total.item()) == ("add", None, 9)
+    assert (to_x.before.item(), to_x.total.item()) == (72, 81)

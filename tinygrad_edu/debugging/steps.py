@@ -112,6 +112,7 @@ def make_step(calls: Calls, number: int, visits: Sequence[Visit], totals: dict[A
     received: dict[int, Any] = {}
     for visit in visits:
         part = calls.part_id[visit.node]
+        totals.pop(visit.node, None)  # It is passed on. In a wrong order, what comes later adds to nothing.
         if received.get(part) is None:
             received[part] = visit.grad if isinstance(visit.grad, Array) else None
         flows = by_part.setdefault(part, [])
