@@ -159,7 +159,10 @@ MISTAKES = {
         (lambda shape, strides, new: [0] * (len(new) - len(shape)) + strides, "grows from 1"),
         (lambda shape, strides, new: [step * (size > 1) for size, step in zip(shape, strides)], "come first"),
     ],
-    "product_rule": [(lambda a, b, dy: (b, a), "multiply it by dy"), (lambda a, b, dy: (dy * a, dy * b), "the other")],
+    "quotient_rule": [
+        (lambda a, b, dy: (1 / b, -a / b**2), "multiply it by dy"),
+        (lambda a, b, dy: (dy / b, dy * a / b**2), "db.*the sign"),
+    ],
     "collecting": [
         (lambda pending, node, grad: pending.update({node: grad}), "add up"),
         (collect_in_place, "in place"),
