@@ -126,6 +126,7 @@ def check_sample(entry, sample, device):
         )
     except (RuntimeError, NotImplementedError):
         return  # PyTorch has no gradient for this sample.
+    seeds = [seed.float() if seed.dtype is torch.bfloat16 else seed for seed in seeds]  # NumPy has no bfloat16.
     tracked = [(y, te.tensor(seed.numpy(), device=y.device)) for (y, _), seed in zip(pairs, seeds) if y.requires_grad]
     inputs = [x for _, x in leaves]
     found = [te.zeros_like(x) for x in inputs]

@@ -5,7 +5,7 @@ import pytest
 import op_db
 
 ENTRIES = op_db.entries()
-CONVERSIONS = ["bool", "byte", "cdouble", "cfloat", "char", "double", "float", "int", "long", "short", "to"]
+CONVERSIONS = "bfloat16 bool byte cdouble cfloat char double float half int long short to".split()  # noqa: SIM905
 
 #: The entries that refuse some samples, and what each refusal names. docs/pytorch.md lists the same.
 REFUSED = {
