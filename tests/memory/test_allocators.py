@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import tinygrad_edu as te
+from tinygrad_edu.course import exercise
+from tinygrad_edu.course.exercises import binning
 from tinygrad_edu.memory import pool as pools
 
 
@@ -169,3 +171,14 @@ def test_the_pool_is_the_default_on_the_gpu_and_waits_for_other_streams():
             assert te.zeros(2048, 2048, device="cuda").data_ptr() == address
         te.cuda.synchronize()
         assert all(np.all(y.cpu().numpy() == 4 * 2048) for y in products)
+
+
+def test_layouts_side_by_side_name_a_learners_part_once():
+    layouts = []
+    with exercise("binning").plug_in(binning.solution):
+        for _ in range(2):
+            with te.Pool() as pool:
+                te.ones(3)
+            layouts.append(pool.layout())
+    svg = te.explore(*layouts).to_svg()
+    assert svg.count("running your") == 1 and "solution (2 calls)" in svg

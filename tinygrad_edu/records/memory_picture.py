@@ -65,7 +65,8 @@ def _notes(layouts: Sequence[MemoryLayout]) -> Iterator[str]:
             yield f"{prefix}outside the arena: {listed}"
         if len(layout.buffers) > MOST_DRAWN:
             yield f"{prefix}the largest {MOST_DRAWN:,} of {len(layout.buffers):,} buffers are drawn"
-    yield from filter(None, dict.fromkeys(layout.caption for layout in layouts))
+    # Each caption counts the calls of a learner's parts so far, so the last repeats the others.
+    yield from [layout.caption for layout in layouts if layout.caption][-1:]
 
 
 def draw(layouts: Sequence[MemoryLayout]) -> str:
