@@ -305,4 +305,14 @@ MISTAKES = {
         (lambda logits, temperature, top_k: (logits / temperature).softmax(-1), "and only those"),
         (lambda logits, temperature, top_k: chances_of_the_best(logits * temperature, top_k), "divided by"),
     ],
+    "launch_grid": [
+        (lambda m, n: (n // 16, m // 16), "No thread computes|wrong way round"),
+        (lambda m, n: (n // 16 + 1, m // 16 + 1), "nothing to do"),
+        (lambda m, n: (-(-m // 16), -(-n // 16)), "wrong way round"),
+    ],
+    "tile_fetches": [
+        (lambda t, r, c: [divmod(t * (r * c // 256) + i, c) for i in range(r * c // 256)], "not coalesced"),
+        (lambda t, r, c: [divmod(t + i, c) for i in range(r * c // 256)], "exactly one thread"),
+        (lambda t, r, c: [(t // 16 + 16 * i, t % 16) for i in range(r * c // 256)], "lies outside"),
+    ],
 }

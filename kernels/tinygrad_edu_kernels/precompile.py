@@ -12,7 +12,7 @@ from .cuda import ladder, products
 from .simulator import compiler
 
 FOLDER = Path(cuda.__file__).with_name("compiled")
-GUIDED = ("by_element", "by_loads", "by_patch", "by_schedule<1>", "by_schedule<2>")
+GUIDED = ("by_element", "by_grid", "by_loads", "by_patch", "by_fetches", "by_schedule<1>", "by_schedule<2>")
 
 
 def built_in() -> dict[str, tuple[str, str]]:

@@ -15,9 +15,11 @@ from tinygrad_edu.course.exercises import (
     banks,
     barriers,
     double_buffering,
+    launch_grid,
     register_patch,
     sectors,
     thread_index,
+    tile_fetches,
     tile_loads,
 )
 from tinygrad_edu_kernels import gpu
@@ -54,7 +56,9 @@ def test_a_gemm_that_does_not_pass_is_not_plugged_in():
 
 
 @pytest.mark.parametrize(
-    "module", [thread_index, tile_loads, barriers, register_patch, double_buffering], ids=lambda module: module.__name__
+    "module",
+    [thread_index, launch_grid, tile_loads, barriers, register_patch, tile_fetches, double_buffering],
+    ids=lambda module: module.__name__,
 )
 def test_a_function_in_python_drives_a_real_kernel_with_no_compiler(module, monkeypatch):
     monkeypatch.setattr(compiler, "compile_now", None)
@@ -72,6 +76,27 @@ def test_a_wrong_index_function_is_drawn_with_its_fault_and_refused_by_the_engin
     assert "Return two things" in cuda.draw("tile_loads", lambda *args: 0.5)
     with exercise("tile_loads").plug_in(unchecked, even_if_wrong=True), pytest.raises(SimulationError, match="fault"):
         te.ones(3, 3) @ te.ones(3, 3)
+
+
+def test_a_wrong_grid_is_drawn_with_the_blocks_that_it_has():
+    def blocks(part):
+        return re.search(r"in (\d+) blocks", repr(cuda.draw("launch_grid", part, m=40, n=24, k=4)))[1]
+
+    assert (blocks(launch_grid.solution), blocks(lambda m, n: (n // 16, m // 16))) == ("6", "2")
+    assert "no block at all" in cuda.draw("launch_grid", lambda m, n: (0, 1))
+    assert "far too large" in cuda.draw("launch_grid", lambda m, n: (n, m))
+
+
+def test_fetches_that_are_not_coalesced_cost_sectors_in_the_picture():
+    def neighbours(thread, rows, columns):
+        return [divmod(4 * thread + i, columns) for i in range(4)]
+
+    def moved(part):
+        picture = repr(cuda.draw("tile_fetches", part, m=64, n=64, k=16))
+        return int(re.search(r"global memory: ([\d,]+)", picture)[1].replace(",", ""))
+
+    tiles, c = 2 * 64 * 16 * 4, 64 * 64 * 4
+    assert (moved(tile_fetches.solution), moved(neighbours)) == (tiles + c, 4 * tiles + c)
 
 
 @pytest.mark.parametrize(

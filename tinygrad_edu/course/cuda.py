@@ -24,6 +24,7 @@ from ..core.dtypes import float32
 from ..tilings.cuda import Gemm, follow, gemm_of
 from .exercise import Socket, Verdict, Wrong, exercise
 from .magic import sources
+from .reader import digit_reader
 from .showing import Note
 
 __all__ = ["device", "draw", "grade", "show_kernel", "sources", "task", "time_rungs", "train_digits", "use_matmul"]
@@ -156,11 +157,11 @@ def time_rungs(*rungs: str, size: int = 2048) -> Note:
 
 
 def train_digits(device: str = "cpu") -> Note:
-    """Trains a linear classifier with whatever matmul is plugged in. The simulator is slow, so it gets fewer steps."""
-    digits, steps = datasets.digits(), 12 if device == "cpu" else 300
+    """Trains the digit reader with whatever matmul is plugged in. The simulator is slow, so it gets fewer steps."""
+    digits, steps = datasets.digits(), 8 if device == "cpu" else 300
     images, labels, test_images, test_labels = (x.to(device) for x in (*digits.train, *digits.test))
-    model = nn.Linear(images.shape[1], 10).to(device)
-    optimizer, losses = optim.Adam(model.parameters(), lr=0.06), []
+    model = digit_reader().to(device)
+    optimizer, losses = optim.Adam(model.parameters(), lr=0.03), []
     for _ in range(steps):
         batch = ops.randint(len(images), (48,), device=device)
         optimizer.zero_grad()
