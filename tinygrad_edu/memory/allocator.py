@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import gc
+import sys
 import threading
 from abc import ABC, abstractmethod
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -81,7 +82,9 @@ class Allocator(ABC):
         block.holders.append(ref(holder, lambda _: self._dropped(block)))
         return buffer
 
-    def _dropped(self, block: Block) -> None:
+    def _dropped(self, block: Block, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if is_exiting():  # Python may have emptied the modules by now, so even `sys` cannot be looked up.
+            return
         with self._lock:
             if block.dies is None and not block.is_held() and not (block.storage and block.storage()):
                 self._close(block)
