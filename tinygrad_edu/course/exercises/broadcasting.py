@@ -35,7 +35,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     whole = random_layout(random, 2)
     thin = int(random.integers(len(whole.shape)))
     given = layouts.sliced(whole, thin, 0, 1, 1)
-    for added in ([], random.integers(2, 6, random.integers(1, 3)).tolist()):
+    for added in (list[int](), random.integers(2, 6, random.integers(1, 3)).tolist()):
         shape = (*added, *whole.shape)
         advice = "New dimensions come first, and the old ones line up from the right."
         advice = advice if added else "A dimension that grows from 1 reads the same place again and again."
