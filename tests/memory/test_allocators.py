@@ -1,4 +1,6 @@
 import gc
+import subprocess
+import sys
 import threading
 import weakref
 
@@ -182,3 +184,13 @@ def test_layouts_side_by_side_name_a_learners_part_once():
             layouts.append(pool.layout())
     svg = te.explore(*layouts).to_svg()
     assert svg.count("running your") == 1 and "solution (2 calls)" in svg
+
+
+def test_a_tensor_that_outlives_the_modules_is_dropped_in_silence():
+    program = """
+import sys, tinygrad_edu as te
+sys.module = te.memory.pool
+with te.Pool():
+    te.memory.pool.kept = te.zeros(3)
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr == ""
