@@ -16,6 +16,7 @@ def pytest_addoption(parser):
 
 def pytest_configure():
     os.environ["TINYGRAD_EDU_CONFIG"] = _config.name  # Not the user's own profile.
+    os.environ["JUPYTER_DATA_DIR"] = os.path.join(_config.name, "jupyter")  # Nor their list of trusted notebooks.
     te.backends.load_installed()
 
 

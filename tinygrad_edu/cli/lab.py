@@ -29,12 +29,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def trust(copies: list[Path]) -> None:
+    """Jupyter hides the stored pictures of a notebook that it has not run, until `jupyter trust` has signed it."""
+    if copies and importlib.util.find_spec("nbformat"):
+        # If it fails, each picture still shows once its cell has run.
+        subprocess.run([sys.executable, "-m", "nbformat.sign", *copies], capture_output=True)
+
+
 def copy_chapters(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         brought = [bring(chapter, folder) for chapter in shipped_chapters()]
     except OSError as error:
         raise OSError(f"Cannot copy the chapters to {folder} ({error.strerror}). Name another folder.") from None
+    trust([path for outcome, path in brought if outcome != "kept"])  # Only what has just come from the package.
     counts = Counter(outcome for outcome, _ in brought)
     print(f"Copied {counted(counts['copied'], 'chapter')} to {folder}.")
     if counts["kept"]:
