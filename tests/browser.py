@@ -31,6 +31,22 @@ def chromium():
         browser.close()
 
 
+def watched_page(browser, origin, **options):
+    """A page that reaches only `origin`. Its `.complaints` are console errors and requests to other places."""
+    page = browser.new_page(viewport={"width": 1280, "height": 1000}, **options)
+    page.set_default_timeout(90_000)
+    page.complaints = complaints = []
+
+    def refuse(route):
+        complaints.append(f"It asked for {route.request.url}")
+        route.abort()
+
+    page.route(lambda url: not url.startswith((origin, "blob:", "data:")), refuse)
+    page.on("console", lambda line: line.type == "error" and complaints.append(f"{line.text} {line.location}"))
+    page.on("pageerror", lambda error: complaints.append(str(error)))
+    return page
+
+
 class Lab:
     def __init__(self, folder):
         with socket.socket() as probe:
@@ -96,9 +112,7 @@ class Lab:
             notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
             notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
             nbformat.write(notebook, self.folder / name)
-        page = browser.new_page(viewport={"width": 1280, "height": 1000}, color_scheme="dark" if dark else "light")
-        page.set_default_timeout(90_000)
-        page.route(lambda url: not url.startswith((self.origin, "blob:", "data:")), lambda route: route.abort())
+        page = watched_page(browser, self.origin, color_scheme="dark" if dark else "light")
         page.goto(f"{self.url}lab/workspaces/{secrets.token_hex(4)}/tree/{name}?token={self.token}")
         return Notebook(page)
 

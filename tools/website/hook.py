@@ -1,4 +1,4 @@
-"""What MkDocs calls. It adds the pages that do not lie in docs/: the README, the chapters, the reference, the source."""
+"""What MkDocs calls. It adds the pages that are not in docs/: README, chapters, reference and source."""
 
 import html
 import re

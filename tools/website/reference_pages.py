@@ -16,6 +16,8 @@ import tinygrad_edu as te
 #: Public, and not imported by `import tinygrad_edu`.
 APART = ["course", "course.cuda", "training", "records", "backends"]
 
+CODE = re.compile(r"(```.*?```|`[^`]*`|(?<=\n\n)(?: {4}[^\n]*\n?)+)", re.DOTALL)
+
 
 def title(module: ModuleType) -> str:
     return module.__name__.replace("tinygrad_edu", "te")
@@ -30,9 +32,7 @@ def public_modules(module: ModuleType) -> Iterator[ModuleType]:
 
 def prose(thing: Any) -> str:
     """Its own docstring. Outside code, a `*` or `<` there is arithmetic and not markup."""
-    pieces = re.split(
-        r"(```.*?```|`[^`]*`|(?<=\n\n)(?: {4}[^\n]*\n?)+)", inspect.cleandoc(thing.__doc__ or ""), flags=re.DOTALL
-    )
+    pieces = CODE.split(inspect.cleandoc(thing.__doc__ or ""))
     pieces[::2] = [re.sub(r"([*\[\]$])", r"\\\1", piece).replace("<", "&lt;") for piece in pieces[::2]]
     return "".join(pieces)
 
