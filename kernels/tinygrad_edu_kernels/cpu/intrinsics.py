@@ -176,6 +176,11 @@ def _inputs(module: Any) -> Any:
     return module.add_metadata([module.add_metadata([ir.MetaDataString(module, "inputs"), domain])])
 
 
+def _fill_whole_registers(function: Any) -> None:
+    """On Intel's AVX-512 cores LLVM uses half of each, for fear of a lower clock. Matmul has lowered it already."""
+    set.add(function.attributes, f'"prefer-vector-width"="{8 * VECTOR_BYTES}"')  # llvmlite's own `add` lacks the name.
+
+
 @intrinsic
 def load(typing_context: Any, start: Any, offset: Any) -> Any:
     """`start[offset]`, with the promise that no earlier `store` has changed it."""
@@ -193,6 +198,7 @@ def store(typing_context: Any, start: Any, offset: Any, value: Any) -> Any:
     """`start[offset] = value`. Without the promise, a loop would have to check for overlap before it vectorises."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        _fill_whole_registers(builder.function)
         stored = builder.store(args[2], builder.gep(args[0], [args[1]], inbounds=True))
         stored.set_metadata("noalias", _inputs(builder.module))
         return context.get_dummy_value()
