@@ -108,6 +108,7 @@ def test_scan_gather_scatter_sort_and_random_bits(simulated, normal):
 def test_the_shipped_ptx_is_in_step_with_the_source():
     shipped = {path.name for path in precompile.FOLDER.glob("*.ptx")}
     assert shipped == set(precompile.built_in()), "Run: python -m tinygrad_edu_kernels.precompile"
+    assert not [name for name in shipped if "site-packages" in (precompile.FOLDER / name).read_text()]
 
 
 @pytest.mark.gpu
