@@ -70,6 +70,8 @@ def refresh(path: Path) -> None:
     for cell in notebook.cells:
         if "reveals-solution" in cell.metadata.get("tags", ()):
             cell.outputs, cell.execution_count = [], None
+        if cell.cell_type == "code":  # A progress bar that has wiped itself out leaves blanks.
+            cell.outputs = [each for each in cell.outputs if each.get("name") != "stderr" or each.text.strip()]
         for output in cell.get("outputs", ()):
             output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
     nbformat.write(notebook, path)
