@@ -59,7 +59,7 @@ def _nvrtc() -> Any:
         remedy = (
             "NVIDIA does not build it for macOS. The built-in kernels and the exercises in Python run without it."
             if sys.platform == "darwin"
-            else 'Run: pip install cuda-bindings "nvidia-cuda-nvrtc>=13,<14"'
+            else 'Run: pip install "cuda-bindings>=13,<14" "nvidia-cuda-nvrtc>=13,<14"'
         )
         raise NoCompiler(f"Compiling CUDA C needs NVRTC, which is not installed. {remedy}") from error
     return nvrtc
