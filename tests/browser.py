@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -41,7 +42,7 @@ def watched_page(browser, origin, **options):
         complaints.append(f"It asked for {route.request.url}")
         route.abort()
 
-    page.route(lambda url: not url.startswith((origin, "blob:", "data:")), refuse)
+    page.route(re.compile(f"^(?!{re.escape(origin)}|blob:|data:)"), refuse)
     page.on("console", lambda line: line.type == "error" and complaints.append(f"{line.text} {line.location}"))
     page.on("pageerror", lambda error: complaints.append(str(error)))
     return page

@@ -30,6 +30,7 @@ def mine(tmp_path):
 @pytest.fixture
 def release(tmp_path, mine, monkeypatch, capsys):
     """Ships chapters of one cell each, runs the command, and gives the text of each file that the learner then has."""
+    monkeypatch.setattr(lab, "trust", lambda copies: None)  # It starts a process. A browser checks what it does.
 
     def run(**chapters):
         for name, text in chapters.items():

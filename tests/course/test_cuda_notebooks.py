@@ -1,7 +1,6 @@
-"""CUDA in a notebook, with and without a compiler."""
+"""CUDA in a notebook."""
 
 import json
-import os
 
 import nbformat
 from nbclient import NotebookClient
@@ -31,12 +30,3 @@ def test_a_chapters_cuda_cells_hold_the_starters_and_no_answers():
     cells = [cell.source for path in shipped_chapters() for cell in nbformat.read(path, 4).cells]
     tasks = [cell.removeprefix("%%cuda ").split("\n", 1) for cell in cells if cell.startswith("%%cuda ")]
     assert len(tasks) >= 4 and all(source == cuda.task(name).starter.rstrip() for name, source in tasks)
-
-
-def test_the_chapters_run_to_the_end_without_a_compiler(tmp_path, monkeypatch):
-    (tmp_path / "cuda.py").write_text("")  # This hides NVIDIA's package, also from the grader's process.
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    chapters = [nbformat.read(path, 4) for path in shipped_chapters() if "%%cuda" in path.read_text(encoding="utf-8")]
-    code = [cell.source for chapter in chapters for cell in chapter.cells if cell.cell_type == "code"]
-    outputs = "".join(run_notebook(code, tmp_path))
-    assert len(chapters) >= 3 and "needs NVRTC" in outputs and "race on line" in outputs

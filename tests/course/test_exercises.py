@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import json
+import os
 import re
 
 import nbformat
@@ -108,8 +109,11 @@ def test_a_chapter_holds_no_answers_and_nothing_of_the_machine_that_ran_it(path)
     assert all(hint not in text for name in exercises_of(notebook) for hint in module_of(name).HINTS)
 
 
-@pytest.mark.parametrize("path", shipped_chapters(), ids=lambda path: path.stem)
-def test_a_solved_chapter_runs_on_the_learners_parts(path, tmp_path):
+@pytest.mark.parametrize("path", shipped_chapters()[:-1], ids=lambda path: path.stem)  # The last has no exercises.
+def test_a_solved_chapter_runs_on_the_learners_parts(path, tmp_path, monkeypatch):
+    """And with no CUDA compiler, as on macOS. nbval runs the unsolved chapters, with one."""
+    (tmp_path / "cuda.py").write_text("")  # This hides NVIDIA's package, also from the grader's process.
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     notebook = nbformat.read(path, 4)
     for name, cell in exercises_of(notebook).items():
         part = part_name(cell.source)  # Runs are counted by name, so two parts cannot both be called "solution".
@@ -128,3 +132,7 @@ Exercise.unplug = _watched
     check = f"assert _ran == set({list(exercises_of(notebook))}), _ran"
     notebook.cells = [nbformat.v4.new_code_cell(watch), *notebook.cells, nbformat.v4.new_code_cell(check)]
     NotebookClient(notebook, kernel_name="python3", resources={"metadata": {"path": tmp_path}}).execute()
+    if any(cell.source.startswith("%%cuda") for cell in notebook.cells):
+        assert "needs NVRTC" in json.dumps([cell.get("outputs") for cell in notebook.cells])
+    if path.stem.startswith("15_"):
+        assert "race on line" in json.dumps([cell.get("outputs") for cell in notebook.cells])

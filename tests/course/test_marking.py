@@ -1,10 +1,12 @@
 """A teacher marks a class with nbgrader, by the steps in docs/teachers.md."""
 
 import csv
+import os
 import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 
 import nbformat
 import pytest
@@ -21,7 +23,9 @@ assert my_slice([5], [1], 0, 0, 2, 2, 1)[0] == [0] and not hasattr(my_slice, "fa
 
 
 def nbgrader(course, *arguments):
-    done = subprocess.run([sys.executable, "-m", "nbgrader", *arguments], cwd=course, capture_output=True, text=True)
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])  # As in an activated environment.
+    command, environment = [sys.executable, "-m", "nbgrader", *arguments], {**os.environ, "PATH": path}
+    done = subprocess.run(command, cwd=course, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
