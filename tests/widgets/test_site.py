@@ -41,12 +41,13 @@ def page(built, browser):
         server.shutdown()
 
 
-def test_every_page_opens_with_no_complaint(built, page):
+@pytest.mark.parametrize("of_source", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_every_page_opens_with_no_complaint(built, page, of_source):
     paths = [path.relative_to(built).as_posix() for path in built.rglob("*.html")]
     assert {f"chapters/{chapter.stem}/index.html" for chapter in shipped_chapters()} < set(paths)
     index = json.loads((built / "search/search_index.json").read_bytes())
     page.route("**/search_index.json", lambda route: route.fulfill(json={**index, "docs": []}))  # It takes a second.
-    for path in paths:
+    for path in (path for path in paths if path.startswith("source/") == of_source):
         page.goto(path)
         assert not page.complaints, path
         assert page.evaluate("[...document.images].every(image => image.naturalWidth)"), path
