@@ -5,7 +5,6 @@ python -m tinygrad_edu_kernels.precompile
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 
 from . import cuda, tasks
@@ -32,8 +31,7 @@ def main() -> None:
     wanted = built_in()
     for file, kernel in wanted.items():
         if not (FOLDER / file).exists():
-            ptx = re.sub(r'(\.file\s+\d+\s+").*[/\\]', r"\1", compiler.compile_now(*kernel))  # Headers by name alone.
-            (FOLDER / file).write_text(ptx, encoding="utf-8")
+            (FOLDER / file).write_text(compiler.compile_now(*kernel), encoding="utf-8")
     for path in FOLDER.glob("*.ptx"):
         if path.name not in wanted:
             path.unlink()

@@ -105,7 +105,7 @@ def compile_now(source: str, name: str | None) -> str:
             raise CompileError(f"The source does not compile.\n{log[:3000]}{advice}")
         entry = nvrtc.nvrtcGetLoweredName(program, name.encode())[1].decode() if name else ""
         ptx = _text(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
-        return f"// {entry}\n" + re.sub(rf'"[^"\n]*{FILE_NAME}"', f'"{FILE_NAME}"', ptx)
+        return f"// {entry}\n" + re.sub(r'(\.file\s+\d+\s+").*[/\\]', r"\1", ptx)  # Files by name, with no folder.
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 
