@@ -45,7 +45,7 @@ NUMBA = Language(
     call="math.{op}({args})",
     spellings={
         **INFIX,
-        **{op: f"np.{op}({{args}})" for op in ("floor", "ceil", "trunc", "rint", "fmod", "log2", "abs")},
+        **{op: f"np.{op}({{args}})" for op in ("floor", "ceil", "trunc", "rint", "log2", "abs")},
         **{(op, float32): f"elementary.{op}({{0}})" for op in elementary.ERROR_IN_ULP},
         "cast": "{type}({0})",
         **{("cast", x): f"narrow.widen({{0}}, {x.exponent_bits}, {x.mantissa_bits})" for x in NARROW.values()},
@@ -56,7 +56,10 @@ NUMBA = Language(
         **{("cast", x, x): "{0}" for x in NARROW.values()},
         "neg": "-{0}",
         "pow": "{0} ** {1}",
-        "quotient": "{0} // {1}",
+        "quotient": "integers.quotient({args})",
+        "fmod": "np.fmod({args})",
+        ("fmod", Kind.INTEGER): "integers.fmod({args})",
+        ("pow", Kind.INTEGER): "integers.power({args})",
         ("div", Kind.COMPLEX): "np.divide({args})",  # The operator would raise on zero.
         "maximum": "choose(({0} > {1}) | ({0} != {0}), {0}, {1})",
         "minimum": "choose(({0} < {1}) | ({0} != {0}), {0}, {1})",

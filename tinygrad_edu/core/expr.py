@@ -40,6 +40,12 @@ class Expr:
         if dtype is dtypes.float8_e4m3fn:
             clamped = call("minimum", call("maximum", self, -dtypes.LARGEST_E4M3), dtypes.LARGEST_E4M3)
             return Expr("cast", dtype, (clamped,))
+        if self.dtype.is_floating_point and dtype.kind is Kind.INTEGER:
+            # Processors disagree on NaN and on what is too large. As on x86, both give the lowest int32 or int64.
+            wide = dtype if dtype is dtypes.int64 else dtypes.int32
+            lowest = dtypes.extremes(wide)[0]
+            fitting = call("where", call("abs", self) < -float(lowest.real), self, lowest)
+            return Expr("cast", wide, (fitting,)).to(dtype)
         return Expr("cast", dtype, (self,))
 
     def __neg__(self) -> Expr:

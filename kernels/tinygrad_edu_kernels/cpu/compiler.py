@@ -26,7 +26,7 @@ from math import inf, nan
 import numpy as np
 from numba import cfunc, njit
 
-from tinygrad_edu_kernels.cpu import elementary, narrow
+from tinygrad_edu_kernels.cpu import elementary, integers, narrow
 from tinygrad_edu_kernels.cpu.intrinsics import KERNEL_SIGNATURE, advance, load, on_stack, pointer, recast, store
 from tinygrad_edu_kernels.cpu.intrinsics import choose, hidden, larger, mask_last_vector, smaller
 
