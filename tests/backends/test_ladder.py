@@ -136,7 +136,7 @@ machine.INSTRUCTIONS, machine.VECTOR_BYTES, machine.ROWS, machine.VECTORS = mach
 from tinygrad_edu_kernels.cpu import assembly
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
-target = llvm.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(features="+neon", opt=3)
+target = llvm.Target.from_triple("TRIPLE").create_target_machine(features="+neon", opt=3)
 module = llvm.parse_assembly(assembly.microkernel_module())
 module.triple, module.data_layout = target.triple, str(target.target_data)
 passes = llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options(3))
@@ -145,8 +145,16 @@ print(*assembly.inner_loop(target.emit_assembly(module)), sep="\\n")
 """
 
 
-def test_the_same_microkernel_compiles_for_neon_with_its_tile_in_registers():
-    loop = run(FOR_NEON).splitlines()
+@pytest.mark.parametrize("instruction", ["fmul v0.4s, v1.4s, v2.4s", "fmul.4s v0, v1, v2", "fmla.4s v0, v1, v2[1]"])
+def test_both_spellings_of_arms_vector_arithmetic_are_read(instruction):
+    from tinygrad_edu_kernels.cpu import assembly
+
+    assert assembly.is_arithmetic(instruction) and assembly.lanes(instruction) == 4
+
+
+@pytest.mark.parametrize("triple", ["aarch64-unknown-linux-gnu", "arm64-apple-darwin"])
+def test_the_same_microkernel_compiles_for_neon_with_its_tile_in_registers(triple):
+    loop = run(FOR_NEON.replace("TRIPLE", triple)).splitlines()
     multiply_adds = [line for line in loop if "fmla" in line]
     assert len({line.split()[1] for line in multiply_adds}) == len(multiply_adds) == 6 * 4
     assert all(".4s" in line for line in multiply_adds)

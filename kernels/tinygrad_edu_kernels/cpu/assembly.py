@@ -9,7 +9,8 @@ from .microkernel import write_tile
 from .vectors import WORD, Vectors
 
 _LABEL = re.compile(r"(\.?LBB\w+):")
-_ARITHMETIC = re.compile(r"v?(fn?madd|fmla|f?mul[ps]?[sd]?\s|f?add[ps][sd]|fadd)")
+# For Arm, Apple's assembler writes `fmul.4s v0, v1, v2` where others write `fmul v0.4s, v1.4s, v2.4s`.
+_ARITHMETIC = re.compile(r"v?(fn?madd|fmla|f?mul[ps]?[sd]?[\s.]|f?add[ps][sd]|fadd)")
 _REGISTERS = {r"zmm": 16, r"ymm": 8, r"xmm|\.4s|\bq\d": 4}
 
 
