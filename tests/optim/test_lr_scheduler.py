@@ -27,9 +27,11 @@ TABLE = """
 """
 
 
-def start(t, line):
+def start(t, line, state=None):
     groups = [{"params": [t.zeros(1, requires_grad=True)], "lr": rate} for rate in (1.0, 0.2)]
     optimizer, module = t.optim.Adam(groups), t.optim.lr_scheduler
+    if state:
+        optimizer.load_state_dict(state)
     return evaluate(t, line, o=optimizer, **{name: getattr(module, name) for name in module.__all__})
 
 
@@ -56,6 +58,32 @@ def test_a_resumed_schedule_continues(line):
     history(first, range(5))
     resumed.load_state_dict(copy.deepcopy(first.state_dict()))
     assert history(resumed, range(5, 19)) == history(first, range(5, 19))
+
+
+@pytest.mark.parametrize("order", ["optimizer first", "scheduler first", "scheduler made in between"])
+@cases(TABLE)
+def test_resuming_keeps_a_rate_that_was_set_by_hand(line, order):
+    first = start(te, line)
+    history(first, range(5))
+    first.optimizer.param_groups[0]["lr"] = 0.0123
+    of_optimizer, of_scheduler = copy.deepcopy((first.optimizer.state_dict(), first.state_dict()))
+    resumed = start(te, line, of_optimizer if order == "scheduler made in between" else None)
+    if order == "optimizer first":
+        resumed.optimizer.load_state_dict(of_optimizer)
+    resumed.load_state_dict(of_scheduler)
+    if order == "scheduler first":
+        resumed.optimizer.load_state_dict(of_optimizer)
+    rates = history(resumed, range(5, 19))
+    assert rates[0][0] == 0.0123
+    assert rates == history(first, range(5, 19))
+
+
+def test_a_rate_that_is_set_between_the_two_loads_stays():
+    first, resumed = start(te, "StepLR(o, 3)"), start(te, "StepLR(o, 3)")
+    resumed.optimizer.load_state_dict(first.optimizer.state_dict())
+    resumed.optimizer.param_groups[0]["lr"] = 0.5
+    resumed.load_state_dict(first.state_dict())
+    assert resumed.optimizer.param_groups[0]["lr"] == 0.5
 
 
 def test_the_table_has_every_scheduler():

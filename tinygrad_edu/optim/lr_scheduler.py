@@ -6,12 +6,13 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, wraps
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from ..core.capturing import capturing
 from ..core.missing import missing_from
 from ..ops.calling import refuse
-from .optimizer import Optimizer
+from .optimizer import Optimizer, Options
 
 __all__ = [
     "ConstantLR", "CosineAnnealingLR", "CosineAnnealingWarmRestarts", "ExponentialLR", "LRScheduler", "LambdaLR",
@@ -31,6 +32,23 @@ def _with_each_replay(step: Callable[..., None]) -> Callable[..., None]:
     return repeated
 
 
+class _Written(NamedTuple):
+    """What schedulers last wrote into an optimizer."""
+
+    rates: list[float]
+    times_loaded: int
+    replaced: list[Options] | None = None  # The options of a loaded state, if only making a scheduler changed them.
+
+
+_written: WeakKeyDictionary[Optimizer, _Written] = WeakKeyDictionary()
+
+
+def _last_written(optimizer: Optimizer) -> _Written | None:
+    """None if the rates have since been loaded, or set by hand."""
+    written, rates = _written.get(optimizer), [group["lr"] for group in optimizer.param_groups]
+    return written if written and written[:2] == (rates, optimizer._times_loaded) else None
+
+
 class LRScheduler:
     """Subclass it and write `get_lr`, which gives each group's rate for step `last_epoch`."""
 
@@ -44,10 +62,13 @@ class LRScheduler:
         if last_epoch != -1 and not all("initial_lr" in group for group in optimizer.param_groups):
             raise KeyError("To resume at last_epoch, first load the state of an optimizer that had a scheduler.")
         self.optimizer, self.last_epoch = optimizer, last_epoch
+        loaded = [dict(group) for group in optimizer.param_groups] if optimizer._times_loaded else None
+        replaced = written.replaced if (written := _last_written(optimizer)) else loaded
         self.base_lrs: list[Any] = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
         self._starting = True
         LRScheduler.step(self)
         self._starting = False
+        _written[optimizer] = _written[optimizer]._replace(replaced=replaced)
 
     def get_lr(self) -> list[float]:
         raise NotImplementedError(f"{type(self).__name__} needs a get_lr method.")
@@ -60,6 +81,7 @@ class LRScheduler:
 
     def _set(self, rates: Sequence[float]) -> None:
         self._last_lr = list(rates)
+        _written[self.optimizer] = _Written(self._last_lr, self.optimizer._times_loaded)
         for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
             group["lr"] = rate
 
@@ -73,9 +95,15 @@ class LRScheduler:
         return {name: value for name, value in vars(self).items() if name not in ("optimizer", "lr_lambdas")}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Also restores the rates, so it does not matter whether the optimizer was loaded before or after."""
+        """Rates that were loaded into the optimizer, or set by hand, stay, whichever of the two is loaded first."""
         vars(self).update(state_dict)
-        self._set(self._last_lr)
+        written = _last_written(self.optimizer)
+        if written and written.replaced:  # This scheduler was made after the optimizer was loaded, and started it anew.
+            for group, options in zip(self.optimizer.param_groups, written.replaced):
+                group.update(options)
+            del _written[self.optimizer]
+        elif written:  # The optimizer's state has not been loaded, so the rates come from this one.
+            self._set(self._last_lr)
 
 
 _LRScheduler = LRScheduler  # Its old name, which much code still uses.
