@@ -55,11 +55,17 @@ def ours(entry):
 
 
 @cache
-def taking_floats():
-    if not importlib.util.find_spec("expecttest"):  # Only PyTorch's own test classes use it, and we use none.
+def database(module, name):
+    """One of the lists that PyTorch's own tests go through."""
+    if "expecttest" not in sys.modules and not importlib.util.find_spec("expecttest"):
+        # Only PyTorch's own test classes use it, and we use none.
         sys.modules["expecttest"] = types.SimpleNamespace(TestCase=unittest.TestCase)
-    from torch.testing._internal.common_methods_invocations import op_db
+    return getattr(importlib.import_module(f"torch.testing._internal.{module}"), name)
 
+
+@cache
+def taking_floats():
+    op_db = database("common_methods_invocations", "op_db")
     return [entry for entry in op_db if torch.float32 in entry.supported_dtypes("cpu")]
 
 

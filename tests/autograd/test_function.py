@@ -84,3 +84,12 @@ def test_an_op_may_return_its_input_or_change_it(x):
     assert Double.apply(y) is y
     Reverse.apply(y).sum().backward()
     assert (x.grad.tolist(), x.is_leaf) == ([-2, -2], True)
+
+
+@pytest.mark.parametrize("function", [te.sin, lambda x: x.double().sin()])
+def test_gradcheck_does_not_judge_in_float32(function):
+    with pytest.raises(ValueError, match=r"float32.*\.double\(\)"):
+        te.autograd.gradcheck(function, te.tensor([0.3, 1.1], requires_grad=True))
+    with pytest.raises(ValueError, match="float32"):
+        te.autograd.gradcheck(lambda x: function(x).float(), te.ones(2, dtype=te.float64, requires_grad=True))
+    assert te.autograd.gradcheck(function, te.tensor([0.3, 1.1], requires_grad=True), eps=1e-2, atol=1e-3)

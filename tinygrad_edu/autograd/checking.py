@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -83,12 +82,15 @@ def gradcheck(
         raise ValueError("gradcheck needs at least one input with requires_grad=True.")
     for position in positions:
         x: Any = args[position]
-        if x.dtype.to_real() is not dtypes.float64:
-            warnings.warn(
-                f"Input {position} is {x.dtype}, too coarse for a step of {eps}. Use .double().", stacklevel=2
-            )
         with setting(grad_enabled, True):
-            analytic = _by_rules(_outputs(func, args), x)
+            outputs = _outputs(func, args)
+            coarsest = max((each.dtype.to_real() for each in (x, *outputs)), key=lambda dtype: dtypes.finfo(dtype).eps)
+            if coarsest is not dtypes.float64 and dtypes.finfo(coarsest).eps / eps > max(atol, rtol):
+                raise ValueError(
+                    f"gradcheck cannot judge a function in {coarsest}: with a step of {eps}, rounding alone would "
+                    "make a right rule look wrong. Make the inputs and any model float64, with .double()."
+                )
+            analytic = _by_rules(outputs, x)
             numeric = _by_differences(func, args, position, eps).reshape(analytic.shape)
         wrong = np.argwhere(~np.isclose(analytic, numeric, rtol, atol))
         if len(wrong) and not raise_exception:
@@ -99,6 +101,7 @@ def gradcheck(
                 f"The derivative of output element {row} by element {column} of input {position} is "
                 f"{analytic[row, column]:.6g} by backward, and {numeric[row, column]:.6g} by finite differences. "
                 f"{len(wrong)} of {analytic.size} derivatives disagree."
+                + ("" if coarsest is dtypes.float64 else f" In {coarsest} that may be rounding: try .double().")
             )
     return True
 

@@ -9,12 +9,12 @@ from math import prod
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from .dispatch import backends
+from .dtypes import DType, float32, float64
 from .layout import Layout, Shape, packed
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
     from .device import Device
-    from .dtypes import DType
     from .storage import Storage
 
 
@@ -68,6 +68,11 @@ def allocate(shape: Shape, dtype: DType, device: Device, layout: Layout | None =
     if device in (chosen := allocators.get()):
         return wrap(chosen[device].allocate(prod(shape) * dtype.itemsize), layout or packed(shape), dtype)
     return backends[device].new(layout or packed(shape), dtype)
+
+
+def widest_float(device: Device) -> DType:
+    """For the engine's own single numbers, such as a step count or a learning rate."""
+    return float32 if "float64" in getattr(backends[device], "lacks", ()) else float64
 
 
 @contextmanager

@@ -64,12 +64,20 @@ def as_ints(values: Sequence[Any]) -> Shape:
         raise TypeError(f"Expected whole numbers, but got {tuple(values)}. Use // or int(...).") from None
 
 
+def as_int(value: Any) -> int:
+    """Unlike `int`, it does not cut 2.5 to 2."""
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"Expected a whole number, but got {value!r:.60}. Use // or int(...).") from None
+
+
 def axis(dim: int, ndim: int) -> int:
     """`dim` counted from the front. A 0-d tensor accepts 0 and -1."""
     limit = ndim or 1
     if not -limit <= dim < limit:
         raise IndexError(f"Dimension {dim} is out of range: it must lie between {-limit} and {limit - 1}.")
-    return operator.index(dim) % limit
+    return as_int(dim) % limit
 
 
 def axes(dims: Any, ndim: int) -> Shape:

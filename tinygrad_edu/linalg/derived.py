@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .. import ops
 from ..autograd.function import Context
 from ..core import dtypes
+from ..core.layout import as_int
 from ..ops.calling import composite, refuse
 from .factorisations import eigvalsh, svd, svdvals
 from .norms import matrix_norm
@@ -33,8 +34,11 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
 
 @composite
 def cross(input: Tensor, other: Tensor, dim: int = -1) -> Tensor:
-    if input.size(dim) != 3 or other.size(dim) != 3:
-        raise RuntimeError(f"cross needs size 3 in dimension {dim}, not {tuple(input.shape)} and {tuple(other.shape)}.")
+    if input.ndim != other.ndim or input.size(dim) != 3 or other.size(dim) != 3:
+        raise RuntimeError(
+            f"cross needs equally many dimensions, and size 3 in dimension {dim}, not shapes {tuple(input.shape)} "
+            f"and {tuple(other.shape)}."
+        )
     return input.roll(-1, dim) * other.roll(1, dim) - input.roll(1, dim) * other.roll(-1, dim)
 
 
@@ -52,7 +56,7 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
 @composite
 def matrix_power(A: Tensor, n: int) -> Tensor:
     ops.matrices.check_matrices("matrix_power", A, square=True)
-    if n < 0:
+    if as_int(n) < 0:
         return matrix_power(inv(A), -n)
     if n == 0:
         return identity_like(A).where(identity_like(A).isfinite(), A)  # So that A gets a gradient, of 0.

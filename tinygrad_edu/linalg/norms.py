@@ -9,7 +9,7 @@ from ..autograd.function import Context, Op
 from ..core.dtypes import DType
 from ..core.layout import Shape, as_ints, axes
 from ..ops.calling import composite, renamed
-from ..ops.conversion import check_floating
+from ..ops.conversion import check_floating, check_not_negative
 from ..ops.reductions import Dims, as_reduced, reduced_dims
 from .factorisations import svdvals
 
@@ -43,7 +43,7 @@ def vector_norm(
     x, dims = x.to(dtype), reduced_dims(x, dim)
     check_floating("A norm", x)
     if ord == 0:
-        return x.abs().sign().sum(dims, keepdim)
+        return x.abs().sign().masked_fill(x.isnan(), 1).sum(dims, keepdim)
     if math.isinf(ord):
         return x.abs().amax(dims, keepdim) if ord > 0 else x.abs().amin(dims, keepdim)
     return as_reduced(Norm.apply(x, ord, dims), x._layout.shape, dims, keepdim)
@@ -100,4 +100,9 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
 @composite
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str | None = None) -> Tensor:
     """The distance from each row of x1 to each row of x2, always from their differences."""
+    check_not_negative("cdist", p=p)
+    if min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1]:
+        raise RuntimeError(
+            f"cdist takes matrices with equally many columns, not {tuple(x1.shape)} and {tuple(x2.shape)}."
+        )
     return vector_norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1)

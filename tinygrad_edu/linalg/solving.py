@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import ops
 from ..autograd.function import Context, Op
+from ..autograd.inplace import is_recorded
 from ..core.device import CPU
 from ..ops.calling import composite
 from ..ops.conversion import check_floating, check_same_dtype
@@ -81,6 +82,10 @@ class Det(MatrixOp):
         a, y = ctx.saved_tensors
         if (y != 0).all():
             return (dy * y.conj())[..., None, None] * inv(a).mH
+        if is_recorded(a):  # Cofactor (i, j) is det(a) with row i replaced by unit vector j, which has a derivative.
+            units = identity_like(a)
+            replaced = units[:, None].where(units[:, None, :, None] == 1, a[..., None, None, :, :])
+            return dy[..., None, None] * det(replaced).conj()
         # With no inverse, the cofactors come from the SVD: each singular value becomes the product of the others.
         u, s, vh = factorise("svd", "", a)
         others = s.unsqueeze(-2).masked_fill(identity_like(a) == 1, 1).prod(-1)
@@ -126,6 +131,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
 
 @composite
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
+    check_matrices("linalg.solve_triangular", A, square=True)
     triangle = A.triu(int(unitriangular)) if upper else A.tril(-int(unitriangular))
     a = triangle + identity_like(A) if unitriangular else triangle
     return solve(a.expand(*ops.broadcast_shapes(a.shape[:-2], B.shape[:-2]), -1, -1), B, left=left)

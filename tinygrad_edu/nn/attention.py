@@ -10,7 +10,8 @@ from ..core import dtypes
 from ..ops.calling import refuse
 from . import functional as F
 from . import init
-from .functional.attention import attention_weights
+from .functional.attention import attention_weights, check_mask
+from .functional.dense import check_dropout
 from .linear import Linear, new_parameter
 from .module import Module
 
@@ -19,6 +20,7 @@ __all__ = ["MultiheadAttention"]
 
 def _additive(mask: Tensor, like: Tensor) -> Tensor:
     """In this layer, unlike in `scaled_dot_product_attention`, True marks what may not be seen."""
+    check_mask("MultiheadAttention", mask)
     return like.new_zeros(()).masked_fill(mask, -math.inf) if mask.dtype is dtypes.bool_ else mask
 
 
@@ -43,11 +45,11 @@ class MultiheadAttention(Module):
     ) -> None:
         super().__init__()
         refuse("MultiheadAttention", add_bias_kv=add_bias_kv, add_zero_attn=add_zero_attn)
-        if embed_dim % num_heads:
+        if min(embed_dim, num_heads) < 1 or embed_dim % num_heads:
             raise ValueError(f"MultiheadAttention: {embed_dim} features do not divide into {num_heads} heads.")
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
         self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
-        self.dropout, self.batch_first = dropout, batch_first
+        self.dropout, self.batch_first = check_dropout(dropout), batch_first
         together = self.kdim == self.vdim == embed_dim
         self.in_proj_weight = new_parameter(3 * embed_dim, embed_dim, device=device, dtype=dtype, wanted=together)
         for name, size in zip("qkv", (embed_dim, self.kdim, self.vdim)):
@@ -96,6 +98,9 @@ class MultiheadAttention(Module):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
+        if key.shape[:-1] != value.shape[:-1] or query.ndim != key.ndim or query.ndim not in (2, 3):
+            shapes = ", ".join(str(tuple(x.shape)) for x in (query, key, value))
+            raise RuntimeError(f"MultiheadAttention takes 2 or 3 dimensions, and a value for each key, not {shapes}.")
         time = int(self.batch_first and query.ndim == 3)
         heads = (self.num_heads, self.head_dim)
         q, k, v = (x.unflatten(-1, heads).movedim(time, -2) for x in self._projected(query, key, value))

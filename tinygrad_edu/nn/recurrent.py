@@ -66,8 +66,8 @@ class _Recurrent(Module):
     ) -> None:
         """`inputs` has, for the suffix of each cell's weights, the size of its input."""
         super().__init__()
-        if hidden_size < 1 or not inputs:
-            raise ValueError(f"{type(self).__name__}: hidden_size and the number of layers must be at least 1.")
+        if min(input_size, hidden_size) < 1 or not inputs:
+            raise ValueError(f"{type(self).__name__}: input_size, hidden_size and num_layers must be at least 1.")
         self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
         rows = self._gates * hidden_size
         for suffix, size in inputs.items():
@@ -127,6 +127,9 @@ class _Layers(_Recurrent):
         dtype: Any = None,
     ) -> None:
         refuse(type(self).__name__, proj_size=proj_size)
+        for name, switch in {"bias": bias, "batch_first": batch_first}.items():
+            if not isinstance(switch, bool):  # The text "False" would count as true.
+                raise TypeError(f"{type(self).__name__}: {name} is True or False, not {switch!r}.")
         directions = ("", "_reverse") if bidirectional else ("",)
         inputs = {
             f"_l{layer}{direction}": hidden_size * len(directions) if layer else input_size

@@ -32,6 +32,11 @@ def _options(function: Callable[..., Any], inputs: int) -> inspect.Signature:
     return inspect.Signature([each for each in parameters if each.name not in ("training", "out")])
 
 
+def _suits(value: Any, default: Any) -> bool:
+    """Where a real number or a switch belongs, a complex number or a text such as "False" does not."""
+    return not (isinstance(default, (int, float)) and isinstance(value, (complex, str)))
+
+
 class _Stateless(Module):
     """The constructor takes the function's arguments after its tensors, and keeps them as attributes."""
 
@@ -49,6 +54,9 @@ class _Stateless(Module):
         options.apply_defaults()
         self._shown = tuple(options.arguments)
         for name, value in options.arguments.items():
+            if not _suits(value, signature.parameters[name].default):
+                example = f"{name}={signature.parameters[name].default!r}"
+                raise TypeError(f"{type(self).__name__}: {name} cannot be {value!r}. Write it as in {example}.")
             is_buffer = name in ("weight", "pos_weight")  # Of a loss. They move to the GPU with it.
             (self.register_buffer if is_buffer else self.__setattr__)(name, value)
         if options.arguments.get("stride", 1) is None:  # Pooling steps by its window.

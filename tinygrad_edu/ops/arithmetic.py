@@ -127,7 +127,7 @@ class Pow(Pointwise):
         da = db = None
         if ctx.needs_input_grad[0]:  # a**0 is flat, even where a**-1 is infinite.
             if isinstance(b, Array.result_class):
-                da = (dy * (b * a ** (b - 1))).masked_fill(b == 0, 0)
+                da = dy * (b * a.masked_fill((b == 0) & ~a.reciprocal().isfinite(), 1) ** (b - 1))
             else:
                 da = dy * (b * a ** (b - 1)) if b else dy.new_zeros(dy.shape)
         if ctx.needs_input_grad[1]:  # And so is 0**b.
@@ -187,7 +187,9 @@ class Lerp(SavesInputs):
     """y = a + w * (b - a), so da = dy * (1 - w), db = dy * w and dw = dy * (b - a)."""
 
     kernel = ScalarOp(  # Starting from the nearer end makes both ends exact.
-        "lerp", lambda a, b, w: scalar.where(scalar.absolute(w) < 0.5, a + w * (b - a), b - (b - a) * (1 - w))
+        "lerp",
+        lambda a, b, w: scalar.where(scalar.absolute(w) < 0.5, a + w * (b - a), b - (b - a) * (1 - w)),
+        kinds=scalar.SIGNED,
     )
 
     @staticmethod

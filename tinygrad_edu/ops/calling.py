@@ -12,7 +12,7 @@ from ..autograd.modes import current_call, grad_enabled, pause
 from ..autograd.node import Call, noted
 from ..core import scalar
 from ..core.array import Array, allocate, wrap
-from ..core.elementwise import Operand, check_output, elementwise
+from ..core.elementwise import Operand, check_output, elementwise, shares_memory
 from ..core.layout import Shape
 from ..core.site import user_site
 from .precision import autocasting, with_precision
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+#: As in PyTorch, the `out=` of these must have just the result's dtype, and may not be one of the inputs.
+_STRICT_ABOUT_OUT = {"aminmax", "complex", "gather", "index_select", "multinomial", "polar", "take"}
 
 
 def composite(function: Callable[..., R]) -> Callable[..., R]:
@@ -39,7 +41,7 @@ def composite(function: Callable[..., R]) -> Callable[..., R]:
         if kwargs and not extras.isdisjoint(kwargs):
             kwargs = {_NUMPY_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
             out = kwargs.pop("out", None)
-            return op(*args, **kwargs) if out is None else deliver(name, op(*args, **kwargs), out)
+            return op(*args, **kwargs) if out is None else deliver(name, op(*args, **kwargs), out, *args)
         token = None
         if current_call.get() is None and (grad_enabled.get() or pause.get()):
             given = (*args, *kwargs.values()) if kwargs else args
@@ -92,14 +94,18 @@ def _check_fits(op: str, result: Tensor, target: Tensor) -> None:
     check_output(scalar.ScalarOp(op, scalar.copy), Operand(*target._signature), result._layout.shape, result.dtype)
 
 
-def deliver(op: str, result: Any, out: Any) -> Any:
+def deliver(op: str, result: Any, out: Any, *inputs: Any) -> Any:
     """Copies a finished result, or each of several, into `out=`."""
     if isinstance(result, tuple):
         if not isinstance(out, (tuple, list)) or len(out) != len(result):
             raise TypeError(f"{op} has {len(result)} results, so out= must be a tuple of {len(result)} tensors.")
-        return getattr(result, "_make", tuple)(deliver(op, *pair) for pair in zip(result, out))
+        return getattr(result, "_make", tuple)(deliver(op, *pair, *inputs) for pair in zip(result, out))
     prepare_out(op, out, lambda: result._layout.shape, result)
     _check_fits(op, result, out)
+    if op in _STRICT_ABOUT_OUT and (
+        out.dtype is not result.dtype or any(isinstance(x, Array) and shares_memory(out, x) for x in inputs)
+    ):
+        raise RuntimeError(f"{op}: out= must be a tensor of {result.dtype} that shares no memory with an input.")
     return elementwise(scalar.copy, result, out=out)
 
 

@@ -12,7 +12,7 @@ from ..core.device import same_device
 from ..core.expr import Expr
 from ..core.scalar import BITS, REAL
 from .calling import composite
-from .conversion import check_same_dtype, floating
+from .conversion import check_not_negative, check_same_dtype, floating
 from .pointwise import binary, stepwise, unary
 
 if TYPE_CHECKING:
@@ -71,6 +71,7 @@ signbit = _one("signbit", lambda x: scalar.copysign(1, x) < 0, floating=True, ki
 @composite
 def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     check_same_dtype("isclose", input, other)
+    check_not_negative("isclose", rtol=rtol, atol=atol)
     a, b = floating(input.detach()), floating(other.detach())
     distance = (a - b).abs()
     close = (a == b) | (isfinite(distance) & (distance <= atol + rtol * b.abs()))

@@ -10,7 +10,7 @@ from ..autograd.inplace import write
 from ..autograd.modes import current_call, grad_enabled, pause
 from ..core import dtypes, primitives, scalar
 from ..core.array import Array, restrided
-from ..core.device import Device
+from ..core.device import CPU, Device
 from ..core.dtypes import DType
 from ..core.elementwise import as_operand, elementwise
 from ..core.layout import is_contiguous
@@ -38,6 +38,8 @@ class Copy(Op):
     def forward(ctx: Context, x: Tensor, dtype: DType, device: Device, row_major: bool) -> Tensor:
         ctx.device = x.device
         if device is not x.device:
+            if x.device is CPU and dtype.itemsize < x.dtype.itemsize:  # Less to send, and a GPU may lack float64.
+                x = primitives.pack(x, dtype)
             x = primitives.from_host(primitives.to_host(x), device)
             return x if dtype is x.dtype else primitives.pack(x, dtype)
         return primitives.pack(x, dtype) if row_major or dtype is not x.dtype else elementwise(scalar.copy, x)
@@ -100,16 +102,24 @@ def check_floating(op: str, x: Tensor) -> None:
 
 
 def check_holds(op: str, dtype: DType, *numbers: Any) -> None:
-    """A number that was typed in must not silently wrap around."""
-    if dtype.kind is dtypes.Kind.INTEGER:
-        lowest, highest = dtypes.extremes(dtype)
-        for number in numbers:
-            if isinstance(number, complex) or not lowest <= number <= highest:
+    """A number that was typed in must not silently wrap around, or lose its imaginary part."""
+    for number in numbers:
+        if isinstance(number, complex) and number.imag and dtype.kind in (dtypes.Kind.INTEGER, dtypes.Kind.FLOAT):
+            raise RuntimeError(f"{op}: {dtype} cannot hold {number}. Use a complex dtype, such as te.complex64.")
+        if dtype.kind is dtypes.Kind.INTEGER:
+            lowest, highest = dtypes.extremes(dtype)
+            if not lowest <= number.real <= highest:
                 raise RuntimeError(f"{op}: {dtype} cannot hold {number}. Use a wider dtype, such as te.float32.")
 
 
-def check_same_dtype(op: str, a: Tensor, b: Tensor) -> None:
-    if a.dtype is not b.dtype:
+def check_not_negative(op: str, **arguments: float) -> None:
+    for name, value in arguments.items():
+        if not value >= 0:
+            raise ValueError(f"{op}: {name} must be 0 or more, not {value}.")
+
+
+def check_same_dtype(op: str, a: Tensor, b: Tensor | None) -> None:
+    if b is not None and a.dtype is not b.dtype:
         raise RuntimeError(
             f"{op}: one tensor is {a.dtype} and another {b.dtype}. Convert one, for example with .to({b.dtype}). "
             "NumPy's arrays are float64 by default, and layers float32."

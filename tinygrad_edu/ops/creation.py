@@ -12,9 +12,9 @@ from ..core import dtypes, exchange, primitives
 from ..core.array import Array
 from ..core.device import CPU, Device
 from ..core.dtypes import DType, Number
-from ..core.layout import as_ints
+from ..core.layout import as_int, as_ints, checked_shape
 from .calling import deliver, refuse, renamed
-from .conversion import ROW_MAJOR, check_holds, check_memory_format
+from .conversion import ROW_MAJOR, check_holds, check_memory_format, check_not_negative
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -125,7 +125,13 @@ def full(size: Sequence[int], fill_value: Any, **options: Any) -> Tensor:
         raise TypeError(f"full fills a tensor with a number, not with {type(value).__name__}.")
     default = dtypes.DEFAULT[dtypes.EXACT[type(value)].kind]
     check_holds("full", dtypes.checked(options.get("dtype") or default), value)
-    return create("full", lambda *where: primitives.full(as_ints([size]), value, *where), default, **options)
+
+    def make(dtype: DType, device: Device) -> Tensor:
+        return primitives.full(
+            as_ints([size]), int(value.real) if dtype.kind is dtypes.Kind.INTEGER else value, dtype, device
+        )
+
+    return create("full", make, default, **options)
 
 
 def zeros(*size: Any, **options: Any) -> Tensor:
@@ -171,10 +177,17 @@ def _numbers(*values: Any) -> list[Any]:
     return [value.item() if hasattr(value, "item") else value for value in values]
 
 
+def _wants_integers(options: dict[str, Any]) -> bool:
+    dtype = options.get("dtype") or getattr(options.get("out"), "dtype", None)
+    return dtype is not None and dtypes.checked(dtype).kind is dtypes.Kind.INTEGER
+
+
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
     start, end, step = _numbers(*((0, start, step) if end is None else (start, end, step)))
     if not step or not math.isfinite(end - start) or (end - start) * step < 0:
         raise RuntimeError(f"arange cannot get from {start} to {end} in steps of {step}.")
+    if _wants_integers(options) and (start % 1 or end % 1 or step % 1):
+        raise RuntimeError(f"arange cannot count integers from {start} to {end} in steps of {step}. Round those first.")
     whole = all(isinstance(number, int) for number in (start, end, step))
     count = len(range(start, end, step)) if whole else math.ceil((end - start) / step)
     return _from_host("arange", start + step * np.arange(count), dtypes.int64 if whole else dtypes.float32, **options)
@@ -184,17 +197,25 @@ def _spaced(op: str, values: Any, **options: Any) -> Tensor:
     return _from_host(op, values, dtypes.complex64 if np.iscomplexobj(values) else dtypes.float32, **options)
 
 
+def _evenly(op: str, start: Any, end: Any, steps: int, options: dict[str, Any]) -> Any:
+    """As in PyTorch, an integer dtype cuts the bounds to integers, and later the values too."""
+    bounds, steps = _numbers(start, end), as_int(steps)
+    check_not_negative(op, steps=steps)
+    return np.linspace(*(map(int, bounds) if _wants_integers(options) else bounds), steps)  # type: ignore[call-overload]
+
+
 def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
-    return _spaced("linspace", np.linspace(*_numbers(start, end, steps)), **options)
+    return _spaced("linspace", _evenly("linspace", start, end, steps, options), **options)
 
 
 def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Any) -> Tensor:
     with np.errstate(all="ignore"):
-        return _spaced("logspace", base ** np.linspace(*_numbers(start, end, steps)), **options)
+        return _spaced("logspace", base ** _evenly("logspace", start, end, steps, options), **options)
 
 
 def eye(n: int, m: int | None = None, **options: Any) -> Tensor:
-    return _from_host("eye", np.eye(n, m, dtype=bool), dtypes.float32, **options)
+    rows, columns = checked_shape(as_ints([n, n if m is None else m]))
+    return _from_host("eye", np.eye(rows, columns, dtype=bool), dtypes.float32, **options)
 
 
 def positions(x: Tensor, dim: int) -> Tensor:

@@ -192,7 +192,9 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
 
 @composite
 def take(input: Tensor, index: Tensor) -> Tensor:
-    return gather(input.flatten(), 0, from_the_front(index.flatten(), input.numel())).reshape(index.shape)
+    return gather(input.flatten(), 0, from_the_front(as_index("take", index).flatten(), input.numel())).reshape(
+        index.shape
+    )
 
 
 @composite
@@ -200,7 +202,9 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
     """`gather` that broadcasts in the other dimensions."""
     if dim is None:
         return take(input, indices.flatten())
-    dim = axis(dim, input.ndim)
+    dim, indices = axis(dim, input.ndim), as_index("take_along_dim", indices)
+    if indices.ndim != input.ndim:
+        raise RuntimeError(f"take_along_dim: indices need {input.ndim} dimensions, like the input, not {indices.ndim}.")
     shape = list(broadcast("take_along_dim", [(*x.shape[:dim], 1, *x.shape[dim + 1 :]) for x in (input, indices)]))
     shape[dim] = -1
     return gather(input.expand(shape), dim, from_the_front(indices, input.shape[dim]).expand(shape))

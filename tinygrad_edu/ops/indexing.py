@@ -23,6 +23,7 @@ from ..core.device import CPU, same_device
 from ..core.elementwise import as_operand
 from ..core.layout import Layout, Shape
 from .calling import composite
+from .conversion import check_same_dtype
 from .creation import tensor
 from .gathering import from_the_front
 from .piecewise import check_mask
@@ -239,6 +240,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """A copy of `input` with the first elements of `source`, in order, where `mask` holds."""
     check_mask("masked_scatter", mask)
     x, mask = broadcast_tensors(input, mask)
+    check_same_dtype("masked_scatter", source, input)
     count = int(mask.sum())
     if source.numel() < count:
         raise RuntimeError(f"masked_scatter: the mask has {count} places, and the source {source.numel()} elements.")

@@ -105,6 +105,7 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 @composite
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    _check_list("hstack", tensors)
     return cat(atleast_1d(tensors), int(tensors[0].ndim > 1))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..core.layout import axes
+from ..core.layout import as_int, axes
 from .calling import composite
 from .creation import ones, positions
 from .joining import cat
@@ -26,14 +26,14 @@ def check_matrices(op: str, x: Tensor, *, square: bool = False) -> None:
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zeroes what lies above a diagonal."""
     check_matrices("tril", input)
-    return input.masked_fill(positions(input, -1) - positions(input, -2) > diagonal, 0)
+    return input.masked_fill(positions(input, -1) - positions(input, -2) > as_int(diagonal), 0)
 
 
 @composite
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zeroes what lies below a diagonal."""
     check_matrices("triu", input)
-    return input.masked_fill(positions(input, -1) - positions(input, -2) < diagonal, 0)
+    return input.masked_fill(positions(input, -1) - positions(input, -2) < as_int(diagonal), 0)
 
 
 def tril_indices(row: int, col: int, offset: int = 0, *, dtype: Any = int, device: Any = None) -> Tensor:

@@ -10,6 +10,7 @@ from ..core import dtypes, scalar
 from ..core.array import Array
 from ..core.elementwise import elementwise
 from ..core.expr import Expr, ScalarOp
+from ..core.layout import as_int
 from ..core.scalar import NUMBERS, REAL
 from .calling import composite
 from .complex_numbers import complex
@@ -124,7 +125,7 @@ ceil = unary(stepwise("ceil", scalar.ceil, kinds=NUMBERS))
 trunc = unary(stepwise("trunc", scalar.trunc, kinds=NUMBERS))
 heaviside = binary(stepwise("heaviside", lambda x, at_0: scalar.where(x == 0, at_0, (x > 0).to(x.dtype)), kinds=REAL))
 _round = unary(stepwise("round", scalar.rint, kinds=NUMBERS))
-_unit = unary(stepwise("copysign", lambda x: scalar.copysign(1, x), floating=True))
+_unit = unary(stepwise("copysign", lambda x: scalar.copysign(1, x), floating=True, kinds=REAL))
 
 
 def check_mask(op: str, mask: Any) -> None:
@@ -145,10 +146,15 @@ def where(condition: Tensor, input: Any = None, other: Any = None, *, out: Tenso
 def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
     check_mask("masked_fill", mask)
     if isinstance(value, Array.result_class):
+        if value.ndim:
+            raise RuntimeError(f"masked_fill takes one number, not shape {tuple(value.shape)}. For more, use te.where.")
+        if value.dtype.is_complex and not input.dtype.is_complex:
+            check_holds("masked_fill", input.dtype, value.item())
         value = value.to(input.dtype)
-    elif not input.dtype.is_differentiable:
+    else:
         check_holds("masked_fill", input.dtype, value)
-        value = bool(value) if input.dtype is dtypes.bool_ else int(value)
+        if not input.dtype.is_differentiable:
+            value = bool(value) if input.dtype is dtypes.bool_ else int(value.real)
     return Where.apply(mask, value, input)
 
 
@@ -194,7 +200,7 @@ def sgn(input: Tensor) -> Tensor:
 @composite
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Halves go to the even neighbour."""
-    if decimals < 0:
+    if as_int(decimals) < 0:
         return _round(input / 10.0**-decimals) * 10.0**-decimals
     return _round(input * 10.0**decimals) / 10.0**decimals if decimals else _round(input)
 

@@ -12,7 +12,7 @@ from ..core.array import Array
 from ..core.elementwise import elementwise
 from ..core.layout import axes, broadcast
 from .calling import composite
-from .conversion import check_same_dtype
+from .conversion import check_not_negative, check_same_dtype
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -125,6 +125,8 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     """Sums over the last `dims` dimensions of a and the first of b, or over two lists of dimensions."""
     dims = dims.tolist() if isinstance(dims, Array.result_class) else dims
+    if isinstance(dims, int):
+        check_not_negative("tensordot", dims=dims)
     left, right = (range(-dims, 0), range(dims)) if isinstance(dims, int) else dims
     left, right = axes(left, a.ndim), axes(right, b.ndim)
     a, b = a.movedim(left, range(-len(left), 0)), b.movedim(right, range(len(right)))
@@ -136,7 +138,11 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
 
 @composite
 def inner(input: Tensor, other: Tensor) -> Tensor:
-    return tensordot(input, other, ([-1], [-1])) if input.ndim and other.ndim else input * other
+    if not input.ndim or not other.ndim:
+        return input * other
+    if input.shape[-1] != other.shape[-1]:
+        raise RuntimeError(f"inner: shapes {tuple(input.shape)} and {tuple(other.shape)} must end in the same size.")
+    return tensordot(input, other, ([-1], [-1]))
 
 
 @composite

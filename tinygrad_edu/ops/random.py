@@ -16,7 +16,7 @@ from ..core.expr import Expr, ScalarOp
 from ..core.generator import Generator, default_generator
 from ..core.layout import Shape, as_ints, broadcast, checked_shape
 from .calling import composite
-from .conversion import check_holds
+from .conversion import check_floating, check_holds
 from .creation import create, like, options_like
 from .sorting import searchsorted
 
@@ -98,16 +98,16 @@ def randint(
     """`randint(high, size)` or `randint(low, high, size)`. `high` is left out."""
     if size is None:
         high, size = None, high
-    low, high = (0, low) if high is None else (low, high)
     if not isinstance(size, Sequence):
         raise TypeError("randint needs a shape, as in te.randint(0, 10, (3,)).")
+    low, high = as_ints((0, low) if high is None else (low, high))
     if not 0 < high - low < 2**63:
         raise RuntimeError(f"randint: there must be between 1 and 2**63 - 1 integers from {low} up to {high}.")
 
     def make(dtype: DType, device: Device) -> Tensor:
         check_holds("randint", dtype, low, high - 1)
         bits = elementwise(_BITS63, *_words(2, as_ints(size), device, generator))
-        return (bits % int(high - low) + int(low)).to(dtype)
+        return (bits % (high - low) + low).to(dtype)
 
     return create("randint", make, dtypes.int64, **options)
 
@@ -151,6 +151,7 @@ def multinomial(
     input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
 ) -> Tensor:
     """Draws indices from each row, in proportion to its weights."""
+    check_floating("multinomial", input)
     weights = input.detach().double()
     if weights.ndim not in (1, 2) or num_samples < 1:
         raise RuntimeError("multinomial takes a vector or a matrix of weights, and draws at least one sample.")

@@ -13,7 +13,7 @@ from .calling import composite
 from .creation import arange
 from .joining import cat
 from .sorting import searchsorted
-from .views import meshgrid
+from .views import meshgrid, size_along
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -50,11 +50,13 @@ def fliplr(input: Tensor) -> Tensor:
 
 @composite
 def flipud(input: Tensor) -> Tensor:
-    return flip(input, 0)
+    return flip(input, size_along("flipud", input, 0)[0])
 
 
 @composite
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
+    if len(dims) != 2:
+        raise RuntimeError(f"rot90 turns in the plane of two dimensions, not of {tuple(dims)}.")
     first, second = axes(dims, input.ndim)
     flipped = flip(input, [(), (second,), (first, second), (first,)][k % 4])
     return flipped.transpose(first, second) if k % 2 else flipped

@@ -68,6 +68,11 @@ def widened(x: Tensor, dtype: DType | None) -> Tensor:
     return x.to(dtype)
 
 
+def products_before(x: Tensor, dim: int) -> Tensor:
+    """y[i] = x[0] * ... * x[i - 1]"""
+    return x.roll(1, dim).masked_fill(positions(x, dim) == 0, 1).cumprod(dim)
+
+
 class Sum(Op):
     """y = x1 + x2 + ..., so every element gets dx = dy."""
 
@@ -93,12 +98,8 @@ class Prod(Op):
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
-        (x,) = ctx.saved_tensors
-
-        def of_those_before(x: Tensor) -> Tensor:  # y / x would be shorter, and wrong where x is 0.
-            return x.roll(1, -1).masked_fill(positions(x, -1) == 0, 1).cumprod(-1)
-
-        return dy.unsqueeze(-1) * of_those_before(x) * of_those_before(x.flip(-1)).flip(-1)
+        (x,) = ctx.saved_tensors  # y / x would be shorter, and wrong where x is 0.
+        return dy.unsqueeze(-1) * products_before(x, -1) * products_before(x.flip(-1), -1).flip(-1)
 
 
 class Extreme(Op):

@@ -5,14 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..autograd.function import Context, Op
+from ..autograd.inplace import is_recorded
 from ..core import dtypes, primitives, scalar
 from ..core.dtypes import DType
 from ..core.expr import ScalarOp
 from ..core.layout import axis
 from .calling import composite
+from .conversion import check_not_negative, floating
 from .creation import positions
 from .joining import cat
-from .reductions import ValuesAndIndices, widened
+from .reductions import ValuesAndIndices, products_before, widened
+from .views import size_along
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -22,6 +25,23 @@ __all__ = ["cummax", "cummin", "cumprod", "cumsum", "diff", "trapezoid"]
 
 def _sum_from_here_on(x: Tensor, dim: int) -> Tensor:
     return cumsum(x.flip(dim), dim).flip(dim)
+
+
+def _ahead(x: Tensor, dim: int, distance: int) -> Tensor:
+    """y[i] = x[i + distance], and 0 beyond the end."""
+    return x.roll(-distance, dim).masked_fill(positions(x, dim) >= x.shape[dim] - distance, 0)
+
+
+def _weighted_from_here_on(dy: Tensor, x: Tensor, dim: int) -> Tensor:
+    """s[i] = dy[i] + x[i + 1] * s[i + 1]. Each round doubles how far ahead s has looked."""
+    s, factor, distance = dy, _ahead(x, dim, 1), 1
+    while distance < x.shape[dim]:
+        s, factor, distance = (
+            s + factor * _ahead(s, dim, distance),
+            factor * _ahead(factor, dim, distance),
+            2 * distance,
+        )
+    return s
 
 
 class Cumsum(Op):
@@ -50,6 +70,10 @@ class Cumprod(Op):
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (x, y), dim = ctx.saved_tensors, ctx.dim
+        if (
+            is_recorded(x) and x.ndim
+        ):  # The shortcut below has the right value where x is 0, but not the right derivative.
+            return products_before(x, dim) * _weighted_from_here_on(dy, x, dim)
         zero = x == 0
         dx = _sum_from_here_on(dy * y, dim) / x.masked_fill(zero, 1)
         # A zero cannot be divided out, so the products are made again without the first. Later ones get 0.
@@ -91,8 +115,10 @@ def _neighbours(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
 
 @composite
 def diff(input: Tensor, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+    check_not_negative("diff", n=n)
+    dim, _ = size_along("diff", input, dim)
     x = cat([part for part in (prepend, input, append) if part is not None], dim) if n else input.clone()
-    for _ in range(n):
+    for _ in range(min(n, x.shape[dim])):
         before, after = _neighbours(x, dim)
         x = after != before if x.dtype is dtypes.bool_ else after - before
     return x
@@ -101,8 +127,8 @@ def diff(input: Tensor, n: int = 1, dim: int = -1, prepend: Any = None, append: 
 @composite
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1.0, dim: int = -1) -> Tensor:
     """The area under the straight lines between the points."""
-    before, after = _neighbours(y, dim)
+    before, after = _neighbours(floating(y), dim)
     if x is not None and x.ndim == 1:
         x = x.reshape(-1, *[1] * (y.ndim - 1 - axis(dim, y.ndim)))
-    widths = dx if x is None else diff(x.reshape((1,) * (y.ndim - x.ndim) + tuple(x.shape)), dim=dim)
+    widths = dx if x is None else diff(floating(x).reshape((1,) * (y.ndim - x.ndim) + tuple(x.shape)), dim=dim)
     return ((before + after) * widths).sum(dim) / 2

@@ -79,6 +79,8 @@ def searchsorted(
     """Where each value would be inserted. All values are searched for at once, one bit of the answer at a time."""
     if side not in (None, "left", "right") or (side == "left" and right):
         raise RuntimeError(f'searchsorted: side must be "left" or "right", and agree with right={right}.')
+    if sorter is not None and sorter.shape != sorted_sequence.shape:
+        raise RuntimeError(f"searchsorted: sorter needs shape {tuple(sorted_sequence.shape)}, as argsort gives it.")
     sequence = sorted_sequence.detach() if sorter is None else sorted_sequence.detach().gather(-1, sorter)
     given = as_tensor(input, result_type(sequence, input), sequence.device).detach()
     values = given.flatten() if sequence.ndim == 1 else given

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from ..core import dtypes
+from ..core import dtypes, primitives
 from ..core.dtypes import DType
 from .calling import composite
 from .conversion import check_floating, floating
@@ -31,6 +31,7 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType
 
 @composite
 def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    check_floating("nanmean", input.to(dtype))
     return input.nansum(dim, keepdim, dtype=dtype) / (~input.isnan()).sum(dim, keepdim)
 
 
@@ -131,6 +132,11 @@ def cov(input: Tensor, *, correction: int = 1, fweights: Any = None, aweights: A
     if input.ndim > 2:
         raise RuntimeError(f"cov takes a vector or a matrix, not shape {tuple(input.shape)}.")
     rows = floating(input if input.ndim == 2 else input.reshape(1, input.numel()))
+    for name, given, kind in (("fweights", fweights, dtypes.Kind.INTEGER), ("aweights", aweights, dtypes.Kind.FLOAT)):
+        if given is not None:
+            error = RuntimeError(f"cov: {name} needs {rows.shape[1]} {kind.name.lower()}s, none below 0, as a vector.")
+            primitives.require(given.dtype.kind is kind and given.ndim <= 1 and given.numel() == rows.shape[1], error)
+            primitives.require(given >= 0, error)
     x = rows.to(dtypes.promote_types(rows.dtype, dtypes.float64))  # The weights' gradient is a small difference.
     importance = 1 if aweights is None else aweights
     weights = x.real.new_ones(x.shape[1]) * importance * (1 if fweights is None else fweights)
@@ -159,6 +165,8 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
 
 @composite
 def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    if bins < 1:
+        raise RuntimeError(f"histc needs at least one bin, not {bins}.")
     x = input.detach().flatten()
     if min == max and len(x):
         min, max = x.min().item(), x.max().item()

@@ -184,8 +184,11 @@ arcsin, arccos, arctan, arctan2 = asin, acos, atan, atan2
 
 @composite
 def sinc(input: Tensor) -> Tensor:
-    angle = math.pi * input.masked_fill(input == 0, 1)
-    return (sin(angle) / angle).masked_fill(input == 0, 1)
+    """sin(pi * x) / (pi * x). Near 0 that is 0 / 0, so there it is the Taylor series, which has every derivative."""
+    angle = math.pi * input
+    is_near = angle.abs() < 0.01
+    near, far = angle.where(is_near, 0), angle.masked_fill(is_near, 1)
+    return (1 - near**2 / 6 + near**4 / 120).where(is_near, sin(far) / far)
 
 
 @composite

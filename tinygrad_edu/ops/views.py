@@ -11,8 +11,8 @@ from ..autograd.function import Context, Op
 from ..autograd.inplace import AsStrided, Relay, become_view_of
 from ..core import layout as layouts
 from ..core.array import Array, restrided, wrap
-from ..core.dtypes import DType
-from ..core.layout import Layout, Shape, as_ints, axes, axis, packed
+from ..core.dtypes import DType, bool_
+from ..core.layout import Layout, Shape, as_int, as_ints, axes, axis, packed
 from .calling import composite, renamed
 
 if TYPE_CHECKING:
@@ -232,7 +232,7 @@ def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
 
 
 def broadcast_shapes(*shapes: Any) -> layouts.Size:
-    return layouts.Size(layouts.broadcast("broadcast_shapes", [as_ints([shape]) for shape in shapes]))
+    return layouts.Size(layouts.broadcast("broadcast_shapes", [layouts.checked_shape(as_ints([s])) for s in shapes]))
 
 
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
@@ -242,7 +242,7 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
 
 def meshgrid(*tensors: Any, indexing: str | None = "ij") -> tuple[Tensor, ...]:
     vectors = tensors if isinstance(tensors[0], Array) else tensors[0]
-    if indexing not in ("ij", "xy", None) or any(x.ndim > 1 for x in vectors):
+    if not vectors or indexing not in ("ij", "xy", None) or any(x.ndim > 1 for x in vectors):
         raise RuntimeError('meshgrid takes vectors, and indexing="ij" or "xy".')
     dims = list(range(len(vectors)))
     dims[:2] = dims[1::-1] if indexing == "xy" else dims[:2]
@@ -277,20 +277,22 @@ def size_along(op: str, x: Tensor, dim: int) -> tuple[int, int]:
 def checked_index(index: int, size: int, dim: int) -> int:
     if not -size <= index < size:
         raise IndexError(f"Index {index} is out of range for size {size} (dimension {dim}).")
-    return index % size
+    return as_int(index) % size
 
 
 @composite
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     dim, size = size_along("select", input, dim)
-    index = checked_index(int(index), size, dim)
+    index = checked_index(index, size, dim)
     return picked(input, lambda layout: layouts.selected(layout, dim, index))
 
 
 @composite
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     dim, size = size_along("narrow", input, dim)
-    first = int(start) + size if start < 0 else int(start)
+    if getattr(start, "dtype", None) is bool_:
+        raise TypeError("narrow starts at an index, not at a bool.")
+    first = as_int(start) + (size if start < 0 else 0)
     if first < 0 or length < 0 or first + length > size:
         raise IndexError(f"narrow: {length} elements from {start} do not fit in size {size} (dimension {dim}).")
     return picked(input, lambda layout: layouts.sliced(layout, dim, first, first + length, 1))
@@ -302,7 +304,7 @@ def diagonal_of(offset: int, dim1: int, dim2: int) -> Callable[[Layout], Layout]
     def pick(layout: Layout) -> Layout:
         shape, strides, start = layout
         row, column = axes((dim1, dim2), len(shape))
-        down, right = max(-offset, 0), max(offset, 0)
+        down, right = max(-as_int(offset), 0), max(offset, 0)
         length = max(min(shape[row] - down, shape[column] - right), 0)
         kept = [dim for dim in range(len(shape)) if dim not in (row, column)]
         return Layout(
@@ -332,7 +334,7 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
 
 @composite
 def as_strided(input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None) -> Tensor:
-    offset = input._layout.offset if storage_offset is None else storage_offset
+    offset = input._layout.offset if storage_offset is None else as_int(storage_offset)
     layout = Layout(layouts.checked_shape(as_ints(size)), as_ints(stride), offset)
     if len(size) != len(stride) or min((offset, *stride)) < 0:
         raise RuntimeError("as_strided needs one stride for each size, and no negative stride or offset.")

@@ -11,7 +11,9 @@ from typing import Any
 
 from .._tensor import Tensor
 from ..autograd.modes import enable_grad, no_grad, setting, updating
+from ..core.array import widest_float
 from ..core.capturing import Capture, capturing
+from ..core.dtypes import float64
 from ..nn.module import clear_grad
 
 Options = dict[str, Any]
@@ -19,6 +21,8 @@ Options = dict[str, Any]
 
 class Optimizer:
     """Subclass it and write `update` for one parameter, or as in PyTorch override `step`."""
+
+    _times_loaded = 0  # So that a scheduler can tell whether the rates are still those that it set.
 
     def __init__(self, params: Iterable[Any], defaults: Options) -> None:
         if isinstance(params, Tensor) or not isinstance(params, Iterable) or hasattr(params, "parameters"):
@@ -44,7 +48,14 @@ class Optimizer:
         given = param_group["params"]
         if isinstance(given, (set, frozenset)):
             raise TypeError("Parameters must come in a list: a set's order changes, and saved state would be mixed up.")
-        parameters = [given] if isinstance(given, Tensor) else [p[1] if isinstance(p, tuple) else p for p in given]
+        given = [given] if isinstance(given, Tensor) else list(given)
+        names = [each[0] for each in given if isinstance(each, tuple)]
+        named = {isinstance(each, tuple) for each in given} | {
+            "param_names" in g for g in self.param_groups if g["params"]
+        }
+        if len(named) > 1:
+            raise ValueError("Some parameters have names and some do not. Use named_parameters() for all, or for none.")
+        parameters = [each[1] for each in given] if names else given
         if not all(isinstance(parameter, Tensor) and parameter.is_leaf for parameter in parameters):
             raise ValueError(
                 "Only leaf tensors can be optimized. Set requires_grad last, after any .to(...) or scaling."
@@ -53,6 +64,8 @@ class Optimizer:
         if len(set(together)) < len(together):
             raise ValueError("A parameter was given twice, and would be stepped twice. Put each in one group, once.")
         self.param_groups.append({**self.defaults, **param_group, "params": parameters})
+        if names:
+            self.param_groups[-1]["param_names"] = names
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Backward adds to `.grad`, so each step must start afresh."""
@@ -120,6 +133,7 @@ class Optimizer:
                         f"The saved {name} has shape {tuple(value.shape)}, for a parameter of {tuple(parameter.shape)}."
                     )
 
+        self._times_loaded += 1
         for group, options in zip(self.param_groups, groups):
             group.update(copy.deepcopy(options), params=group["params"])
         for parameter, state in pairs:
@@ -137,6 +151,8 @@ def _loaded(value: Any, old: Any, parameter: Tensor) -> Any:
     if not isinstance(value, Tensor):
         return copy.deepcopy(value)
     if isinstance(old, Tensor) and old.shape == value.shape:
-        return old.copy_(value)
-    follows = value.dtype.is_floating_point and value.ndim > 0
-    return value.detach().to(parameter.device, parameter.dtype if follows else value.dtype, copy=True)
+        return old.copy_(value.to(old.dtype))
+    dtype = value.dtype
+    if dtype.is_floating_point and (value.ndim > 0 or dtype is float64):  # A single float64 is a count of steps.
+        dtype = parameter.dtype if value.ndim else widest_float(parameter.device)
+    return value.detach().to(dtype).to(parameter.device, copy=True)

@@ -7,7 +7,8 @@ from typing import Any
 
 from .. import ops
 from .._tensor import Tensor
-from ..core import dtypes, scalar
+from ..core import scalar
+from ..core.array import widest_float
 from ..core.elementwise import elementwise
 from ..core.expr import ScalarOp
 from ..ops.calling import refuse
@@ -15,6 +16,19 @@ from .optimizer import Optimizer, Options
 
 State = dict[str, Any]
 _NOT_HONOURED = ("foreach", "fused", "capturable", "differentiable")
+
+
+def _check_option(optimizer: str, option: str, value: Any) -> None:
+    if option == "betas":
+        is_fine = len(value) == 2 and all(0 <= beta < 1 for beta in value)
+        is_fine = is_fine and isinstance(value[0], Tensor) == isinstance(value[1], Tensor)
+        wanted = "two numbers, or two tensors, from 0 to below 1"
+    elif option == "rho":
+        is_fine, wanted = 0 <= value <= 1, "between 0 and 1"
+    else:
+        is_fine, wanted = not isinstance(value, str) and value >= 0, "a number from 0 up, or a switch"
+    if not is_fine:
+        raise ValueError(f"{optimizer}: {option} cannot be {value!r}. It must be {wanted}.")
 
 
 class _Rule(Optimizer):
@@ -26,8 +40,7 @@ class _Rule(Optimizer):
                 f"{name} has no argument {next(iter(extras))!r}. It takes: {', '.join(defaults)}, maximize."
             )
         for option, value in defaults.items():
-            if not (all(0 <= beta < 1 for beta in value) if option == "betas" else value >= 0):
-                raise ValueError(f"{name}: {option} cannot be {value}.")
+            _check_option(name, option, value)
         super().__init__(params, {**defaults, "maximize": maximize})
 
     def _scheduled(self, group: Options) -> list[str]:
@@ -35,6 +48,8 @@ class _Rule(Optimizer):
 
     def add_param_group(self, param_group: Options) -> None:
         refuse(type(self).__name__, **{key: param_group.get(key) for key in _NOT_HONOURED})
+        for option in self.defaults.keys() & param_group.keys():
+            _check_option(type(self).__name__, option, param_group[option])
         super().add_param_group(param_group)
         if not isinstance(self, SGD) and any(p.is_complex() for p in self.param_groups[-1]["params"]):
             self.param_groups.pop()
@@ -52,7 +67,7 @@ def _descent(parameter: Tensor, grad: Tensor, options: Options, decay: bool = Tr
 def _count_step(parameter: Tensor, state: State, *buffers: str) -> Tensor:
     """On a parameter's first step, its buffers start as zeros."""
     if not state:
-        state["step"] = parameter.new_zeros((), dtype=dtypes.float64)
+        state["step"] = parameter.new_zeros((), dtype=widest_float(parameter.device))
     state.update({name: ops.zeros_like(parameter) for name in buffers if name not in state})
     return elementwise(scalar.add, state["step"], 1, out=state["step"])
 

@@ -14,6 +14,7 @@ from ...autograd.function import Context
 from ...core import scalar
 from ...core.expr import ScalarOp
 from ...ops.calling import composite, in_place, renamed
+from ...ops.conversion import check_not_negative
 from ...ops.pointwise import SavesInputs, formula
 
 __all__ = [
@@ -41,7 +42,9 @@ def _tanh_gelu_rule(do: Any, dy: Any, x: Any) -> Any:
 class Gelu(SavesInputs):
     """y = x * cdf(x) for the normal distribution, so dx = dy * (cdf(x) + x * pdf(x))."""
 
-    kernel = ScalarOp("gelu", lambda x: x * 0.5 * (1 + scalar.erf(x * math.sqrt(0.5))), floating=True)
+    kernel = ScalarOp(
+        "gelu", lambda x: x * 0.5 * (1 + scalar.erf(x * math.sqrt(0.5))), floating=True, kinds=scalar.REAL
+    )
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
@@ -108,6 +111,8 @@ def elu(input: Tensor, alpha: float = 1.0) -> Tensor:
 
 @_or_in_place
 def celu(input: Tensor, alpha: float = 1.0) -> Tensor:
+    if not alpha:
+        raise ValueError("celu divides by alpha, so that cannot be 0.")
     return input.where(input > 0, alpha * (input.clamp(max=0) / alpha).expm1())
 
 
@@ -163,6 +168,9 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
 @composite
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """A leaky ReLU that learns its slope: one for all, or one for each channel."""
+    channels = input.shape[1] if input.ndim > 1 else 1
+    if weight.shape not in ((), (1,), (channels,)):
+        raise RuntimeError(f"prelu needs one slope, or one for each of {channels} channels, not {tuple(weight.shape)}.")
     slope = weight.reshape(()) if weight.numel() == 1 else weight.reshape(-1, *[1] * (input.ndim - 2))
     return input.where(input > 0, input * slope)
 
@@ -195,6 +203,7 @@ def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 
 @composite
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    check_not_negative("softshrink", lambd=lambd)
     return (input - lambd * input.sign()).masked_fill(input.abs() <= lambd, 0)
 
 

@@ -25,6 +25,11 @@ def _scale(query: Tensor, scale: float | None) -> float:
     return 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale
 
 
+def check_mask(op: str, mask: Tensor) -> None:
+    if mask.dtype.kind is dtypes.Kind.INTEGER:  # Added to the scores, ones and zeros would hide nothing.
+        raise RuntimeError(f"{op}: a mask is bools, or floats to add to the scores, not {mask.dtype}. Use .bool().")
+
+
 def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None) -> Tensor:
     """A mask of bools says which keys may be seen. One of floats is added to the scores."""
     scores, scale = query @ key.mT, _scale(query, scale)
@@ -77,6 +82,8 @@ def scaled_dot_product_attention(
     enable_gqa: bool = False,
 ) -> Tensor:
     """y = softmax(q @ k.T / sqrt(d)) @ v"""
+    if attn_mask is not None:
+        check_mask("scaled_dot_product_attention", attn_mask)
     if enable_gqa:  # Several heads of queries share one head of keys and values.
         key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
     if can_tile(query, key, value, attn_mask, dropout_p):

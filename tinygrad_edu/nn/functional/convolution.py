@@ -100,7 +100,10 @@ def _batched(op: str, x: Tensor, w: Tensor, ndim: int, groups: int, transposed: 
     return x if x.ndim == ndim + 2 else x.unsqueeze(0)
 
 
-def _finished(y: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+def _finished(op: str, y: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+    check_same_dtype(op, y, bias)
+    if bias is not None and bias.shape != y.shape[1:2]:
+        raise RuntimeError(f"{op} needs a bias for each of {y.shape[1]} channels, not shape {tuple(bias.shape)}.")
     y = y.contiguous() if bias is None else y + bias.view(y.shape[1], *[1] * (y.ndim - 2))
     return y if y.ndim == x.ndim else y.squeeze(0)
 
@@ -119,7 +122,7 @@ def _convolution(ndim: int) -> Callable[..., Tensor]:
     ) -> Tensor:
         x = _batched(name, input, weight, ndim, groups, False)
         windows = Windows.of(name, ndim, weight.shape[2:], stride, padding, dilation)
-        return _finished(Convolution.apply(x, weight, windows, groups), bias, input)
+        return _finished(name, Convolution.apply(x, weight, windows, groups), bias, input)
 
     return composite(renamed(function, name, Convolution.__doc__))
 
@@ -148,7 +151,9 @@ def _transposed(ndim: int) -> Callable[..., Tensor]:
         )
         geometry = zip(x.shape[2:], windows.stride, windows.spans, windows.borders)
         sizes = [(n - 1) * step + span - sum(border) for n, step, span, border in geometry]
-        return _finished(spread(x, weight, windows, groups, sizes), bias, input)
+        if min(sizes) < 1:
+            raise RuntimeError(f"{name}: a padding of {padding} leaves nothing of the result. Pad less.")
+        return _finished(name, spread(x, weight, windows, groups, sizes), bias, input)
 
     return composite(renamed(function, name))
 

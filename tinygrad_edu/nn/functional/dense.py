@@ -5,24 +5,36 @@ from __future__ import annotations
 from ... import ops
 from ..._tensor import Tensor
 from ...core import dtypes, primitives
+from ...core.layout import broadcast
 from ...ops.calling import composite, refuse
+from ...ops.conversion import check_floating, check_same_dtype
 from ...ops.gathering import as_index
 from ...ops.views import checked_index
 
 __all__ = ["bilinear", "dropout", "dropout1d", "dropout2d", "embedding", "linear", "one_hot"]
 
 
+def _plus_bias(op: str, y: Tensor, bias: Tensor | None) -> Tensor:
+    if bias is None:
+        return y
+    check_same_dtype(op, y, bias)
+    if bias.shape != y.shape[-1:] and broadcast(op, (y.shape, bias.shape)) != y.shape:
+        raise RuntimeError(f"{op}: a bias of shape {tuple(bias.shape)} does not fit results of {tuple(y.shape)}.")
+    return y + bias
+
+
 @composite
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """y = x @ w.T + b, so dx = dy @ w, dw = dy.T @ x and db = sum(dy)."""
-    y = input @ weight.t()
-    return y if bias is None else y + bias
+    return _plus_bias("linear", input @ weight.t(), bias)
 
 
 @composite
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    y = ops.einsum("...i,oij,...j->...o", input1, weight, input2)
-    return y if bias is None else y + bias
+    if input1.shape[:-1] != input2.shape[:-1] or input1.shape[-1:] + input2.shape[-1:] != weight.shape[1:]:
+        shapes = ", ".join(str(tuple(x.shape)) for x in (input1, input2, weight))
+        raise RuntimeError(f"bilinear takes (..., m), (..., n) and a weight of (outputs, m, n), not {shapes}.")
+    return _plus_bias("bilinear", ops.einsum("...i,oij,...j->...o", input1, weight, input2), bias)
 
 
 @composite
@@ -66,6 +78,7 @@ def check_dropout(p: float) -> float:
 def _drop(x: Tensor, p: float, training: bool, inplace: bool, shared_dims: int) -> Tensor:
     if check_dropout(p) == 0 or not training:
         return x
+    check_floating("dropout", x)
     kept = ops.rand((*x.shape[: x.ndim - shared_dims], *[1] * shared_dims), device=x.device) >= p
     scale = kept.to(x.dtype) * (1 / (1 - p) if p < 1 else 0.0)  # Keeps the mean, so evaluation needs no scaling.
     return x.mul_(scale) if inplace else x * scale

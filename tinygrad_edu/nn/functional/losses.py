@@ -11,8 +11,9 @@ from ...autograd.function import Context, Op
 from ...autograd.inplace import is_recorded
 from ...core import dtypes, primitives, scalar
 from ...core.expr import ScalarOp
+from ...core.layout import broadcast
 from ...ops.calling import composite
-from ...ops.conversion import check_floating
+from ...ops.conversion import check_floating, check_not_negative, check_same_dtype
 from ...ops.creation import positions
 from ...ops.pointwise import SavesInputs, formula
 from ...ops.probabilities import SHIFTED_EXP
@@ -35,48 +36,81 @@ def _reduced(losses: Tensor, reduction: str, weight: Tensor | None = None) -> Te
     return losses.sum() if reduction == "sum" else losses
 
 
+def _check_paired(op: str, input: Tensor, target: Tensor) -> None:
+    """One side may be repeated to fit the other. If both were, each input would meet every target."""
+    shapes = tuple(input.shape), tuple(target.shape)
+    if shapes[0] != shapes[1]:
+        together = broadcast(op, shapes)
+        if all((1,) * (len(together) - len(shape)) + shape != together for shape in shapes):
+            raise ValueError(
+                f"{op}: shapes {shapes[0]} and {shapes[1]} would broadcast to {together}, and so compare each input "
+                "with every target. Use squeeze or unsqueeze to make them equal, or te.broadcast_tensors if you do "
+                "want all pairs."
+            )
+
+
 def _error(op: str, input: Tensor, target: Tensor) -> Tensor:
+    _check_paired(op, input, target)
     if input.shape != target.shape:
         warnings.warn(
-            f"{op}: the input has shape {tuple(input.shape)} and the target {tuple(target.shape)}. They are "
-            "broadcast against each other, which is rarely meant: use squeeze or unsqueeze to make them equal.",
-            stacklevel=4,
+            f"{op}: the input has shape {tuple(input.shape)} and the target {tuple(target.shape)}, so one of them "
+            "is repeated. If that is not meant, use squeeze or unsqueeze to make them equal.",
+            stacklevel=5,
         )
     return input - target
+
+
+def _spread(op: str, weight: Tensor | None, losses: Tensor) -> Tensor | None:
+    """A weight for each loss. Weights may be repeated, but the losses may not."""
+    if weight is not None and broadcast(op, (weight.shape, losses.shape)) != losses.shape:
+        raise ValueError(f"{op}: a weight of shape {tuple(weight.shape)} does not fit losses of {tuple(losses.shape)}.")
+    return None if weight is None else weight.expand(losses.shape)
+
+
+def _times(losses: Tensor, weight: Tensor | None) -> Tensor:
+    return losses if weight is None else losses * weight
 
 
 @composite
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None) -> Tensor:
     """y = mean((x - t)**2), so dx = dy * 2 * (x - t) / n."""
     losses = _error("mse_loss", input, target) ** 2
-    return _reduced(losses if weight is None else losses * weight, reduction, weight)
+    weight = _spread("mse_loss", weight, losses)
+    return _reduced(_times(losses, weight), reduction, weight)
 
 
 @composite
 def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None) -> Tensor:
     losses = _error("l1_loss", input, target).abs()
-    return _reduced(losses if weight is None else losses * weight, reduction, weight)
+    weight = _spread("l1_loss", weight, losses)
+    return _reduced(_times(losses, weight), reduction, weight)
+
+
+def _huber(error: Tensor, delta: float) -> Tensor:
+    return ops.where(error.abs() < delta, 0.5 * error**2, delta * (error.abs() - 0.5 * delta))
 
 
 @composite
 def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0) -> Tensor:
-    return huber_loss(input, target, reduction, beta) / beta if beta else l1_loss(input, target, reduction=reduction)
+    check_not_negative("smooth_l1_loss", beta=beta)
+    error = _error("smooth_l1_loss", input, target)
+    return _reduced(_huber(error, beta) / beta if beta else error.abs(), reduction)
 
 
 @composite
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
-    if delta <= 0:
+    if not delta > 0:
         raise ValueError(f"huber_loss: delta must be positive, not {delta}.")
-    distance = _error("huber_loss", input, target).abs()
-    losses = ops.where(distance < delta, 0.5 * distance**2, delta * (distance - 0.5 * delta))
-    return _reduced(losses if weight is None else losses * weight, reduction)
+    losses = _huber(_error("huber_loss", input, target), delta)
+    return _reduced(_times(losses, _spread("huber_loss", weight, losses)), reduction)
 
 
 def _by_class(op: str, scores: Tensor, weight: Tensor | None) -> tuple[int, Tensor | None]:
     """The dimension of the classes, and their weights shaped to lie along it."""
     dim = int(scores.ndim > 1)
+    check_same_dtype(op, scores, weight)
     if weight is not None and weight.shape != (scores.size(dim),):
         raise RuntimeError(
             f"{op}: weight needs one entry for each of {scores.size(dim)} classes, not {tuple(weight.shape)}."
@@ -177,6 +211,8 @@ def cross_entropy(
     dim, class_weights = _by_class("cross_entropy", input, weight)
     check_floating("cross_entropy", input)
     if target.shape == input.shape and target.dtype.is_floating_point:
+        if ignore_index >= 0:
+            raise RuntimeError("cross_entropy: ignore_index names a label, and this target holds probabilities.")
         logs = input.log_softmax(dim)
         shares = target * (1 - label_smoothing) + label_smoothing / input.size(dim)
         return _reduced(-(logs * (shares if class_weights is None else shares * class_weights)).sum(dim), reduction)
@@ -222,7 +258,7 @@ def binary_cross_entropy(
         RuntimeError(message + "For raw scores use binary_cross_entropy_with_logits."),
     )
     losses = BinaryCrossEntropy.apply(input, target)
-    return _reduced(losses if weight is None else losses * weight, reduction)
+    return _reduced(_times(losses, _spread("binary_cross_entropy", weight, losses)), reduction)
 
 
 @composite
@@ -234,14 +270,17 @@ def binary_cross_entropy_with_logits(
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
-    _check_same_shape("binary_cross_entropy_with_logits", input, target)
+    op = "binary_cross_entropy_with_logits"
+    _check_same_shape(op, input, target)
+    weight, pos_weight = _spread(op, weight, input), _spread(op, pos_weight, input)
     losses = (1 - target) * input - logsigmoid(input) * (1 if pos_weight is None else (pos_weight - 1) * target + 1)
-    return _reduced(losses if weight is None else losses * weight, reduction)
+    return _reduced(_times(losses, weight), reduction)
 
 
 @composite
 def kl_div(input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
     """`input` is log-probabilities. The reduction "batchmean" gives the divergence as it is defined."""
+    _check_paired("kl_div", input, target)
     losses = target.exp() * (target - input) if log_target else ops.xlogy(target, target) - target * input
     return losses.sum() / (len(input) if input.ndim else 1) if reduction == "batchmean" else _reduced(losses, reduction)
 
@@ -256,6 +295,7 @@ def poisson_nll_loss(
     eps: float = 1e-8,
     reduction: str = "mean",
 ) -> Tensor:
+    _check_paired("poisson_nll_loss", input, target)
     losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
     if full:  # Stirling's approximation of log(target!).
         losses = losses + (target * target.log() - target + 0.5 * (2 * math.pi * target).log()).where(target > 1, 0)
@@ -264,6 +304,7 @@ def poisson_nll_loss(
 
 @composite
 def soft_margin_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    _check_paired("soft_margin_loss", input, target)
     return _reduced(-logsigmoid(target * input), reduction)
 
 
@@ -271,11 +312,15 @@ def soft_margin_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") 
 def margin_ranking_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, *, reduction: str = "mean"
 ) -> Tensor:
-    return _reduced((margin - target * (input1 - input2)).clamp(min=0), reduction)
+    _check_paired("margin_ranking_loss", input1, input2)
+    lead = input1 - input2
+    _check_paired("margin_ranking_loss", lead, target)
+    return _reduced((margin - target * lead).clamp(min=0), reduction)
 
 
 @composite
 def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, *, reduction: str = "mean") -> Tensor:
+    _check_paired("hinge_embedding_loss", input, target)
     return _reduced(input.where(target != -1, 0) + (margin - input).clamp(min=0).where(target != 1, 0), reduction)
 
 
@@ -283,6 +328,9 @@ def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, *, 
 def cosine_embedding_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, *, reduction: str = "mean"
 ) -> Tensor:
+    if target.ndim > 1 or not input1.ndim == input2.ndim == target.ndim + 1:
+        shapes = ", ".join(str(tuple(x.shape)) for x in (input1, input2, target))
+        raise ValueError(f"cosine_embedding_loss takes (batch, features) twice and a target of (batch,), not {shapes}.")
     cosine = (input1 * input2).sum(-1) / (((input1**2).sum(-1) + 1e-12) * ((input2**2).sum(-1) + 1e-12)).sqrt()
     return _reduced(
         (1 - cosine).where(target == 1, 0) + (cosine - margin).clamp(min=0).where(target == -1, 0), reduction
@@ -301,6 +349,11 @@ def triplet_margin_loss(
     *,
     reduction: str = "mean",
 ) -> Tensor:
+    if not margin > 0:
+        raise ValueError(f"triplet_margin_loss: margin must be positive, not {margin}.")
+    if not anchor.ndim == positive.ndim == negative.ndim:
+        shapes = ", ".join(str(tuple(x.shape)) for x in (anchor, positive, negative))
+        raise ValueError(f"triplet_margin_loss needs tensors with equally many dimensions, not {shapes}.")
     far = pairwise_distance(anchor, negative, p, eps)
     far = far.minimum(pairwise_distance(positive, negative, p, eps)) if swap else far
     return _reduced((margin + pairwise_distance(anchor, positive, p, eps) - far).clamp(min=0), reduction)

@@ -15,7 +15,7 @@ from ...autograd.modes import no_grad
 from ...core import dtypes
 from ...core.layout import Shape, as_ints
 from ...ops.calling import composite
-from ...ops.conversion import check_floating, check_same_dtype
+from ...ops.conversion import check_floating, check_not_negative, check_same_dtype
 from ...ops.pointwise import formula
 from ...ops.reductions import Dims, count_of
 from .padding import padded
@@ -80,18 +80,21 @@ class Standardize(Op):
         return dx, dweight, dbias
 
 
-def _wrong_features(op: str, wanted: int, x: Tensor, found: int) -> RuntimeError:
-    return RuntimeError(f"{op}: the layer has {wanted} features, and the input {tuple(x.shape)} has {found}.")
+def _check_features(op: str, x: Tensor, per_feature: Tensor | None, shape: Sequence[int]) -> None:
+    if per_feature is not None and per_feature.numel() != prod(shape):
+        raise RuntimeError(
+            f"{op}: the layer has {per_feature.numel()} features, and the input {tuple(x.shape)} has {prod(shape)}."
+        )
+    if per_feature is not None and per_feature.shape not in (tuple(shape), (prod(shape),)):
+        raise RuntimeError(f"{op}: features of shape {tuple(shape)} cannot take values of {tuple(per_feature.shape)}.")
 
 
 def _parameters(op: str, x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Sequence[int]) -> list[Any]:
     """Both in `shape`. For one that is absent, the number that changes nothing."""
     check_floating(op, x)
     for parameter in (weight, bias):
-        if parameter is not None:
-            check_same_dtype(op, x, parameter)
-            if parameter.numel() != prod(shape):
-                raise _wrong_features(op, parameter.numel(), x, prod(shape))
+        check_same_dtype(op, x, parameter)
+        _check_features(op, x, parameter, shape)
     pairs = (weight, 1), (bias, 0)
     return [absent if p is None else p if p.shape == tuple(shape) else p.reshape(shape) for p, absent in pairs]
 
@@ -139,7 +142,7 @@ def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
     shape = _per_channel("group_norm", input)
-    if shape[0] % num_groups:
+    if num_groups < 1 or shape[0] % num_groups:
         raise RuntimeError(f"group_norm: {shape[0]} channels do not divide into {num_groups} groups.")
     groups, parameters = (num_groups, shape[0] // num_groups), _parameters("group_norm", input, weight, bias, shape)
     grouped = input.reshape(len(input), *groups, prod(input.shape[2:]))
@@ -159,8 +162,8 @@ def _tracked_norm(
 ) -> Tensor:
     """Standardises by the statistics of `x`, moving the running ones towards them, or else by the running ones."""
     shape, (running_mean, running_var) = _per_channel(op, x), running
-    if running_mean is not None and running_mean.numel() != shape[0]:
-        raise _wrong_features(op, running_mean.numel(), x, shape[0])
+    for statistic in running:
+        _check_features(op, x, statistic, shape)
     weight, bias = _parameters(op, x, *affine, shape)
     if not measure:
         if running_mean is None or running_var is None:
@@ -192,6 +195,8 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """y = w * (x - mean(x)) / std(x) + b, over the whole batch for each channel."""
+    if eps < 0 or (training and eps == 0):
+        raise ValueError(f"batch_norm: eps keeps the variance above 0, so it must be positive, not {eps}.")
     if not input.numel():
         return input.clone()
     dims = (0, *range(2, input.ndim))
@@ -218,6 +223,8 @@ def instance_norm(
 @composite
 def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
     """AlexNet's: damps each channel by the mean square of `size` neighbouring ones."""
+    if input.ndim < 3 or size < 1:
+        raise ValueError("local_response_norm takes (batch, channels, length, ...), and a size of at least 1.")
     squares = padded((input * input).movedim(1, -1), [(size // 2, (size - 1) // 2)])
     return input / (k + alpha * squares.unfold(-1, size, 1).mean(-1).movedim(-1, 1)) ** beta
 
@@ -230,6 +237,7 @@ def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) 
 
 @composite
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    check_not_negative("cosine_similarity", eps=eps)
     a, b = (normalize(x, 2, dim, eps) for x in ops.broadcast_tensors(x1, x2))
     return (a * b).sum(dim)
 

@@ -13,7 +13,7 @@ from ...core import dtypes, primitives, scalar
 from ...core import layout as layouts
 from ...core.array import restrided
 from ...core.expr import ScalarOp
-from ...core.layout import Layout
+from ...core.layout import Layout, as_int
 from ...ops.calling import composite, renamed
 from ...ops.creation import positions
 from ...ops.pointwise import formula
@@ -32,7 +32,9 @@ def _windows(
 ) -> tuple[Windows, Windows]:
     """The windows as given, and with as much more padding at the end as `ceil_mode` needs."""
     check_channels(op, x, ndim)
-    windows = Windows.of(op, ndim, size, stride or size, padding, dilation)
+    if not x.shape[-ndim - 1]:
+        raise RuntimeError(f"{op} needs at least one channel, and shape {tuple(x.shape)} has none.")
+    windows = Windows.of(op, ndim, size, size if stride in (None, (), []) else stride, padding, dilation)
     borders = []
     for n, span, step, (width, _) in zip(x.shape[-ndim:], windows.spans, windows.stride, windows.borders):
         if width > span // 2:
@@ -128,6 +130,8 @@ def _avg_pool(ndim: int) -> Callable[..., Tensor]:
         divisor_override: int | None = None,
     ) -> Tensor:
         """y is the mean of each window, so its elements share dy equally."""
+        if divisor_override is not None and not as_int(divisor_override):
+            raise ValueError(f"{name} cannot divide by a divisor_override of 0. Leave it out, for the mean.")
         given, windows = _windows(name, input, ndim, kernel_size, stride, padding, 1, ceil_mode)
         counted = padded(input.new_ones(input.shape[-ndim:]), given.borders, int(count_include_pad))
         overhang = tuple((0, after - before) for before, after in windows.borders)  # It never counts.

@@ -9,7 +9,9 @@ import numpy as np
 
 from ... import ops
 from ..._tensor import Tensor
+from ...core import dtypes
 from ...ops.calling import composite, refuse
+from ...ops.conversion import check_floating
 from .pooling import adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d
 from .windows import for_each_dim
 
@@ -54,7 +56,7 @@ def interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Tensor:
-    ndim = input.ndim - 2
+    ndim, given = input.ndim - 2, (size, scale_factor)
     refuse("interpolate", antialias=antialias, **{f'mode="{mode}"': mode == "lanczos"})
     if ndim < 1 or (size is None) == (scale_factor is None):
         raise ValueError("interpolate takes (batch, channels, ...), and either size or scale_factor.")
@@ -67,6 +69,11 @@ def interpolate(
         size = [math.floor(n * factor) for n, factor in zip(input.shape[2:], factors)]
     if mode == "area":
         return (adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d)[ndim - 1](input, size)
+    if mode in _SMOOTH and input.dtype is dtypes.uint8:  # A picture's bytes. The weights are fractions.
+        smooth = interpolate(input.float(), *given, mode, align_corners, recompute_scale_factor)
+        return smooth.round().clamp(0, 255).to(input.dtype)
+    if mode in _SMOOTH:
+        check_floating(f"interpolate with mode {mode!r}", input)
     for dim, count in enumerate(for_each_dim("interpolate", "size", size, ndim, 1), 2):
         step = input.shape[dim] / count if scale_factor is None or recompute_scale_factor else 1 / factors[dim - 2]
         input = _resampled(input, dim, count, step, mode, align_corners)

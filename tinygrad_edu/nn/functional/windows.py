@@ -76,7 +76,7 @@ class Windows(NamedTuple):
 
 
 def check_channels(op: str, x: Tensor, ndim: int) -> None:
-    if x.ndim not in (ndim + 1, ndim + 2):
+    if x.ndim not in (ndim + 1, ndim + 2) or 0 in x.shape[-ndim:]:
         sizes = ("length", "height, width", "depth, height, width")[ndim - 1]
         raise RuntimeError(f"{op} takes (batch, channels, {sizes}) or (channels, {sizes}), not shape {tuple(x.shape)}.")
 
