@@ -73,9 +73,44 @@ def test_bytes_that_share_a_word_are_written_apart(vulkan):
 
 def test_what_it_lacks_is_refused_with_the_remedy(vulkan):
     x = te.eye(2, device=vulkan)
-    for action in (x.double, x.cfloat, x.inverse):
+    one_float64 = te.tensor(2.0**24, dtype=te.float64, device=vulkan)
+    for action in (x.double, x.cfloat, x.inverse, x[0, 0].double, lambda: one_float64 + 1, one_float64.sum):
         with pytest.raises(NotImplementedError, match=r"\.cpu\(\)"):
             action()
+
+
+def test_a_float64_is_converted_before_it_is_sent(vulkan):
+    assert te.tensor([0.5, 2.0], dtype=te.float64).to(vulkan, te.float32).sum().item() == 2.5
+    assert te.full((1,), 2.0**24 + 1, dtype=te.int64, device=vulkan).item() == 2**24 + 1
+
+
+def test_an_optimizers_state_from_the_cpu_goes_on(vulkan):
+    def step(weight, state=None):
+        optimizer = te.optim.Adam([weight], 0.1)
+        if state:
+            optimizer.load_state_dict(state)
+        weight.grad = weight.detach() * 2
+        optimizer.step()
+        return optimizer.state_dict()
+
+    here = te.tensor([1.0, -3.0], requires_grad=True)
+    state = copy.deepcopy(step(here))
+    there = here.detach().to(vulkan).requires_grad_()
+    step(here, state), step(there, state)
+    assert there.tolist() == pytest.approx(here.tolist(), abs=1e-5)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, te.compile], ids=["eager", "compiled"])
+def test_a_kernel_with_more_inputs_than_metal_can_bind(vulkan, wrap):
+    assert dispatch.load("vulkan").gpu.limits["max-storage-buffers-per-shader-stage"] == 8
+    total = te.scalar_op(lambda *xs: sum((x * 2**at for at, x in enumerate(xs[1:], 1)), xs[0]))
+    values = [te.randint(5, (4, 3)).float() for _ in range(9)] + [te.arange(3, dtype=te.int8), te.ones(3, 4).T]
+    on_the_gpu = [x.to(vulkan) for x in values]
+    function = wrap(lambda: total(*on_the_gpu))
+    for _ in range(4):
+        values[0] += 1
+        on_the_gpu[0] += 1
+        assert function().tolist() == total(*values).tolist()
 
 
 PLUGIN = """

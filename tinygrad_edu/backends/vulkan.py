@@ -1,4 +1,4 @@
-"""Any GPU with Vulkan, Metal or Direct3D 12, through wgpu. It is also the worked example of adding a backend."""
+"""Any GPU with Vulkan or Metal, through wgpu. It is also the worked example of adding a backend."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 from math import prod
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from tinygrad_edu_kernels.vulkan import source
 
+from ..core import scalar
 from ..core.array import Array, restrided, wrap
 from ..core.device import Device
 from ..core.dispatch import Backend
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 
 STRETCH = 8192  # Steps of a loop in one dispatch. Some drivers silently stop a shader's loops after 65,535 in all.
 FAN_IN = 32  # Elements that one thread of a reduction combines.
+MOST_BUFFERS = 8  # That a shader may bind. Metal allows no more, and so every GPU gets the same shaders.
 _SORTS_BEFORE = ScalarOp("sorts_before", lambda x, y: (x < y) | ((y != y) & (x == x)))
 
 
@@ -59,12 +62,14 @@ def _open_gpu() -> Any:
     adapters = [each for each in adapters if not each.info["backend_type"].startswith("OpenGL")]
     if not adapters:
         raise RuntimeError(
-            "wgpu finds no GPU with 64-bit integers on Vulkan, Metal or Direct3D 12. Update the graphics driver. On "
-            "Linux, the package mesa-vulkan-drivers has them for AMD and Intel, and a slow one for the CPU."
+            "wgpu finds no GPU with 64-bit integers on Vulkan or Metal. On Windows, install the graphics driver from "
+            "the GPU's maker, which has Vulkan: wgpu's Direct3D 12 lacks those integers. On Linux, the package "
+            "mesa-vulkan-drivers has drivers for AMD and Intel, and a slow one for the CPU."
         )
     kinds = ["DiscreteGPU", "IntegratedGPU", "VirtualGPU", "Unknown", "CPU"]
     adapter = min(adapters, key=lambda each: kinds.index(each.info["adapter_type"]))
-    return adapter.request_device_sync(required_features=["shader-int64"], required_limits=adapter.limits)
+    limits = {**adapter.limits, "max-storage-buffers-per-shader-stage": MOST_BUFFERS}
+    return adapter.request_device_sync(required_features=["shader-int64"], required_limits=limits)
 
 
 class VulkanBackend(Backend):
@@ -120,17 +125,31 @@ class VulkanBackend(Backend):
             layout=layout, compute={"module": module, "entry_point": "main"}
         ), bindings
 
+    def _in_few_buffers(self, out: Array, *inputs: Any) -> list[Any]:
+        """Where there are too many buffers, the smallest inputs are first copied side by side into one."""
+        arrays = sorted({id(x): x for x in inputs if isinstance(x, Array)}.values(), key=lambda x: span(x._layout))
+        if len({_place(x)[0] for x in (out, *arrays)}) < MOST_BUFFERS:  # One more holds the launch's words.
+            return [out, *inputs]
+        moving = arrays[: len(arrays) - (MOST_BUFFERS - 3)]
+        starts = list(accumulate((span(x._layout) * x.dtype.itemsize + 7 & ~7 for x in moving), initial=0))
+        memory, moved = self.reserve(starts[-1]), {}
+        for x, start, stop in zip(moving, starts, starts[1:]):
+            storage, stretch = Storage(Place(memory, start), stop - start, self.device), packed((span(x._layout),))
+            source = restrided(x, stretch._replace(offset=x._layout.offset))
+            self.fused(wrap(storage, stretch, x.dtype), copying(x.dtype), None, source)
+            moved[id(x)] = wrap(storage, x._layout._replace(offset=0), x.dtype)
+        return [out, *(moved.get(id(x), x) for x in inputs)]
+
     def _launch(self, kernel: str, threads: int, arrays: Sequence[Any], *args: int | Nest, **parts: str) -> None:
         buffers: dict[Any, int] = {}  # Each is bound once, however many of the arrays lie in it.
         kinds, offsets = list[tuple[DType, int | None]](), list[int]()
-        for x in arrays:
+        for x in self._in_few_buffers(*arrays):
             if isinstance(x, Array):
-                wgsl.check_dtype(x.dtype, prod(n for n, stride in zip(*x._layout[:2]) if stride))
+                wgsl.check_dtype(x.dtype)
                 buffer, start = _place(x)
                 kinds.append((x.dtype, buffers.setdefault(buffer, len(buffers) + 1)))
                 offsets += start, 0
             else:
-                wgsl.check_dtype(EXACT[type(x)])
                 kinds.append((EXACT[type(x)], None))
                 offsets += wgsl.number_words(x)
         words = [0, threads, *[0] * (wgsl.FIRST_ARRAY - 2), *offsets]
@@ -209,9 +228,8 @@ class VulkanBackend(Backend):
             a._layout.strides[-2:] + b._layout.strides[-2:],
         )
         for first in range(0, k, STRETCH):
-            self._launch(
-                "matmul", threads, (out, a, b), nest, m, n, first, min(first + STRETCH, k), *strides, type=a.dtype.name
-            )
+            sizes = m, n, first, min(first + STRETCH, k), *strides
+            self._launch("matmul", threads, (out, a, b), nest, *sizes, **_combining(scalar.mul, a.dtype))
         if epilogue:
             self.fused(out, epilogue, None, out, *more)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dtypes import DType, Kind, Number
+from ..core.dtypes import DType, Kind, Number, bool_, float32
 from ..core.expr import Program
 from .render import INFIX, Language
 
@@ -30,11 +30,10 @@ WGSL = Language(
     call="f_{op}({args})",
     spellings={
         **INFIX,
-        **{op: f"{op}({{0}})" for op in ("abs", "floor", "ceil", "trunc")},
-        **{(op, Kind.FLOAT): f"ordered({{args}}) && {INFIX[op]}" for op in ("lt", "le", "eq")},
+        **{(op, Kind.FLOAT): f"f_{op}({{args}})" for op in ("mul", "div", "lt", "le", "eq")},
         **{(op, Kind.BOOL): "{0} | {1}" for op in ("add", "maximum")},
         **{(op, Kind.BOOL): "{0} & {1}" for op in ("mul", "minimum")},
-        ("ne", Kind.FLOAT): "!ordered({args}) || {0} != {1}",
+        ("ne", Kind.FLOAT): "!f_eq({args})",
         ("lt", Kind.BOOL): "!{0} & {1}",
         ("le", Kind.BOOL): "!{0} | {1}",
         ("xor", Kind.BOOL): "{0} != {1}",
@@ -43,7 +42,11 @@ WGSL = Language(
         ("fmod", Kind.INTEGER): "{0} % {1}",
         ("pow", Kind.INTEGER): "{type}(whole_power(i64({0}), i64({1})))",
         "cast": "{type}({0})",
+        ("cast", float32, bool_): "size_bits({0}) != 0u",
         "neg": "-{0}",
+        ("neg", Kind.FLOAT): "f_neg({0})",
+        "abs": "magnitude({0})",
+        "trunc": "trunc({0})",
         "rint": "round({0})",
         "quotient": "{0} / {1}",
         "shl": "{0} << u32({1})",
@@ -57,7 +60,6 @@ WGSL = Language(
 #: A value from the word or two at `i`, and those words from the value `x`.
 _CODECS = {
     "float32": ("bitcast<f32>({low})", "vec2u(bitcast<u32>(x))"),
-    "float64": ("narrowed({low}, {high})", "widened(x)"),
     "int64": ("whole({low}, {high})", "vec2u(u32(u64(x)), u32(u64(x) >> 32u))"),
     "int32": ("bitcast<i32>({low})", "vec2u(bitcast<u32>(x))"),
     "bool": ("(({low} >> shift) & 255u) != 0u", "vec2u(u32(x))"),
@@ -68,8 +70,9 @@ _CODECS = {
 }
 
 
-def check_dtype(dtype: DType, count: int = 1) -> None:
-    if dtype.name not in _CODECS or (dtype.name == "float64" and count > 1):
+def check_dtype(dtype: DType, is_tensor: bool = True) -> None:
+    """A Python float is a float64 too, but it only ever meets float32 tensors, and arrives as a float32."""
+    if dtype.name not in _CODECS and (is_tensor or dtype.name != "float64"):
         raise NotImplementedError(
             f"The vulkan backend does not compute with {dtype}, which many GPUs lack. Use .float(), or .cpu()."
         )
@@ -88,13 +91,14 @@ def arrays_source(arrays: Sequence[tuple[DType, int | None]]) -> str:
         for n in sorted({buffer for _, buffer in arrays if buffer})
     ]
     for number, (dtype, buffer) in enumerate(arrays):
-        check_dtype(dtype)
-        own, (decode, encode) = FIRST_ARRAY + 2 * number, _CODECS[dtype.name]
+        check_dtype(dtype, buffer is not None)
+        own = FIRST_ARRAY + 2 * number
         find = f"let byte = words[{own}] + at * {dtype.itemsize}u; let i = byte / 4u; let shift = byte % 4u * 8u;"
         if buffer is None:
             raw = f"bitcast<f32>(words[{own}])" if dtype.is_floating_point else f"whole(words[{own}], words[{own + 1}])"
             lines.append(f"fn load{number}(at: u32) -> {dtype.name} {{ return {dtype.name}({raw}); }}")
             continue
+        decode, encode = _CODECS[dtype.name]
         value = decode.format(low=word(buffer, "i"), high=word(buffer, "i + 1u"))
         lines.append(f"fn load{number}(at: u32) -> {dtype.name} {{ {find} return {value}; }}")
         if number == 0:
@@ -109,7 +113,7 @@ def arrays_source(arrays: Sequence[tuple[DType, int | None]]) -> str:
 def statements(program: Program, place: Any = None) -> str:
     """With `place`, which has an {array} in it, the inputs are loaded first."""
     for instruction in program.instructions:
-        check_dtype(instruction.dtype)
+        check_dtype(instruction.dtype, is_tensor=False)
     inputs = range(len(program.inputs) if place else 0)
     loads = [f"let v{at} = load{at + 1}({place.format(array=f'{at + 1}u')});" for at in inputs]
     return "\n    ".join([*loads, *WGSL.statements(program)])

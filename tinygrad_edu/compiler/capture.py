@@ -16,7 +16,7 @@ from ..autograd.engine import Visit, topological_order
 from ..autograd.modes import inspectors, setting
 from ..autograd.node import Leaf, Node
 from ..core import primitives
-from ..core.array import Array, lasting, wrap
+from ..core.array import Array, lasting, widest_float, wrap
 from ..core.capturing import capturing
 from ..core.device import Device
 from ..core.elementwise import shares_memory
@@ -118,7 +118,7 @@ class _Capture(Recorder):
             return primitives.from_host(values, device)
 
     def number(self, read: Callable[[], float], device: Device) -> Tensor:
-        x = self._from_host(np.array(read(), np.float64), device)
+        x = self._from_host(np.array(read(), widest_float(device).numpy), device)
         self.host.append((self.declare(x, "number"), read))
         self.originals = None
         return wrap(x._storage, x._layout, x.dtype, into=object.__new__(_Number))

@@ -142,10 +142,10 @@ class Replay:
         for slot, x in (*zip(self._inputs, tensors), *gradients):
             if slot is not None:
                 self._copy(slot, x)
-        floats, row = self._words.view(np.float64), 0
+        row = 0
         for view, action in self._before:
             if view:
-                floats[row, 0], row = action(), row + 1
+                self._words.view(view.dtype.numpy)[row, 0], row = action(), row + 1
             else:
                 action()
         for at, (generator, _, blocks) in enumerate(self.trace.streams, start=row):

@@ -32,7 +32,7 @@ alias int16 = i32;
 alias int8 = i32;
 alias uint8 = i32;
 alias float32 = f32;
-alias float64 = f32;
+alias float64 = f32;  // Only a Python number, on its way to another dtype.
 fn as_bool(x: bool) -> bool { return x; }
 fn as_int64(x: i64) -> i64 { return x; }
 fn as_int32(x: i32) -> i32 { return x; }
@@ -45,19 +45,3 @@ fn as_float64(x: f32) -> f32 { return x; }
 // A constant may not be NaN or infinite, and a driver may fold `x * 0`. So constants are hidden from the compiler.
 fn bits(pattern: u32) -> f32 { return bitcast<f32>(pattern | words[0]); }
 fn whole(low: u32, high: u32) -> i64 { return i64(u64(low | words[0]) | (u64(high) << 32u)); }
-
-// Many GPUs have no float64. A single one, such as a step count, is stored as it is and computed with as a float32.
-fn narrowed(low: u32, high: u32) -> f32 {
-    let exponent = i32((high >> 20u) & 0x7ffu) - 896;
-    let fraction = ((high << 3u) | (low >> 29u)) & 0x7fffffu;
-    let beyond = select(0x7f800000u, 0x7f800000u | fraction, exponent == 1151);
-    let size = select(select((u32(exponent) << 23u) + fraction + ((low >> 28u) & 1u), 0u, exponent <= 0), beyond, exponent > 254);
-    return bitcast<f32>((high & 0x80000000u) | size);
-}
-fn widened(x: f32) -> vec2u {
-    let word = bitcast<u32>(x);
-    let exponent = (word >> 23u) & 255u;
-    if exponent == 0u { return vec2u(0u, word & 0x80000000u); }
-    let wide = select(exponent + 896u, 0x7ffu, exponent == 255u);
-    return vec2u(word << 29u, (word & 0x80000000u) | (wide << 20u) | ((word & 0x7fffffu) >> 3u));
-}

@@ -13,9 +13,33 @@ fn keep_nan(x: f32, y: f32) -> f32 { return select(y, nan(), is_nan(x)); }
 fn within_one(x: f32, y: f32) -> f32 { return select(y, nan(), size_bits(x) > 0x3f800000u); }
 
 fn f_copysign(x: f32, y: f32) -> f32 { return bitcast<f32>(size_bits(x) | (bitcast<u32>(y) & 0x80000000u)); }
-fn f_maximum(x: f32, y: f32) -> f32 { return select(nan(), select(y, x, x > y), ordered(x, y)); }
-fn f_minimum(x: f32, y: f32) -> f32 { return select(nan(), select(y, x, x < y), ordered(x, y)); }
-fn f_sqrt(x: f32) -> f32 { return select(select(sqrt(x), x, is_inf(x)), nan(), x < 0.0); }
+fn f_neg(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ 0x80000000u); }
+
+// Floats are in the order of their bits, read as a sign and a size.
+fn rank(x: f32) -> i32 { return select(1, -1, bitcast<i32>(x) < 0) * i32(size_bits(x)); }
+fn f_lt(x: f32, y: f32) -> bool { return ordered(x, y) && rank(x) < rank(y); }
+fn f_le(x: f32, y: f32) -> bool { return ordered(x, y) && rank(x) <= rank(y); }
+fn f_eq(x: f32, y: f32) -> bool { return ordered(x, y) && rank(x) == rank(y); }
+fn f_maximum(x: f32, y: f32) -> f32 { return select(nan(), select(y, x, f_lt(y, x)), ordered(x, y)); }
+fn f_minimum(x: f32, y: f32) -> f32 { return select(nan(), select(y, x, f_lt(x, y)), ordered(x, y)); }
+
+// A subnormal counts units of 2^-149, so from its bits it can be made 2^24 times as large, and then it is normal.
+fn is_subnormal(x: f32) -> bool { return size_bits(x) - 1u < 0x7fffffu; }
+fn lift(x: f32) -> f32 { return select(1.0, bits(0x4b800000u), is_subnormal(x)); }
+fn lifted(x: f32) -> f32 { return select(x, f_copysign(f32(size_bits(x)) * bits(0x01000000u), x), is_subnormal(x)); }
+fn f_mul(x: f32, y: f32) -> f32 {
+    if !is_subnormal(x) && !is_subnormal(y) { return x * y; }
+    return settled(lifted(x) * lifted(y)) / (lift(x) * lift(y));
+}
+fn f_div(x: f32, y: f32) -> f32 {
+    // A GPU multiplies by 1 / y, which for the largest y would be subnormal. So both are made smaller first.
+    let shrink = select(1.0, bits(0x3e800000u), size_bits(y) > 0x7e000000u && size_bits(y) < 0x7f800000u && size_bits(x) >= 0x2000000u);
+    return settled(settled(lifted(x) * shrink) / settled(lifted(y) * shrink)) * (lift(y) / lift(x));
+}
+fn settled(x: f32) -> f32 { return bits(bitcast<u32>(x)); }  // The compiler cannot regroup arithmetic across it.
+fn f_floor(x: f32) -> f32 { return floor(lifted(x)); }
+fn f_ceil(x: f32) -> f32 { return ceil(lifted(x)); }
+fn f_sqrt(x: f32) -> f32 { return select(select(sqrt(lifted(x)) / sqrt(lift(x)), x, is_inf(x)), nan(), f_lt(x, 0.0)); }
 fn f_exp(x: f32) -> f32 { return keep_nan(x, select(select(exp(x), infinity(), x > 88.72283), 0.0, x < -87.4)); }
 fn f_log(x: f32) -> f32 {
     if size_bits(x) == 0u { return -infinity(); }
@@ -44,7 +68,7 @@ fn f_pow(x: f32, y: f32) -> f32 {
     var size = f_exp(exponent);
     if is_edge {
         size = select(0.0, infinity(), is_inf(x) == (bitcast<i32>(y) > 0));
-    } else if abs(y) <= 128.0 && abs(exponent) < 87.0 && size_bits(x) >= 0x800000u {
+    } else if abs(y) <= 128.0 && (y > 0.0 || abs(exponent) < 87.0) && size_bits(x) >= 0x800000u {
         size = f_exp((abs(y) - trunc(abs(y))) * f_log(abs(x)));
         var base = abs(x);  // The whole part goes by squaring, which keeps 3 ** 2 exact.
         for (var left = u32(abs(y)); left > 0u; left >>= 1u) { size *= select(1.0, base, (left & 1u) == 1u); base *= base; }
@@ -70,8 +94,8 @@ fn f_fmod(x: f32, y: f32) -> f32 {  // Long division, which is exact.
 }
 fn f_hypot(x: f32, y: f32) -> f32 {
     if is_inf(x) || is_inf(y) { return infinity(); }
-    let large = f_maximum(abs(x), abs(y));
-    let ratio = min(abs(x), abs(y)) / large;
+    let large = f_maximum(magnitude(x), magnitude(y));
+    let ratio = f_div(f_minimum(magnitude(x), magnitude(y)), large);
     return select(large * sqrt(1.0 + ratio * ratio), 0.0, size_bits(large) == 0u);
 }
 
@@ -96,11 +120,12 @@ fn f_sin(x: f32) -> f32 { return turned(x, 0); }
 fn f_cos(x: f32) -> f32 { return turned(x, 1); }
 fn f_tan(x: f32) -> f32 { return f_sin(x) / f_cos(x); }
 fn f_atan2(y: f32, x: f32) -> f32 {
-    var t = select(min(abs(x), abs(y)) / max(abs(x), abs(y)), f32(is_inf(x)), abs(x) == abs(y) && (is_inf(x) || x == 0.0));
+    var t = f_div(f_minimum(magnitude(x), magnitude(y)), f_maximum(magnitude(x), magnitude(y)));
+    t = select(t, f32(size_bits(x) != 0u), size_bits(x) == size_bits(y));
     for (var halvings = 0; halvings < 2; halvings++) { t /= 1.0 + sqrt(1.0 + t * t); }
     let z = t * t;
     var angle = 4.0 * t * (1.0 + z * (-1.0 / 3.0 + z * (0.2 + z * (-1.0 / 7.0 + z / 9.0))));
-    angle = select(angle, 1.570796327 - angle, abs(y) > abs(x));
+    angle = select(angle, 1.570796327 - angle, size_bits(y) > size_bits(x));
     angle = select(angle, 3.141592654 - angle, bitcast<i32>(x) < 0);
     return select(nan(), f_copysign(angle, y), ordered(x, y));
 }

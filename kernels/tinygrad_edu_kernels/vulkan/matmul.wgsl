@@ -3,6 +3,11 @@
 var<workgroup> tile_a: array<array<$type, 16>, 16>;
 var<workgroup> tile_b: array<array<$type, 16>, 16>;
 
+fn times(v0: $type, v1: $type) -> $type {
+    $combine
+    return result;
+}
+
 @compute @workgroup_size(256)
 fn main(thread: Thread) {
     let m = argument(1u);
@@ -25,7 +30,7 @@ fn main(thread: Thread) {
         if row < m && k + x < last { tile_a[y][x] = load1(a + (k + x) * argument(6u)); }
         if column < n && k + y < last { tile_b[y][x] = load2(b + (k + y) * argument(7u)); }
         workgroupBarrier();  // Both tiles are whole before anyone reads them.
-        for (var i = 0u; i < 16u; i++) { total += tile_a[y][i] * tile_b[i][x]; }
+        for (var i = 0u; i < 16u; i++) { total += times(tile_a[y][i], tile_b[i][x]); }
         workgroupBarrier();  // All have read before the next tiles come.
     }
     if row < m && column < n && group_of(thread) * 256u < words[1] {

@@ -1,4 +1,4 @@
-// One pass of a merge sort, as in cuda/merge.cu: a binary search counts what goes before an element in the other run.
+// One pass of a merge sort: a binary search counts what goes before an element in the other run.
 fn less(v0: $type, v1: $type) -> bool {
     $combine
     return result;
