@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import linalg, ops, sparse
+from ..autograd.outside import lend
 from ..autograd.variable import Variable
 from ..core import dtypes
 from ..core.array import Array, wrap
@@ -18,7 +19,7 @@ from ..core.device import CPU
 from ..core.dispatch import backends
 from ..core.dtypes import DType
 from ..core.layout import Size, as_ints, is_contiguous
-from ..core.primitives import to_host
+from ..core.primitives import duplicate, to_host
 from ..ops import conversion, creation, indexing, random, rearranging, reductions, views
 from ..ops.calling import in_place
 from .lacking import LACKING, mark_lacking
@@ -142,12 +143,12 @@ class Tensor(Variable):
     def _shared(self) -> Any:
         if self.requires_grad:
             raise RuntimeError("Another library would not record this tensor's gradient. Call .detach() first.")
-        return backends[self.device].native(self)
+        return lend(self)
 
     def numpy(self, *, force: bool = False) -> NDArray[Any]:
         """An array over the same memory. With `force`, it detaches and copies from the GPU as needed."""
         if force:
-            return to_host(self)
+            return lend(self) if self.device is CPU else to_host(self)
         if self.device is not CPU:
             raise TypeError(f"NumPy cannot read a tensor on {self.device}. Call .cpu() first.")
         return self._shared()
@@ -205,10 +206,14 @@ class Tensor(Variable):
     def __format__(self, style: str) -> str:
         return format(self.item(), style) if not self.ndim else object.__format__(self, style)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Tensor:
         if not self.is_leaf:
             raise RuntimeError("An op's result cannot be deep-copied along with its graph. Use .detach().clone().")
-        twin = memo[id(self)] = _rebuild(type(self), self.detach().clone(), self.device, self.requires_grad)
+        key = ("storage", id(self._storage))  # Copied whole and once, so that views of one tensor stay views of one.
+        if key not in memo:
+            memo[key] = duplicate(self)._storage
+        values = wrap(memo[key], self._layout, self.dtype)
+        twin = memo[id(self)] = _rebuild(type(self), values, self.device, self.requires_grad)
         twin._grad = copy.deepcopy(self._grad, memo)
         if self._storage.role:
             twin._storage.serve_as(self._storage.role)

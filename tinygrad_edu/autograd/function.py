@@ -153,6 +153,8 @@ class Function:
             node, result = _record_any(cls, ctx, call, args, sources, result)
             if node is None:
                 return result
+        if ctx.saved_tensors:
+            node.watch_saved()
         if constants:
             node.arguments = arguments
         for observe in observers.get():

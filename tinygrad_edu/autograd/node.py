@@ -6,9 +6,11 @@ whole graph at once.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import ref
+
+import numpy as np
 
 from ..core.array import Array, restrided, wrap
 from ..core.dtypes import EXACT
@@ -17,6 +19,7 @@ from ..core.site import Site, describe, user_site
 from ..core.storage import Storage, tick
 from .cuts import NO_CUTS, Cut
 from .modes import current_scope, grad_enabled
+from .outside import has_changed, note_saved, who_changed
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -135,6 +138,7 @@ class Operation(Node):
     saved_outputs: dict[int, int] | None = None  # Which of the saved values are which results.
     reload: Callable[[], tuple[Any, ...]] | None = None  # Recomputes saved values that were not kept.
     outputs: Sequence[Any] | None = None  # The signature of each result, if they have nodes of their own.
+    checksums: Mapping[int, int] = {}  # Of the saved values that another library can write to.
     lost_saved = False
 
     def name(self) -> str:
@@ -147,7 +151,7 @@ class Operation(Node):
         # real numbers serves unchanged.
         conjugate = function.holomorphic and self.signature[2].is_complex
         if conjugate:
-            grads = [dy.conj() for dy in grads]
+            grads = [dy.conj_physical() for dy in grads]
         self.rule = rule = function.backward
         try:
             results = rule(ctx, *grads)
@@ -163,7 +167,7 @@ class Operation(Node):
                 f"{self.call}. Return one for each, with None for those that need none."
             )
         return [
-            None if source is None or dx is None else self._fit(dx.conj() if conjugate else dx, source)
+            None if source is None or dx is None else self._fit(dx.conj_physical() if conjugate else dx, source)
             for source, dx in zip(self.sources, results)
         ]
 
@@ -183,6 +187,14 @@ class Operation(Node):
             dx = dx.sum_to_size(shape)  # An element that was used many times collects from every use.
         return dx if dx.dtype is dtype else (dx if dtype.is_complex else dx.real).to(dtype)
 
+    def watch_saved(self) -> None:
+        for at, x in enumerate(saved := self.ctx.saved_tensors):
+            if isinstance(x, Array):
+                if (checksum := note_saved(x)) is not None:
+                    self.checksums = {**self.checksums, at: checksum}
+            elif isinstance(x, np.ndarray):  # As in `weight * array`. Nobody expects that to share memory.
+                self.ctx.saved_tensors = saved = (*saved[:at], x.copy(), *saved[at + 1 :])
+
     def checked_saved(self) -> tuple[Any, ...]:
         """The saved values, once they have been found as forward left them."""
         if self.lost_saved:
@@ -190,13 +202,11 @@ class Operation(Node):
                 f"Backward has already been through {self.call}, and freed what it had saved. "
                 "Run the forward code again, or pass retain_graph=True to the first backward."
             )
-        for x in self.ctx.saved_tensors:
-            if isinstance(x, Array) and x._storage.version > self.time:
-                op, site = x._storage.last_write or ("a write", self.call.site)
+        for at, x in enumerate(self.ctx.saved_tensors):
+            if isinstance(x, Array) and has_changed(x, self.time, self.checksums.get(at)):
                 raise RuntimeError(
                     f"The gradient of {self.call} needs a tensor of shape {x._layout.shape}, which was changed in "
-                    f"place afterwards by {op} ({describe(site)}). Use the form that makes a new tensor, such as "
-                    "`x = x + y` for `x += y`, or change a .clone()."
+                    f"place afterwards by {who_changed(x, self.time)}"
                 )
         return self.reload() if self.reload else self.ctx.saved_tensors
 

@@ -166,7 +166,7 @@ def as_operand(op: str, x: Any) -> Any:
 
 def shares_memory(a: Array, b: Array) -> bool:
     first, second = a._storage, b._storage
-    if first is second:
+    if (first.original or first) is (second.original or second):
         return True
     if not (first.borrowed or second.borrowed) or first.device is not second.device:
         return False

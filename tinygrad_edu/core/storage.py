@@ -5,9 +5,12 @@ from __future__ import annotations
 import itertools
 from typing import TYPE_CHECKING, Any
 
+from .site import Site, describe, user_site
+
 if TYPE_CHECKING:
+    from weakref import WeakValueDictionary
+
     from .device import Device
-    from .site import Site
 
 #: One clock stamps every write and every autograd node, so that "was this changed after that op saved
 #: it?" is a comparison of two numbers.
@@ -25,6 +28,12 @@ class Storage:
     role: str | None = None  # For the memory view, where the moment of its allocation does not tell.
     block: Any = None  # Its entry in the books of an arena or a pool.
     address: int | None = None  # Of the first byte, once a backend has looked it up.
+    original: Storage | None = None  # What it stands for, if it is a `StandIn`.
+
+    # For autograd/outside.py, which notices what other libraries write.
+    is_saved = False  # By an op, since it was last handed out.
+    loans: WeakValueDictionary[int, Any] | None = None  # Their arrays over these bytes.
+    checksum = compared_at = 0
 
     def __init__(self, buffer: Any, nbytes: int, device: Device) -> None:
         self.buffer = buffer  # Only the device's backend looks inside.
@@ -49,3 +58,30 @@ class Expired(Storage):
         raise RuntimeError(self.reason)
 
     buffer = address = property(_refuse)
+
+
+class StandIn(Storage):
+    """A copy in place of what is a view in PyTorch, such as the real part of a complex tensor.
+
+    A write to it would not reach the original, and one to the original would not show in it. So it is read-only, and
+    cannot be used once the original has changed.
+    """
+
+    writable, may_expire = False, True
+    original: Storage
+    made_at: int
+    what: str
+
+    def _checked(self, name: str) -> Any:
+        if self.version > self.made_at:
+            op, site = self.last_write or ("a write", user_site())
+            raise RuntimeError(
+                f"This is the result of {self.what}, whose input has since been changed in place by {op} "
+                f"({describe(site)}). Take {self.what} again for the new values, or .clone() it first for the old."
+            )
+        return vars(self).get(name)
+
+    version = property(lambda self: self.original.version)
+    last_write = property(lambda self: self.original.last_write)
+    buffer = property(lambda self: self._checked("buffer"))
+    address = property(lambda self: self._checked("address"), lambda self, value: vars(self).update(address=value))

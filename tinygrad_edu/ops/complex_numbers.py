@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from ..autograd.function import Context
 from ..core import scalar
+from ..core.storage import StandIn, tick
 from .calling import composite
-from .conversion import floating
+from .conversion import check_same_dtype, floating
 from .joining import stack
 from .pointwise import Pointwise
 
@@ -25,7 +26,7 @@ class Complex(Pointwise):
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor]:
-        return real(dy), imag(dy)
+        return Real.apply(dy), Imag.apply(dy)
 
 
 class Real(Pointwise):
@@ -55,12 +56,14 @@ class Conj(Pointwise):
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
-        return conj(dy)
+        return conj_physical(dy)
 
 
-def _read_only(copy: Tensor) -> Tensor:
-    """In PyTorch these results are views. A write to our copy would be lost, so it is refused."""
-    copy._storage.writable = False
+def _in_place_of_a_view(what: str, copy: Tensor, x: Tensor) -> Tensor:
+    """In PyTorch these results are views of x."""
+    copy._native, storage = None, copy._storage
+    storage.__class__ = StandIn
+    vars(storage).update(what=what, original=x._storage.original or x._storage, made_at=tick())
     return copy
 
 
@@ -71,20 +74,21 @@ def _check_complex(op: str, x: Tensor) -> None:
 
 @composite
 def complex(real: Tensor, imag: Tensor) -> Tensor:
+    check_same_dtype("complex", real, imag)
     return Complex.apply(real, imag)
 
 
 def real(input: Tensor) -> Tensor:
-    return _read_only(Real.apply(input)) if input.dtype.is_complex else input
+    return _in_place_of_a_view("real", Real.apply(input), input) if input.dtype.is_complex else input
 
 
 def imag(input: Tensor) -> Tensor:
     _check_complex("imag", input)
-    return _read_only(Imag.apply(input))
+    return _in_place_of_a_view("imag", Imag.apply(input), input)
 
 
 def conj(input: Tensor) -> Tensor:
-    return _read_only(Conj.apply(input)) if input.dtype.is_complex else input
+    return _in_place_of_a_view("conj", Conj.apply(input), input) if input.dtype.is_complex else input
 
 
 def conj_physical(input: Tensor) -> Tensor:
@@ -93,6 +97,7 @@ def conj_physical(input: Tensor) -> Tensor:
 
 @composite
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
+    check_same_dtype("polar", abs, angle)
     return complex(abs * angle.cos(), abs * angle.sin())
 
 
@@ -108,11 +113,11 @@ def angle(input: Tensor) -> Tensor:
 def view_as_real(input: Tensor) -> Tensor:
     """The real and the imaginary part along a new last dimension."""
     _check_complex("view_as_real", input)
-    return _read_only(stack([real(input), imag(input)], -1))
+    return _in_place_of_a_view("view_as_real", stack([real(input), imag(input)], -1), input)
 
 
 @composite
 def view_as_complex(input: Tensor) -> Tensor:
     if input.shape[-1:] != (2,):
         raise RuntimeError(f"view_as_complex needs a last dimension of size 2, not shape {tuple(input.shape)}.")
-    return _read_only(complex(*input.unbind(-1)))
+    return _in_place_of_a_view("view_as_complex", complex(*input.unbind(-1)), input)

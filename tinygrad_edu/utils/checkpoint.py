@@ -9,6 +9,7 @@ from typing import Any
 from .._tensor import Tensor
 from ..autograd.modes import grad_enabled, observers, setting, visiting
 from ..autograd.node import Operation
+from ..autograd.outside import has_changed, note_saved
 from ..core.missing import missing_from
 from ..core.storage import tick
 from ..nn.containers import Sequential
@@ -92,10 +93,10 @@ def checkpoint(
     refuse("checkpoint", **{key: key in kwargs for key in ("context_fn", "determinism_check", "debug", "early_stop")})
     if not grad_enabled.get():
         return function(*args, **kwargs)
-    started = tick()
+    started, kept = tick(), [(x, note_saved(x)) for x in (*args, *kwargs.values()) if isinstance(x, Tensor)]
 
     def run() -> Any:
-        if any(isinstance(x, Tensor) and x._storage.version > started for x in (*args, *kwargs.values())):
+        if any(has_changed(x, started, checksum) for x, checksum in kept):
             raise RuntimeError(_CHANGED)
         return function(*args, **kwargs)
 
@@ -109,6 +110,10 @@ def checkpoint(
 def checkpoint_sequential(functions: Iterable[Module], segments: int, input: Tensor, **options: Any) -> Tensor:
     """Runs modules in turn, with each of `segments` stretches but the last checkpointed."""
     modules = list(functions)
+    if not 1 <= segments <= len(modules):
+        raise ValueError(
+            f"checkpoint_sequential can cut {len(modules)} modules into 1 to as many segments, not {segments}."
+        )
     length = len(modules) // segments
     for segment in range(segments - 1):
         input = checkpoint(Sequential(*modules[segment * length : (segment + 1) * length]).forward, input, **options)
