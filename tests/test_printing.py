@@ -41,3 +41,9 @@ def test_print_options_change_the_precision():
 @pytest.mark.gpu
 def test_a_gpu_tensor_names_its_device():
     assert "device='cuda" in repr(te.ones(1, device="cuda"))
+
+
+@pytest.mark.parametrize("dtype", [te.float32, te.bfloat16, te.int8])
+def test_printing_a_huge_view_reads_only_what_is_shown(dtype, device):
+    text = repr(te.ones(1, dtype=dtype, device=device).expand(10**6, 10**6, 10**6))
+    assert text.count("1") < 300 and text.count("...") > 3

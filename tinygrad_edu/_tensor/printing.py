@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core import dtypes
+from ..core.array import restrided
 from ..core.device import CPU
-from ..core.primitives import pack, to_host
+from ..core.primitives import to_host
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -47,15 +48,24 @@ def _complex_format(values: Any) -> Any:
 
 
 def as_text(x: Tensor) -> str:
-    values, edge = to_host(pack(x, dtypes.float32) if x.dtype.is_narrow else x), _options["edgeitems"]
+    shape, strides, _ = x._layout
+    distinct = restrided(
+        x, x._layout._replace(shape=tuple(n if step else min(n, 1) for n, step in zip(shape, strides)))
+    )
+    values, edge = np.broadcast_to(to_host(distinct), shape), _options["edgeitems"]
+    is_summarised = values.size > _options["threshold"]
+    if is_summarised:  # Only the edges are read, and one element between them, which NumPy prints as "...".
+        kept = [np.r_[: edge + 1, n - edge : n] if n > 2 * edge else np.arange(n) for n in values.shape]
+        values = values[np.ix_(*kept)]
+    values = values.astype(np.float32) if x.dtype.is_narrow else values
     shown = values
-    for dim, size in enumerate(values.shape if values.size > _options["threshold"] else ()):
-        shown = shown.take(np.r_[:edge, size - edge : size], dim) if size > 2 * edge else shown
+    for dim, size in enumerate(values.shape if is_summarised else ()):
+        shown = np.delete(shown, edge, dim) if size > 2 * edge else shown
     parts = [
         np.array2string(
             values,
             max_line_width=_options["linewidth"],
-            threshold=_options["threshold"],
+            threshold=0 if is_summarised else values.size,
             edgeitems=edge,
             separator=", ",
             prefix="tensor(",
