@@ -103,3 +103,24 @@ def test_saving_picks_the_format_by_the_name(tmp_path, thing, suffix, start):
 def test_what_cannot_be_explored_gets_a_clear_error(arguments, message):
     with pytest.raises((TypeError, RuntimeError), match=message):
         te.explore(*arguments)
+
+
+def test_a_view_that_was_never_drawn_lets_go_when_its_cell_is_run_again():
+    """A front end that lacks the widgets never says that the view has gone."""
+    manager, client = pytest.importorskip("jupyter_client.manager").start_new_kernel()
+
+    def run(cell, code):
+        request = client.session.msg("execute_request", {"code": code, "silent": False}, metadata={"cellId": cell})
+        client.shell_channel.send(request)
+        while (reply := client.get_shell_msg(timeout=100))["parent_header"]["msg_id"] != request["msg_id"]:
+            pass
+        assert reply["content"]["status"] == "ok", reply["content"]
+
+    try:
+        run("start", "import gc, weakref, tinygrad_edu as te\nmade = []")
+        for cell in "aaaab":
+            run(cell, "w = te.ones(99, requires_grad=True)\nmade.append(weakref.ref(w))\nte.explore((w * w).sum())")
+        run("end", "gc.collect()\nassert [w() is not None for w in made] == [False, False, False, True, True]")
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import anywidget
 import traitlets
+from IPython import get_ipython
 
 from .page import script, style_sheet
 
@@ -20,6 +21,20 @@ class LiveView(anywidget.AnyWidget):
         super().__init__(start=start)
         self._answer, self._closed, self._answering = answer, closed, False
         self.on_msg(self._receive)
+        self._shell: Any = get_ipython()
+        self._cell = self._shell and self._shell.kernel.get_parent().get("metadata", {}).get("cellId")
+        if self._cell:
+            self._shell.events.register("pre_run_cell", self._before_a_cell)
+
+    def _before_a_cell(self, about: Any) -> None:
+        """A front end that could not draw this view never says that it has gone."""
+        if about.cell_id == self._cell:
+            self._closed(self)
+
+    def close(self) -> None:
+        if self._cell and self.comm is not None:
+            self._shell.events.unregister("pre_run_cell", self._before_a_cell)
+        super().close()
 
     def _receive(self, _: object, message: dict[str, Any], buffers: object) -> None:
         if message["question"] == "closed":
