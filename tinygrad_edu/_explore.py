@@ -9,14 +9,16 @@ from weakref import ref
 
 from ._tensor import Tensor
 from .autograd.engine import node_of
-from .autograd.modes import aside, enable_grad, observers, setting
+from .autograd.modes import enable_grad, observers, setting
 from .autograd.names import user_variables
+from .autograd.node import Node
 from .autograd.recall import keep_value
 from .compiler.compiled import CompiledFunction
 from .compiler.entry import CompiledModule
 from .core.picture import strides
 from .debugging.calls import Calls
 from .debugging.stepper import BackwardStepper
+from .debugging.undo import undone
 from .memory import Arena, Pool
 from .nn import Module
 from .records.memory import MemoryLayout, MemoryLayouts
@@ -63,7 +65,7 @@ def _subject(thing: Any, inputs: list[Any], variables: dict[str, Any]) -> Calls 
     if isinstance(thing, (Arena, Pool)):
         thing = thing.layout()
     if callable(thing):
-        return Calls(node_of(_forward(thing, inputs), "The model's output"), variables)
+        return Calls(_forward(thing, inputs), variables)
     if inputs:
         raise TypeError(f"te.explore takes inputs only after a model, and {type(thing).__name__} cannot be called.")
     if isinstance(thing, Tensor):
@@ -79,24 +81,17 @@ def _subject(thing: Any, inputs: list[Any], variables: dict[str, Any]) -> Calls 
     )
 
 
-def _forward(model: Callable[..., Any], inputs: list[Any]) -> Tensor:
-    """Keeps every value. Random numbers and a module's buffers, such as running means, are left as they were."""
+def _forward(model: Callable[..., Any], inputs: list[Any]) -> Node:
+    """Keeps every value. Whatever the call changes, such as running means or its input, is put back."""
     if isinstance(model, Module) and not inputs:
         raise TypeError("A graph is the record of a forward pass, so give an input too: te.explore(model, x).")
-    owners = list(model.modules()) if isinstance(model, Module) else []
-    real = [dict(module._buffers) for module in owners]
-    try:
-        with aside(), enable_grad(), setting(observers, (keep_value,)):
-            for module in owners:
-                module._buffers.update(
-                    {name: x.detach().clone() for name, x in module._buffers.items() if x is not None}
-                )
-            output = model(*inputs)
-    finally:
-        for module, buffers in zip(owners, real):
-            module._buffers.update(buffers)
-    while isinstance(output, (tuple, list, dict)) and output:  # The first of several results is the main one.
-        output = next(iter(output.values() if isinstance(output, dict) else output))
-    if not isinstance(output, Tensor):
-        raise TypeError(f"The model returned {type(output).__name__}, and only a tensor has a graph.")
-    return output
+    recorded: list[Node] = []
+    with undone() as changes, enable_grad(), setting(observers, (keep_value, recorded.append)):
+        output = model(*inputs)
+        while isinstance(output, (tuple, list, dict)) and output:  # The first of several results is the main one.
+            output = next(iter(output.values() if isinstance(output, dict) else output))
+        if not isinstance(output, Tensor):
+            raise TypeError(f"The model returned {type(output).__name__}, and only a tensor has a graph.")
+        root = node_of(output, "The model's output")
+        changes.leave_to(recorded)
+    return root

@@ -176,3 +176,13 @@ def test_an_attribute_error_inside_a_property_is_not_hidden():
 
     with pytest.raises(AttributeError, match="misspelt"):
         _ = Model().width
+
+
+def test_a_module_cannot_become_a_part_of_itself():
+    model = nn.Sequential(nn.Sequential(nn.Linear(2, 2)))
+    with pytest.raises(ValueError, match=r"`parent`.*part of itself \(parent.0.0\)"):
+        model[0][0].parent = model
+    with pytest.raises(ValueError, match="part of itself"):
+        model.append(model)
+    model[0][0].parent = [model]
+    assert list(model.state_dict()) == ["0.0.weight", "0.0.bias"]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..core import primitives
 from ..core.array import Array, restrided
 from ..core.storage import tick
+from ..core.undoing import before_change
 from .modes import current_call, grad_enabled, inspectors, looking, visiting
 from .node import TINY_BYTES, Leaf, Node
 
@@ -132,6 +133,7 @@ def _run_hooks(node: Node, grad: Tensor) -> Tensor:
 
 
 def _accumulate(tensor: Tensor, grad: Tensor) -> None:
+    before_change(tensor)
     if (total := tensor.grad) is None:
         tensor._grad = grad.clone(memory_format="contiguous_format")  # One gradient can reach several leaves.
     elif grad_enabled.get():

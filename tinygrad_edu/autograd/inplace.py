@@ -14,6 +14,7 @@ from ..core.elementwise import elementwise
 from ..core.layout import Layout, selected, span, tangled_dims
 from ..core.site import describe, user_site
 from ..core.storage import Storage
+from ..core.undoing import before_change
 from .function import Context, Op
 from .modes import current_call, grad_enabled, setting
 from .node import Call, Leaf, Node
@@ -123,7 +124,9 @@ def current_node(x: Tensor) -> Node | None:
 
 
 def _replace_node(x: Tensor, node: Node | None) -> None:
+    before_change(x)
     if x._node and node:
+        before_change(x._node)
         node.owner, x._node.owner = x._node.owner, None  # `retain_grad` follows the tensor.
     x._node = node
 

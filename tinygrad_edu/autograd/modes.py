@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..core.generator import default_generator
+from ..core.generator import drawing_privately
 from ..core.site import Site, is_ours, user_site
 from .cuts import Cut
 
@@ -52,12 +52,14 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
 @contextmanager
 def aside() -> Iterator[None]:
     """For running ops only to look at them: no hook fires, and no random numbers are used up."""
-    random_state = dict(vars(default_generator))
-    try:
-        with setting(looking, True), setting(pause, None), setting(observers, ()), setting(inspectors, ()):
-            yield
-    finally:
-        vars(default_generator).update(random_state)
+    with (
+        drawing_privately(),
+        setting(looking, True),
+        setting(pause, None),
+        setting(observers, ()),
+        setting(inspectors, ()),
+    ):
+        yield
 
 
 def is_grad_enabled() -> bool:

@@ -21,6 +21,7 @@ from ..core.layout import Layout, span
 from ..core.primitives import to_host, whole_storage
 from ..core.site import describe, user_site
 from ..core.storage import tick
+from ..core.undoing import undoing
 
 _OUTSIDER = "another library that shares its memory, such as NumPy"
 
@@ -70,6 +71,8 @@ def lend(x: Array) -> Any:
     if storage.is_saved and not (storage.borrowed or storage.loans):
         _compare_storage(x)
         storage.is_saved = False
+    if log := undoing.get():
+        log.before_write(x)
     loan = array
     if x.device is CPU:  # Every later view has the result of `as_strided` as its base, and so keeps it alive.
         loan = np.lib.stride_tricks.as_strided(array.view(f"u{array.itemsize}") if x.dtype.is_narrow else array)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..core import primitives
-from ..core.array import Array
 from ..core.generator import default_generator
 from .function import Context
 from .modes import aside, grad_enabled, setting
@@ -67,12 +65,13 @@ class Recall:
             results = self._results[node.sources[0]]  # type: ignore[index]
             return results[node.index] if isinstance(results, tuple) else results
         function, args = node.function, self.arguments(node)
-        if not function.repeatable or any(isinstance(x, Node) for x in args):
+        # A user's own op is not run again, since it may do more than compute its result.
+        if not (function.builtin and function.repeatable) or any(isinstance(x, Node) for x in args):
             return None
-        if not function.builtin:  # A user's op may write to its arguments.
-            args = [primitives.duplicate(x) if isinstance(x, Array) else x for x in args]
-        ctx, drawn = Context(), default_generator._offset
+        ctx = Context()
         ctx.needs_input_grad = node.ctx.needs_input_grad
         with aside(), setting(grad_enabled, False):
-            result = function.forward(*args) if function.setup_context else function.forward(ctx, *args)
-            return result if default_generator._offset == drawn else None  # Other random numbers, another value.
+            drawn = default_generator._position.offset
+            result = function.forward(ctx, *args)
+            # Other random numbers would give another value.
+            return result if default_generator._position.offset == drawn else None

@@ -11,6 +11,7 @@ from ..core.array import Array, lasting, wrap
 from ..core.capturing import capturing
 from ..core.primitives import pack
 from ..core.site import user_site
+from ..core.undoing import before_change
 from . import engine, inplace
 from .cuts import NO_CUTS, Cut
 from .modes import current_call, grad_enabled, setting
@@ -62,7 +63,9 @@ class Variable(Array):
             raise RuntimeError("Only a leaf's requires_grad can change, and this is an op's result. Use .detach().")
         if not self.dtype.is_differentiable:
             raise RuntimeError(f"A tensor of {self.dtype} cannot have a gradient. Write 1.0 for 1, or use .float().")
+        before_change(self)
         if self._node:
+            before_change(self._node)
             self._node.owner = None  # A graph that was recorded earlier no longer adds to `.grad`.
         self._base, self._untracked = None, False
         self._node = Leaf(self) if wanted else None
@@ -99,6 +102,7 @@ class Variable(Array):
             raise RuntimeError(f"A gradient must be None or like its tensor, {kind(self)}, and this is {kind(grad)}.")
         if capture := capturing.get():
             capture.gradient_of(self)
+        before_change(self)
         self._grad = grad
 
     @grad.deleter
@@ -114,6 +118,9 @@ class Variable(Array):
     def data(self: Any, other: Tensor) -> None:
         if not isinstance(other, Array) or (self.requires_grad and not other.dtype.is_differentiable):
             raise TypeError(".data must be a tensor, and a floating-point one if a gradient is required.")
+        before_change(self)
+        if self._node:
+            before_change(self._node)
         if self._storage.role:
             other._storage.serve_as(self._storage.role)
         wrap(other._storage, other._layout, other.dtype, into=self)

@@ -14,6 +14,7 @@ from ..autograd import engine
 from ..autograd.function import Context, Function
 from ..autograd.modes import enable_grad, is_grad_enabled
 from ..core import primitives
+from ..core.generator import drawing_privately
 from ..core.storage import tick
 from .capture import Outcome, Owner, Trace, owned
 from .nesting import flatten
@@ -47,17 +48,15 @@ def _without_hooks(tensors: Sequence[Tensor]) -> Iterator[None]:
 @contextmanager
 def _as_before(outcome: Outcome) -> Iterator[None]:
     """Forward must draw the same random numbers, and must not move a running mean a second time."""
-    offsets = {generator: generator._offset for generator in outcome.offsets}
     state = [(bytes_of(storage), primitives.pack(bytes_of(storage)), storage.version) for storage in outcome.originals]
     try:
-        for generator, offset in outcome.offsets.items():
-            generator._offset = offset
-        for storage, original in outcome.originals.items():
-            bytes_of(storage).copy_(bytes_of(original))
-        yield
+        with drawing_privately():
+            for generator, offset in outcome.offsets.items():
+                generator._position.offset = offset
+            for storage, original in outcome.originals.items():
+                bytes_of(storage).copy_(bytes_of(original))
+            yield
     finally:
-        for generator, offset in offsets.items():
-            generator._offset = offset
         for x, current, version in state:
             x.copy_(current)._storage.version = version
 

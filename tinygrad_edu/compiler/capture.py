@@ -138,7 +138,7 @@ class _Capture(Recorder):
 
     def random_key(self, generator: Generator, device: Device, offset: int) -> tuple[Tensor, int]:
         if generator not in self.keys:
-            self.keys[generator] = self._from_host(key_words(generator._seed, offset), device), offset
+            self.keys[generator] = self._from_host(key_words(generator._position.seed, offset), device), offset
             self.declare(self.keys[generator][0], "number")
         key, start = self.keys[generator]
         if key.device is not device or offset < start:
@@ -220,7 +220,9 @@ def capture(function: Callable[..., Any], call: Any, tensors: Sequence[Tensor]) 
         },
         gradients=gradients,
         host=recorder.host,
-        streams=[Stream(each, recorder.view(key), each._offset - at) for each, (key, at) in recorder.keys.items()],
+        streams=[
+            Stream(each, recorder.view(key), each._position.offset - at) for each, (key, at) in recorder.keys.items()
+        ],
         differentiable=differentiable,
         leaves=_leaves(recorder, [outputs[at] for at in differentiable], places),
         complete=recorder.complete,

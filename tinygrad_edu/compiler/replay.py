@@ -120,7 +120,7 @@ class Replay:
         originals = {}
         if trace.differentiable:
             originals = {each: primitives.duplicate(bytes_of(each))._storage for each in trace.written}
-        offsets = {stream.generator: stream.generator._offset for stream in trace.streams}
+        offsets = {stream.generator: stream.generator._position.offset for stream in trace.streams}
         self._copy_in(tensors)
         for run in self._segments:
             run()
@@ -149,7 +149,7 @@ class Replay:
             else:
                 action()
         for at, (generator, _, blocks) in enumerate(self.trace.streams, start=row):
-            self._words[at] = key_words(generator._seed, generator._advance(blocks))
+            self._words[at] = key_words(generator._position.seed, generator._advance(blocks))
         if (content := self._words.tobytes()) != self._uploaded:
             self.backend.upload(self._numbers, self._words)
             self._uploaded = content

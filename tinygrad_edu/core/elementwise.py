@@ -25,6 +25,7 @@ from .expr import Program, ScalarOp, trace
 from .layout import Layout, Shape, broadcast, expanded, merged, packed
 from .site import user_site
 from .storage import tick
+from .undoing import undoing
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -193,5 +194,7 @@ def announce_write(op: str, out: Array) -> None:
             f"{op}: cannot write to a broadcast tensor (shape {shape}, strides {strides}), "
             "because several of its elements are one place in memory. Write to a .clone() of it."
         )
+    if log := undoing.get():
+        log.before_write(out)
     storage.version = tick()
     storage.last_write = (op, user_site(3))

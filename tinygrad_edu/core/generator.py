@@ -5,6 +5,10 @@ from __future__ import annotations
 import os
 import struct
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import astuple, dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -32,17 +36,41 @@ def _key(seed: int, device: Device) -> Tensor:
         return primitives.from_host(key_words(seed, 0), device)
 
 
+@dataclass
+class _Position:
+    seed: int = 0
+    offset: int = 0
+
+
+_private: ContextVar[dict[Generator, _Position] | None] = ContextVar("private", default=None)
+
+
+@contextmanager
+def drawing_privately() -> Iterator[None]:
+    """Every generator goes on from where it is, but for this thread and this block alone."""
+    token = _private.set({generator: replace(position) for generator, position in (_private.get() or {}).items()})
+    try:
+        yield
+    finally:
+        _private.reset(token)
+
+
 class Generator:
     """A stream of random numbers. One serves every device."""
 
     def __init__(self, device: str | Device = "cpu") -> None:
         self.device = Device(device)
-        self._seed = self._offset = 0
+        self._shared = _Position()
+
+    @property
+    def _position(self) -> _Position:
+        private = _private.get()
+        return self._shared if private is None else private.setdefault(self, replace(self._shared))
 
     def manual_seed(self, seed: int) -> Generator:
         if capture := capturing.get():
             capture.refuse("sets a seed", "Do that before the call.")
-        self._seed, self._offset = int(seed) % 2**64, 0
+        self._position.seed, self._position.offset = int(seed) % 2**64, 0
         return self
 
     def seed(self) -> int:
@@ -50,11 +78,12 @@ class Generator:
         return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()
 
     def initial_seed(self) -> int:
-        return self._seed
+        return self._position.seed
 
     def _advance(self, blocks: int) -> int:
+        position = self._position
         with _drawing:
-            offset, self._offset = self._offset, self._offset + blocks
+            offset, position.offset = position.offset, position.offset + blocks
         return offset
 
     def _reserve(self, blocks: int, device: Device) -> tuple[Tensor, int]:
@@ -62,20 +91,19 @@ class Generator:
         offset = self._advance(blocks)
         if capture := capturing.get():
             return capture.random_key(self, device, offset)
-        return _key(self._seed, device), offset
+        return _key(self._position.seed, device), offset
 
     def _draw(self, blocks: int, device: Device) -> Tensor:
         return primitives.random_bits(blocks, *self._reserve(blocks, device))
 
     def get_state(self) -> Tensor:
-        return primitives.from_host(
-            np.frombuffer(struct.pack("<QQ", self._seed, self._offset), np.uint8), Device("cpu")
-        )
+        state = struct.pack("<QQ", *astuple(self._position))
+        return primitives.from_host(np.frombuffer(state, np.uint8), Device("cpu"))
 
     def set_state(self, new_state: Tensor) -> Generator:
         if not isinstance(new_state, Array) or (new_state.dtype, new_state.shape) != (dtypes.uint8, (16,)):
             raise RuntimeError("A random state is the 16 bytes that get_state() or te.get_rng_state() returned.")
-        self._seed, self._offset = struct.unpack("<QQ", primitives.to_host(new_state).tobytes())
+        self._position.seed, self._position.offset = struct.unpack("<QQ", primitives.to_host(new_state).tobytes())
         return self
 
 

@@ -39,6 +39,7 @@ class Storage:
         self.buffer = buffer  # Only the device's backend looks inside.
         self.nbytes = nbytes
         self.device = device
+        self.made_at = tick()
 
     def serve_as(self, role: str) -> None:
         self.role = role
@@ -69,7 +70,6 @@ class StandIn(Storage):
 
     writable, may_expire = False, True
     original: Storage
-    made_at: int
     what: str
 
     def _checked(self, name: str) -> Any:

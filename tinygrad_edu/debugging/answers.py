@@ -1,23 +1,27 @@
-"""A session's answers, worked out beforehand for a page that has no kernel to ask."""
+"""A session's answers, worked out beforehand for a page that has no kernel to ask.
+
+Nobody has asked these questions yet. So none of the user's own code is run to answer them: no `Function` and no hook.
+"""
 
 from __future__ import annotations
 
 from collections import deque
-from contextlib import suppress
 
 from ..autograd.recall import Recall
 from ..records import graphviz
 from ..records.drawing import Drawing
 from . import details
+from .calls import Calls, hook_among, own_code_among
 from .details import Data
 from .session import Session
 from .stepper import BackwardStepper
 
 # What a page holds at most. It says so when asked for more.
 MOST_VIEWS, MOST_ITEMS, MOST_STEPS, MOST_CHECKS, MOST_REASONS = 300, 3000, 1000, 30, 30
+_NOT_RUN = "Saving this page did not run your own code for {}. To run it, use {}."
 
 
-def all_answers(session: Session) -> Data:
+def all_answers(session: Session, with_gradients: bool) -> Data:
     calls, outline, recall = session.calls, session.outline, Recall()
     items = _from_the_outside_in(session)[:MOST_ITEMS]
     answers: Data = {
@@ -28,18 +32,32 @@ def all_answers(session: Session) -> Data:
     if calls is None:
         return answers
     ops = [item for item in items if item < calls.count and calls.operations(item)][:MOST_CHECKS]
-    answers["check_all"] = session.check_all()
-    answers["check"] = {item: session.check(item) for item in ops} | {
-        c["id"]: c for c in answers["check_all"]["checks"]
+    answers["check"] = {item: _check(session, calls, item) for item in dict.fromkeys(ops + session.suspects())}
+    answers["check_all"] = {"checks": [{"id": item, **answers["check"][item]} for item in session.suspects()]}
+    own_code = own_code_among(calls.users)
+    answers["why"] = {
+        name: {"message": _NOT_RUN.format(own_code.name(), "te.why_no_grad")} if own_code else session.why(name)
+        for name in answers["start"]["parameters"][:MOST_REASONS]
     }
-    answers["why"] = {name: session.why(name) for name in answers["start"]["parameters"][:MOST_REASONS]}
     if session.stepper:
         answers |= _steps(session.stepper)
+    elif own_code and not (with_gradients or session._trial):
+        answers["gradients"] = {"error": _NOT_RUN.format(own_code.name(), "te.explore(loss, gradients=True)")}
     else:
-        with suppress(RuntimeError):  # Backward has freed the graph, and the page shows what that left.
+        try:
             answers["gradients"] = session.gradients()
             answers["step"] = list(map(details.of_step, session._finished_trial()._steps[:MOST_STEPS]))
+        except RuntimeError as error:  # There is a hook, or backward has freed the graph.
+            answers["gradients"] = {"error": str(error)}
     return answers
+
+
+def _check(session: Session, calls: Calls, item: int) -> Data:
+    if item in session.checked:
+        return session.checked[item]
+    if own_code := next((each for each in calls.operations(item) if not each.function.builtin), None):
+        return {"ok": None, "message": _NOT_RUN.format(own_code.name(), "this button in the live widget")}
+    return session.check(item)
 
 
 def _from_the_outside_in(session: Session) -> list[int]:
@@ -68,13 +86,16 @@ def _steps(stepper: BackwardStepper) -> Data:
     """Steps that have not been taken come from a trial, so that saving a page adds to no `.grad`."""
     note, breakpoints = "", stepper._breakpoints
     if len(stepper._steps) < min(len(stepper), MOST_STEPS):
-        if any(node.hooks for node in stepper._calls.users):
-            note = "This page was saved before the last step, so its gradients are those without hooks."
-        stepper = BackwardStepper._trial(stepper._calls, stepper._seed)
-        try:
-            stepper.seek(MOST_STEPS)
-        except Exception as error:  # The steps before it are still worth having.
-            note = f"Step {len(stepper._steps) + 1} raises {type(error).__name__}: {error}"
+        plan = enumerate(stepper._plan[:MOST_STEPS])
+        end = next((at for at, nodes in plan if hook_among(nodes) or own_code_among(nodes)), MOST_STEPS)
+        if end < MOST_STEPS:
+            note = "The steps end before one that runs your own code or hook. To have all, save after stepper.run()."
+        if end > len(stepper._steps):
+            stepper = BackwardStepper._trial(stepper._calls, stepper._seed)
+            try:
+                stepper.seek(end)
+            except Exception as error:  # The steps before it are still worth having.
+                note = f"Step {len(stepper._steps) + 1} raises {type(error).__name__}: {error}"
     steps = stepper._steps[:MOST_STEPS]
     stops = {str(each): [step.number for step in steps if each.stops(step)] for each in breakpoints}
     return {

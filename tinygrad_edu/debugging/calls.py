@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 from weakref import ref
 
@@ -10,7 +10,10 @@ from ..autograd.engine import inputs_of
 from ..autograd.names import Names, identity, user_variables
 from ..autograd.node import Constant, Leaf, Node, Operation, Output, Scope
 from ..core.site import describe
+from ..nn.hooks import BackwardHook
 from ..records.graph import ModuleCall
+
+MOST_NODES = 200_000
 
 
 class Calls:
@@ -109,6 +112,16 @@ class Calls:
                 yield from (self.call_id[x] for x in constants_of(node.call) if identity(x) not in read)
 
 
+def hook_among(nodes: Iterable[Node]) -> Node | None:
+    """One at which a hook may change the gradient. Only running the hook would tell how."""
+    return next((node for node in nodes if node.hooks or getattr(node, "function", None) is BackwardHook), None)
+
+
+def own_code_among(nodes: Iterable[Node]) -> Node | None:
+    """One whose backward runs code of the user's: a `Function`, or a checkpointed forward."""
+    return next((n for n in nodes if isinstance(n, Operation) and (not n.function.builtin or n.reload)), None)
+
+
 def constants_of(holder: Any) -> list[Constant]:
     return [x for x in holder.arguments if isinstance(x, Constant)]
 
@@ -125,4 +138,9 @@ def _users(root: Node) -> dict[Node, list[Node]]:
                 users[source] = []
                 stack.append(source)
             users[source].append(node)
+        if len(users) > MOST_NODES:
+            raise ValueError(
+                f"This graph has more than {MOST_NODES:,} nodes, which is the most that can be looked at. If a loop "
+                "adds up its losses, add loss.item() instead. Otherwise look at fewer steps, or at a part of the model."
+            )
     return users

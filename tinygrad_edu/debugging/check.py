@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..autograd import engine
 from ..autograd.inplace import AsStrided
-from ..autograd.modes import aside, grad_enabled, setting
+from ..autograd.modes import grad_enabled, setting
 from ..autograd.node import Node, Operation
 from ..autograd.recall import Recall
 from ..core import dtypes
@@ -19,6 +19,7 @@ from ..core.array import Array, restrided
 from ..core.layout import span
 from ..core.primitives import duplicate, from_host, to_host, whole_storage
 from .calls import Calls
+from .undo import undone
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -113,7 +114,7 @@ def _compare(operation: Operation, args: list[Any], position: int, random: np.ra
     centre = _reals(whole_storage(x))
 
     def run(reals: NDArray[Any]) -> tuple[Tensor, list[Tensor]]:
-        with aside(), setting(grad_enabled, True):  # Each run draws the same random numbers.
+        with undone(), setting(grad_enabled, True):  # Each run finds the same state and random numbers.
             storage = from_host(reals.view(x.dtype.numpy), x.device).requires_grad_()
             given = [duplicate(each) if isinstance(each, Array) else each for each in args]
             given[position] = AsStrided.apply(storage.clone(), x._layout)
@@ -125,7 +126,7 @@ def _compare(operation: Operation, args: list[Any], position: int, random: np.ra
     storage, results = run(centre)
     weights = [random.uniform(0.5, 1.5, _reals(y).size).astype(y.dtype.to_real().numpy) for y in results]
     seeds = [from_host(w.view(y.dtype.numpy).reshape(y.shape), y.device) for w, y in zip(weights, results)]
-    with aside():
+    with undone():
         by_rule = _reals(engine.grad(results, storage, seeds, materialize_grads=True)[0])
     unmoved = [_reals(y) for y in results]
 

@@ -14,7 +14,7 @@ from ..core.array import Array
 from ..core.primitives import to_host
 from ..core.site import describe
 from ..ops.pointwise import Stepwise
-from .calls import Calls
+from .calls import Calls, hook_among
 from .stepper import BackwardStepper
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Reason:
-    #: "detached", "no_grad", "no_derivative", "unused", "frozen", "not_leaf", "zero", or "none" if nothing is wrong.
+    #: "detached", "no_grad", "no_derivative", "unused", "frozen", "not_leaf", "zero", "hooked", or "none".
     kind: str
     source: str | None  # The user's line.
     message: str
@@ -108,6 +108,10 @@ def _connected(calls: Calls, node: Node, name: str, grad: Tensor | None) -> Reas
             return Reason("none", None, f"{name} has a gradient.")
         hint = "Either it has been cleared since, or it is zero. To see where, ask again before backward()."
         return Reason("zero", None, f"{name} is connected to the loss, and backward() has run. {hint}")
+
+    if hooked := hook_among(above):
+        message = f"{name} is connected to the loss, but a hook at {hooked.call} may change its gradient."
+        return Reason("hooked", describe(hooked.call.site), f"{message} To see how, step through backward.")
 
     ids, dead_end = {calls.part_id[each] for each in above}, None
     for step in BackwardStepper._trial(calls):

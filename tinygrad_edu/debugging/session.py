@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import replace
 
 from ..autograd.recall import Recall
@@ -14,13 +13,17 @@ from ..records.outline import Outline
 from ..records.text import printable
 from ..records.values import short_gradient
 from . import details, reasons
-from .calls import Calls
+from .calls import Calls, hook_among
 from .check import check_call
 from .details import Data
 from .snapshot import left_by_backward, record
 from .stepper import BackwardStepper
 
 MOST_LISTED = 20  # Parameters that are without a gradient.
+
+
+class Hooked(RuntimeError):
+    pass
 
 
 class Session:
@@ -41,6 +44,7 @@ class Session:
         self.outline = Outline(graph)
         self.opened = self.outline.first_opened()
         self._trial: BackwardStepper | None = None
+        self.checked: dict[int, Data] = {}
 
     def start(self) -> Data:
         outline, stepper = self.outline, self.stepper
@@ -105,11 +109,14 @@ class Session:
 
     def static(self, coloured: bool) -> Drawing:
         """As it stands: with the same groups open, and at the same step."""
-        stepper = self.stepper
+        stepper, why_not = self.stepper, ""
         if coloured and not stepper:
-            with suppress(RuntimeError):  # What backward has freed cannot be coloured.
+            try:
                 stepper = self._finished_trial()
+            except RuntimeError as error:
+                why_not = f"Edges cannot be coloured. {error}" if isinstance(error, Hooked) else ""
         graph = stepper.graph() if stepper else self.outline.graph
+        graph = replace(graph, caption=why_not) if why_not else graph
         if stepper and stepper is not self.stepper:
             graph = replace(graph, current=None, nodes=tuple(replace(node, turn=None) for node in graph.nodes))
         return Drawing(Outline(graph), self.opened, coloured=coloured and bool(graph.flows))
@@ -126,6 +133,9 @@ class Session:
         if self.calls is None:
             raise RuntimeError("This is only a record. For gradients and checks, explore the loss itself.")
         if self._trial is None:
+            if hooked := hook_among(self.calls.users):
+                name = self.calls.label(self.calls.call_id[hooked])
+                raise Hooked(f"A hook at {name} may change the gradients. To run it, explore te.BackwardStepper(loss).")
             trial = BackwardStepper._trial(self.calls)
             trial.run()
             self._trial = trial
@@ -134,7 +144,7 @@ class Session:
     def gradients(self) -> Data:
         """Of a backward that changes nothing."""
         trial = self._finished_trial()
-        note = "Gradients are from a trial backward, which runs no hooks and leaves every .grad alone."
+        note = "Gradients are from a trial backward, which leaves every .grad alone."
         note += " They are of the sum of the result." * (trial._seed.numel() != 1)
         return {
             "steps": list(map(details.brief, trial._steps)),
@@ -180,9 +190,10 @@ class Session:
 
     def check(self, id: int) -> Data:
         assert self.calls
-        return vars(check_call(self.calls, id))
+        self.checked[id] = vars(check_call(self.calls, id))
+        return self.checked[id]
 
-    def check_all(self) -> Data:
+    def suspects(self) -> list[int]:
         """Every op whose rule is not the engine's own, once for each line that calls it."""
         assert self.calls
         suspects = {
@@ -190,7 +201,10 @@ class Session:
             for node in self.outline.graph.nodes
             if node.user_rule or not all(each.function.builtin for each in self.calls.operations(node.id))
         }
-        return {"checks": [{"id": item, **self.check(item)} for item in suspects.values()]}
+        return list(suspects.values())
+
+    def check_all(self) -> Data:
+        return {"checks": [{"id": item, **self.check(item)} for item in self.suspects()]}
 
     def why(self, name: str) -> Data:
         parameter = self.calls.parameters[name]() if self.calls else None

@@ -21,6 +21,7 @@ from .calls import Calls
 from .check import Check, check_call
 from .snapshot import Progress, record
 from .steps import Step, make_step
+from .undo import undone
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -70,7 +71,7 @@ class BackwardStepper:
 
     @classmethod
     def _trial(cls, calls: Calls, seed: Tensor | None = None) -> Self:
-        """A stepper that only looks: it runs no hook and adds to no `.grad`. Its seed is that of the root's sum."""
+        """A stepper that only looks: it runs no hook and changes no tensor. Its seed is that of the root's sum."""
         stepper = object.__new__(cls)
         shape, _, dtype, device = calls.root.signature
         stepper._start(calls, full(shape, 1, dtype, device) if seed is None else seed, is_trial=True)
@@ -207,7 +208,7 @@ class BackwardStepper:
             raise RuntimeError("This step has failed. Mend the cause and make a new stepper.") from self._failure
         if not self._is_trial and _deposits.get(self._calls.root) is not self._deposits:
             raise RuntimeError("A newer stepper on this loss has taken over its gradients. Go on with that one.")
-        mode: AbstractContextManager[None] = aside() if self._is_trial else nullcontext()
+        mode: AbstractContextManager[object] = undone() if self._is_trial else nullcontext()
         try:
             with mode:
                 visits = [self._visit(node) for node in nodes]

@@ -13,6 +13,7 @@ from ..autograd.node import Scope
 from ..autograd.variable import RemovableHandle
 from ..core import dtypes
 from ..core.missing import no_such_name
+from ..core.undoing import undoing
 from .hooks import with_backward_hooks
 from .parameter import Parameter
 
@@ -44,6 +45,8 @@ class Module:
     training: bool
 
     def __init__(self) -> None:
+        if log := undoing.get():
+            log.ignore(self)
         tables = (*_TABLES, "_forward_pre_hooks", "_forward_hooks", "_backward_hooks")
         vars(self).update({name: {} for name in tables}, _unsaved=set(), training=True)
 
@@ -99,7 +102,12 @@ class Module:
             raise no_such_name("Module", name, dir(self))
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
 
+    def _before_change(self) -> None:
+        if log := undoing.get():
+            log.before_change(self, *(vars(self)[table] for table in _TABLES if table in vars(self)))
+
     def __setattr__(self, name: str, value: Any) -> None:
+        self._before_change()
         table = self._table_of(name)
         if isinstance(value, (Parameter, Module)):
             self._register(self._parameters if isinstance(value, Parameter) else self._modules, name, value)
@@ -114,6 +122,7 @@ class Module:
             raise TypeError(f"`{name}` must be {wanted} or None, not {type(value).__name__}.")
 
     def __delattr__(self, name: str) -> None:
+        self._before_change()
         table = self._table_of(name)
         if table is None:
             object.__delattr__(self, name)
@@ -128,6 +137,15 @@ class Module:
             raise KeyError(f"{name!r} cannot name a part of a module, because state_dict joins names with dots.")
         if value is not None and not isinstance(value, kind):
             raise TypeError(f"`{name}` must be a {kind.__name__} or None, not {type(value).__name__}.")
+        if (
+            isinstance(value, Module)
+            and (path := next((p for p, m in value.named_modules() if m is self), None)) is not None
+        ):
+            raise ValueError(
+                f"`{name}` would make this {type(self).__name__} a part of itself ({_joined(name, path)}), and "
+                f"state_dict and train would never end. Keep the reference out of sight, as in self.{name} = [module]."
+            )
+        self._before_change()
         if name not in table:
             (self._table_of(name) or vars(self)).pop(name, None)
         table[name] = value

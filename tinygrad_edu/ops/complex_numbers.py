@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..autograd.function import Context
 from ..core import scalar
-from ..core.storage import StandIn, tick
+from ..core.storage import StandIn
 from .calling import composite
 from .conversion import check_same_dtype, floating
 from .joining import stack
@@ -63,7 +63,7 @@ def _in_place_of_a_view(what: str, copy: Tensor, x: Tensor) -> Tensor:
     """In PyTorch these results are views of x."""
     copy._native, storage = None, copy._storage
     storage.__class__ = StandIn
-    vars(storage).update(what=what, original=x._storage.original or x._storage, made_at=tick())
+    vars(storage).update(what=what, original=x._storage.original or x._storage)
     return copy
 
 

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 from ..core.capturing import capturing
 from ..core.missing import missing_from
+from ..core.undoing import before_change
 from ..ops.calling import refuse
 from .optimizer import Optimizer, Options
 
@@ -26,6 +27,7 @@ def _with_each_replay(step: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(step)
     def repeated(*args: Any, **kwargs: Any) -> None:
+        before_change(args[0], *args[0].optimizer.param_groups)
         capture = capturing.get()
         return capture.effect(partial(step, *args, **kwargs)) if capture else step(*args, **kwargs)
 

@@ -14,6 +14,7 @@ from ..autograd.modes import enable_grad, no_grad, setting, updating
 from ..core.array import widest_float
 from ..core.capturing import Capture, capturing
 from ..core.dtypes import float64
+from ..core.undoing import undoing
 from ..nn.module import clear_grad
 
 Options = dict[str, Any]
@@ -79,6 +80,8 @@ class Optimizer:
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with enable_grad():
             loss = closure() if closure else None
+        if undoing.get():  # It is only being looked at, and the update would have to be taken back.
+            return loss
         capture = capturing.get()
         with no_grad(), setting(updating, True):
             for group in self.param_groups:

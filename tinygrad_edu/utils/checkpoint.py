@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ from .._tensor import Tensor
 from ..autograd.modes import grad_enabled, observers, setting, visiting
 from ..autograd.node import Operation
 from ..autograd.outside import has_changed, note_saved
+from ..core.generator import drawing_privately
 from ..core.missing import missing_from
 from ..core.storage import tick
 from ..nn.containers import Sequential
@@ -45,20 +47,18 @@ class _Stretch:
 
     def _recompute(self) -> None:
         nodes: list[Operation] = []
-        started, outside = tick(), get_rng_state()
-        try:
-            set_rng_state(outside if self._random_state is None else self._random_state)  # The same dropout masks.
-            with (
-                setting(grad_enabled, True),
-                setting(recomputing, True),
-                setting(visiting, None),
-                precision.restored(self._autocast),
-                setting(observers, (nodes.append,)),
-            ):
-                self._run()
-        finally:
+        started = tick()
+        with (
+            nullcontext() if self._random_state is None else drawing_privately(),
+            setting(grad_enabled, True),
+            setting(recomputing, True),
+            setting(visiting, None),
+            precision.restored(self._autocast),
+            setting(observers, (nodes.append,)),
+        ):
             if self._random_state is not None:
-                set_rng_state(outside)
+                set_rng_state(self._random_state)  # The same dropout masks.
+            self._run()
         nodes = [node for node in nodes if node.reload is None and node.ctx.saved_tensors]
         saved = [node.checked_saved() for node in nodes]
         if list(map(_shapes, saved)) != self._shapes:

@@ -60,7 +60,7 @@ class Explorer:
     def to_html(self) -> str:
         """One page that needs no kernel and no network."""
         shown = self._open()
-        answers = {"start": self._start(shown)} if isinstance(shown, Record) else all_answers(shown)
+        answers = {"start": self._start(shown)} if isinstance(shown, Record) else all_answers(shown, self._gradients)
         answers["start"]["coloured"] = self._gradients
         return page(answers)
 
@@ -89,6 +89,8 @@ class Explorer:
         return getattr(self._open(), question)(**arguments)
 
     def _closed(self, view: Any) -> None:
+        if view not in self._views:
+            return
         self._views.remove(view)
         view.close()
         if not self._views:

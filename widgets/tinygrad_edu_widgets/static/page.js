@@ -19,7 +19,7 @@ class SavedAnswers {
       check: () => answers.check[parameters.id],
       why: () => answers.why[parameters.name],
       step: () => answers.step?.[parameters.number - 1],
-      gradients: () => answers.gradients ?? { error: "The graph had been freed by backward() when this page was saved." },
+      gradients: () => answers.gradients,
       check_all: () => answers.check_all,
     };
     return (tables[question] ? tables[question]() : this[question]?.(parameters)) ?? LEFT_OUT;
