@@ -77,6 +77,14 @@ def test_a_bad_file_is_named(file, content, message, tmp_path):
         te.datasets.fashion_mnist(tmp_path)
 
 
+def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("tinygrad_edu.datasets.idx.MEGABYTES", 1)
+    write_files(tmp_path)
+    (tmp_path / images.FILES[0]).write_bytes(gzip.compress(bytes(2_000_000)))
+    with pytest.raises(ValueError, match="limit of 1 MB"):
+        te.datasets.mnist(tmp_path)
+
+
 def test_a_wrong_folder_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match="neither train-images"):
         te.datasets.mnist(tmp_path)

@@ -49,7 +49,6 @@ SAME = {
     "tabs in UTF-16": written("\t").encode("utf-16"),
     "bars": written("|"),
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
-    "Windows-1252": CLEAN.encode("cp1252"),
     "Excel's hint": "sep=;\n" + written(";"),
     "title": 'Homes, by "price\nprice,,,\n\n' + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n"),

@@ -27,9 +27,28 @@ def test_characters_are_numbered_in_sorted_order():
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_usual_encodings_and_line_ends_give_the_same_text(encoding, newline, tmp_path):
     assert read(tmp_path, SAMPLE.replace("\n", newline).encode(encoding)) == SAMPLE
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp1250", "cp1251", "latin-1", "gbk", "utf-16-le", "utf-32-be"])
+def test_any_other_encoding_is_asked_for_and_then_obeyed(encoding, tmp_path):
+    text = "Yes is да in Moscow, and a café is a kawiarnia in Łódź.".encode(encoding, "ignore").decode(encoding)
+    with pytest.raises(ValueError, match="book.txt, line 1.*--encoding"):
+        read(tmp_path, text.encode(encoding))
+    assert read(tmp_path, text.encode(encoding), encoding=encoding) == text
+
+
+def test_a_byte_order_mark_outranks_the_option(tmp_path):
+    assert read(tmp_path, SAMPLE.encode("utf-8-sig"), encoding="cp1251") == SAMPLE
+
+
+def test_a_file_past_the_limit_is_refused(tmp_path):
+    with open(tmp_path / "huge.txt", "wb") as file:
+        file.truncate(100_000_001)
+    with pytest.raises(ValueError, match="huge.txt is larger than the limit of 100 MB"):
+        te.datasets.text(tmp_path / "huge.txt")
 
 
 def test_an_accent_is_one_character(tmp_path):
@@ -41,8 +60,9 @@ def test_another_code_page_is_asked_for_and_not_guessed(tmp_path):
     with pytest.raises(ValueError, match="book.txt, line 2.*--encoding"):
         read(tmp_path, russian.encode("cp1251"))
     assert read(tmp_path, russian.encode("cp1251"), encoding="cp1251") == russian
-    with pytest.raises(ValueError, match="no encoding 'klingon'"):
-        read(tmp_path, b"text", encoding="klingon")
+    for name in ("klingon", "hex"):
+        with pytest.raises(ValueError, match=f"no encoding '{name}'"):
+            read(tmp_path, b"text", encoding=name)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,9 @@ import argparse
 import json
 from pathlib import Path
 
-LARGEST_FILE = 1 << 20
+from tinygrad_edu_kernels.text import read_text
+
+MEGABYTES = 1  # The largest submission.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,15 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _read(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            data = file.read(LARGEST_FILE + 1)
+        # A stray byte does no harm in a comment, and anywhere else the compiler names its line.
+        return read_text(path, MEGABYTES, errors="replace")
     except OSError as error:
         raise OSError(
             f"Cannot read {path} ({error.strerror}). With --starter, a file to begin with is written."
         ) from None
-    if len(data) > LARGEST_FILE or b"\0" in data:
-        raise ValueError(f"{path} is not CUDA C. A submission is a text file in UTF-8, of at most 1 MB.")
-    return data.decode("utf-8-sig", errors="replace")
 
 
 def run(arguments: argparse.Namespace) -> int:

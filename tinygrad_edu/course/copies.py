@@ -13,7 +13,10 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
+from tinygrad_edu_kernels.text import read_text
+
 KEY, VERSION = "tinygrad_edu", 1
+MEGABYTES = 250  # A larger copy is not read, and so counts as edited.
 
 Outcome = Literal["copied", "kept", "updated", "offered"]
 
@@ -33,11 +36,11 @@ def _edition(notebook: Any) -> str:
 def _examine(copy: Path) -> tuple[str | None, bool]:
     """The edition that it was made from, and whether it is still that. What we cannot read is the learner's."""
     try:
-        notebook = json.loads(copy.read_bytes())
+        notebook = json.loads(read_text(copy, MEGABYTES))
         stamp = notebook["metadata"][KEY]
         if stamp["version"] == VERSION:
             return stamp["edition"], stamp["edition"] == _edition(notebook) and not copy.is_symlink()
-    except (OSError, ValueError, LookupError, TypeError):
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
         pass
     return None, False
 

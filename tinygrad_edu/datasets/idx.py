@@ -11,16 +11,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+MEGABYTES = 250  # Unpacked. As float32, the pictures take four times as much.
 DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
 def read_idx(path: Path) -> NDArray[Any]:
-    content = path.read_bytes()
-    if content.startswith(b"\x1f\x8b"):  # The name is no guide: browsers unpack a file and leave `.gz` on it.
+    with path.open("rb") as file:
+        packed = file.peek(2).startswith(b"\x1f\x8b")  # The name is no guide: browsers unpack a file and leave `.gz`.
         try:
-            content = gzip.decompress(content)
+            content = (gzip.GzipFile(fileobj=file) if packed else file).read(MEGABYTES * 10**6 + 1)
         except (EOFError, OSError, zlib.error) as error:
             raise ValueError(f"{path} is truncated or damaged ({error}). Download it again.") from None
+    if len(content) > MEGABYTES * 10**6:
+        raise ValueError(f"{path} holds more than the limit of {MEGABYTES} MB. Use a part of the pictures.")
     if len(content) < 4 or content[:2] != b"\0\0" or content[2] not in DTYPES:
         raise ValueError(f"{path} is not an IDX file: it starts with {content[:16]!r}. Download it again.")
     dtype, start = np.dtype(DTYPES[content[2]]), 4 + 4 * content[3]

@@ -60,7 +60,7 @@ def fold(text: str) -> str:
 
 def read_table(path: Path, known_name: str, encoding: str | None = None) -> Table:
     """`known_name` is one column's name. The row that has it is the header, and whatever is above is a title."""
-    text = read_text(path, encoding)
+    text = read_text(path, 250, encoding)
     if not text.strip():
         raise ValueError(f"{path} is empty.")
     delimiter, header = _find_header(path, text, known_name)

@@ -6,10 +6,13 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from .. import ops
+import numpy as np
+
 from .._tensor import Tensor
-from ..core import dtypes
+from ..core.exchange import from_numpy
 from .decoding import read_text
+
+MEGABYTES = 100
 
 
 class Text:
@@ -17,14 +20,16 @@ class Text:
 
     def __init__(self, characters: str) -> None:
         self.alphabet = "".join(sorted(set(characters)))
-        self._numbers = {character: number for number, character in enumerate(self.alphabet)}
         tokens, cut = self.encode(characters), len(characters) * 9 // 10
         self.train, self.test = tokens[:cut], tokens[cut:]
 
     def encode(self, characters: str) -> Tensor:
         if unknown := set(characters) - set(self.alphabet):
             raise ValueError(f"The text never uses {''.join(sorted(unknown))!r}, so there is no number for that.")
-        return ops.tensor([self._numbers[character] for character in characters], dtype=dtypes.int64)
+        known, given = (
+            np.frombuffer(x.encode("utf-32-le", "surrogatepass"), "<u4") for x in (self.alphabet, characters)
+        )
+        return from_numpy(known.searchsorted(given).astype(np.int64, copy=False))
 
     def decode(self, tokens: Tensor | Iterable[int]) -> str:
         return "".join(self.alphabet[token] for token in (tokens.tolist() if isinstance(tokens, Tensor) else tokens))
@@ -39,7 +44,7 @@ def text(path: str | os.PathLike[str] | None = None, *, encoding: str | None = N
         from pydoc_data.topics import topics
 
         return Text("\n".join(topics.values()))
-    characters = read_text(Path(path).expanduser(), encoding)
+    characters = read_text(Path(path).expanduser(), MEGABYTES, encoding)
     if not characters.strip():
         raise ValueError(f"{path} has no text in it.")
     return Text(characters)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import tempfile
 import tomllib
@@ -9,6 +10,8 @@ import warnings
 from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
+
+from tinygrad_edu_kernels.text import decode
 
 from .profile import Profile, checked
 
@@ -34,7 +37,7 @@ def parse(data: bytes) -> dict[str, Profile]:
     try:
         if len(data) > LARGEST_FILE:
             raise ValueError("it is far larger than a profile")
-        table = tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        table = tomllib.loads(decode(data, "the file"))
     except (ValueError, RecursionError) as error:
         raise BadFile(f"it is not TOML ({error})") from None
     version, devices = table.get("tinygrad_edu_profile"), table.get("devices")
@@ -88,6 +91,8 @@ def keep(signature: str, profile: Profile) -> None:
     text = tomli_w.dumps({"tinygrad_edu_profile": VERSION, "devices": devices}, indent=0)
     text = text.replace("[\n", "[").replace(",\n]", "]").replace(",\n", ", ")  # An array on one line.
     target = path().resolve()
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise PermissionError(errno.EACCES, "it is read-only")  # A rename would replace it all the same.
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     handle, draft = tempfile.mkstemp(dir=target.parent)  # Only its owner can read it.
     try:

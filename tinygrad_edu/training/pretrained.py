@@ -7,6 +7,9 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
+
+from tinygrad_edu_kernels.text import read_text
 
 from .. import nn, ops
 from .._tensor import Tensor
@@ -24,6 +27,7 @@ GPT2_NAMES = {
     "wte": "tokens", "wpe": "positions", "h": "blocks", "ln_f": "norm", "ln_1": "attention_norm", "ln_2": "mlp_norm",
     "attn": "attention", "c_attn": "query_key_value", "c_fc": "hidden", "c_proj": "output",
 }  # fmt: skip
+GPT2_SIZES = ("vocab_size", "n_positions", "n_embd", "n_layer", "n_head")
 GPT2_GELUS = {"gelu_new": "tanh", "gelu_pytorch_tanh": "tanh", "gelu": "none"}
 #: Settings that `GPT` has no argument for, with the values that it has built in.
 GPT2_FIXED = {
@@ -32,9 +36,17 @@ GPT2_FIXED = {
 }  # fmt: skip
 
 
+def _config(path: Path) -> dict[str, Any]:
+    text = read_text(path, megabytes=1)
+    try:
+        return {**json.loads(text)}
+    except (ValueError, TypeError, RecursionError) as error:
+        raise ValueError(f"{path} is not a JSON object ({error}). Mend it, or download it again.") from None
+
+
 def gpt2(source: Source = "distilbert/distilgpt2") -> GPT:
     """A GPT-2 of any size, in eval mode."""
-    config = json.loads(_fetch(source, "config.json").read_bytes())
+    config = _config(_fetch(source, "config.json"))
     if config.get("model_type") != "gpt2":
         raise ValueError(f"{source} is not a GPT-2: its model_type is {config.get('model_type')!r}.")
     gelu = GPT2_GELUS.get(config.get("activation_function", "gelu_new"))
@@ -42,8 +54,9 @@ def gpt2(source: Source = "distilbert/distilgpt2") -> GPT:
     if gelu is None or changed:
         name = changed[0] if changed else "activation_function"
         raise NotImplementedError(f"{source} has {name}={config[name]!r}, which our GPT does not offer.")
-    sizes = (config[name] for name in ("vocab_size", "n_positions", "n_embd", "n_layer", "n_head"))
-    model, state = GPT(*sizes, bias=True, gelu=gelu), {}
+    if odd := [name for name in GPT2_SIZES if type(config.get(name)) is not int or config[name] < 1]:
+        raise ValueError(f"{source}: config.json must give {odd[0]} as a whole number, not {config.get(odd[0])!r}.")
+    model, state = GPT(*(config[name] for name in GPT2_SIZES), bias=True, gelu=gelu), {}
     for name, tensor in load(_fetch(source, "model.safetensors")).items():
         if re.search(r"\.attn\.(masked_)?bias$|^lm_head", name):  # The causal mask, and a copy of the tied table.
             continue
@@ -61,7 +74,11 @@ class Tokenizer:
             import tokenizers
         except ImportError:
             raise ImportError(f"A tokenizer needs the tokenizers package: {INSTALL}.") from None
-        loaded = tokenizers.Tokenizer.from_file(str(_fetch(source, "tokenizer.json")))
+        text = read_text(path := _fetch(source, "tokenizer.json"), megabytes=100)
+        try:
+            loaded = tokenizers.Tokenizer.from_str(text)
+        except Exception as error:  # It raises no narrower kind.
+            raise ValueError(f"{path} is not a tokenizer ({error}). Download it again.") from None
         self._pieces = loaded.compile() if hasattr(loaded, "compile") else loaded  # Needed from its release 1.0 on.
 
     def encode(self, text: str) -> Tensor:

@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from ..cuda import Launch
+from ..text import read_text
 from .formulas import evaluate
 
 HERE = Path(__file__).parent
 FILES = ("task.md", "spec.json", "starter.cu", "reference.cu")
+MEGABYTES = 1  # The most that one of them may have.
 _KEYS = ("kernel", "grid", "block", "arguments", "cases", "tolerance", "efficiency")
 _LAUNCH_LINE = re.compile(r"^[ \t]*//[ \t]*(grid|block|shared_bytes)[ \t]*=(.*)$", re.MULTILINE)
 
@@ -30,7 +32,7 @@ class Task:
     spec: dict[str, Any]
 
     def _read(self, name: str) -> str:
-        return (self.folder / name).read_text(encoding="utf-8")
+        return read_text(self.folder / name, MEGABYTES)
 
     @property
     def name(self) -> str:
@@ -100,9 +102,10 @@ def load(task: str | os.PathLike[str]) -> Task:
         raise ValueError(f"There is no task {str(task)!r}. Give a task's folder, or one of: {', '.join(names())}.")
     if missing := [name for name in FILES if not (folder / name).is_file()]:
         raise ValueError(f"The folder {folder} is not a task: it lacks {', '.join(missing)}.")
+    text = read_text(folder / "spec.json", MEGABYTES)
     try:
-        spec = json.loads((folder / "spec.json").read_text(encoding="utf-8"))
-    except ValueError as error:
+        spec = json.loads(text)
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{folder / 'spec.json'} is not valid JSON: {error}") from None
     if missing := [key for key in _KEYS if not (isinstance(spec, dict) and spec.get(key))]:
         raise ValueError(f"{folder / 'spec.json'} lacks {', '.join(missing)}. A built-in task's shows the form.")
