@@ -96,9 +96,7 @@ def test_arguments_have_pytorchs_positions_and_defaults(module):
     t.optim.RMSprop([x], differentiable=True)
     t.optim.lr_scheduler.OneCycleLR(t.optim.Adam([x]), 1, 5, three_phase=True)
     t.utils.data.DataLoader(x, pin_memory=True)
-    t.utils.data.DataLoader(x, worker_init_fn=print)
-    t.utils.data.DataLoader(x, persistent_workers=True)
-    t.utils.data.DataLoader(x, timeout=1)
+    t.utils.data.DataLoader(x, in_order=False)
     t.utils.checkpoint.checkpoint(lambda x, **ignored: x, x, context_fn=print)
 """)
 def test_an_argument_that_we_do_not_honour_is_named_in_an_error(line):

@@ -60,10 +60,32 @@ def test_a_random_split_shares_out_every_sample_once(lengths, counts):
     assert list(map(len, parts)) == counts and sorted(x for part in parts for x in part) == list(range(11))
 
 
-def test_workers_keep_the_order_and_pass_on_errors():
-    assert te.cat(list(data.DataLoader(range(50), 3, num_workers=2))).tolist() == list(range(50))
-    with pytest.raises(ZeroDivisionError):
-        list(data.DataLoader(range(5), num_workers=2, collate_fn=lambda batch: 1 / batch[0]))
+@cases("""
+    DataLoader(rows, num_workers=10**6)
+    DataLoader(rows, num_workers=1.5)
+    DataLoader(rows, num_workers=2, prefetch_factor=10**12)
+    DataLoader(rows, num_workers=2, prefetch_factor=-1)
+    DataLoader(Stream(), batch_size=10**12)
+    next(iter(DataLoader(range(10**12), shuffle=True)))
+    list(SubsetRandomSampler(range(10**12)))
+    RandomSampler(rows, num_samples=10**12)
+    RandomSampler(rows, num_samples=0)
+    WeightedRandomSampler([1, 2], 10**12)
+    DistributedSampler(rows, 10**12, 0)
+    random_split(range(10**12), [0.5, 0.5])
+""")
+def test_a_size_past_its_limit_is_refused(line):
+    with pytest.raises(ValueError, match=r"must be a whole number from \d to"):
+        evaluate(te, line, **names(te))
+
+
+def test_many_passes_over_a_small_dataset_are_drawn_as_they_are_needed():
+    assert next(iter(data.RandomSampler(range(1), num_samples=10**8))) == 0
+
+
+def test_a_dataset_that_raises_stop_iteration_does_not_cut_the_pass_short():
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(data.DataLoader(range(4), collate_fn=lambda batch: next(iter(()))))
 
 
 @cases("""

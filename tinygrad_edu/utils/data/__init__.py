@@ -2,7 +2,8 @@
 
 from ...core.missing import missing_from
 from . import distributed
-from .dataloader import DataLoader, default_collate, default_convert
+from .collate import default_collate, default_convert
+from .dataloader import DataLoader
 from .dataset import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split
 from .distributed import DistributedSampler
 from .sampler import (
@@ -13,10 +14,11 @@ from .sampler import (
     SubsetRandomSampler,
     WeightedRandomSampler,
 )
+from .worker import get_worker_info
 
 __all__ = [
     "BatchSampler", "ConcatDataset", "DataLoader", "Dataset", "IterableDataset", "RandomSampler", "Sampler",
     "SequentialSampler", "Subset", "SubsetRandomSampler", "TensorDataset", "WeightedRandomSampler", "default_collate",
-    "default_convert", "random_split", "DistributedSampler", "distributed",
+    "default_convert", "get_worker_info", "random_split", "DistributedSampler", "distributed",
 ]  # fmt: skip
 __getattr__ = missing_from(__name__)

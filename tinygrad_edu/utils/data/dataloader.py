@@ -2,53 +2,63 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import itertools
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from ... import ops
-from ..._tensor import Tensor
 from ...ops.calling import refuse
+from . import worker
+from .collate import default_collate, default_convert
 from .dataset import IterableDataset, Subset, TensorDataset
-from .sampler import BatchSampler, RandomSampler, SequentialSampler
+from .sampler import BatchSampler, RandomSampler, SequentialSampler, checked_count
 
-
-def default_collate(batch: Sequence[Any]) -> Any:
-    """Turns a list of samples into one sample of stacked tensors, through tuples, lists and dicts."""
-    first = batch[0]
-    if isinstance(first, (str, bytes)):
-        return batch
-    if isinstance(first, (Tensor, np.ndarray)):
-        return ops.stack([ops.as_tensor(sample) for sample in batch])
-    if isinstance(first, (int, float, np.generic)):
-        return ops.tensor(np.array(batch))
-    if isinstance(first, Mapping):
-        return {key: default_collate([sample[key] for sample in batch]) for key in first}
-    if isinstance(first, Sequence) and all(len(sample) == len(first) for sample in batch):
-        return getattr(first, "_make", list)(default_collate(column) for column in zip(*batch))
-    raise TypeError(
-        f"Cannot batch these samples of {type(first).__name__}. They must be tensors, arrays or numbers, or dicts or "
-        "equally long lists of those. Otherwise pass a collate_fn."
-    )
-
-
-def default_convert(data: Any) -> Any:
-    """Turns the arrays in one sample into tensors."""
-    if isinstance(data, Mapping):
-        return {key: default_convert(value) for key, value in data.items()}
-    if isinstance(data, (list, tuple)):
-        return getattr(data, "_make", list)(map(default_convert, data))
-    return ops.as_tensor(data) if isinstance(data, (np.ndarray, np.generic)) and data.dtype.kind in "biufc" else data
+MOST_WORKERS = max(64, os.cpu_count() or 1)
+MOST_PREFETCHED = 1000  # Batches, by one worker.
 
 
 def _is_tensors(dataset: Any) -> bool:
     return type(dataset) is TensorDataset or (type(dataset) is Subset and _is_tensors(dataset.dataset))
 
 
+@dataclass
+class Fetcher:
+    """Makes batches, in the main process or as a copy in each worker."""
+
+    dataset: Any
+    collate_fn: Callable[[Any], Any]
+    in_batches: bool
+    source: Any  # Of a stream's samples, or of lists of them. None if the dataset is indexed.
+
+    @property
+    def streams(self) -> bool:
+        return self.source is not None
+
+    @property
+    def only_gathers(self) -> bool:
+        return self.in_batches and self.collate_fn is default_collate and _is_tensors(self.dataset)
+
+    def stream(self) -> Iterator[Any]:
+        return map(self.collate_fn, self.source)
+
+    def __call__(self, key: Any) -> Any:
+        if self.only_gathers:
+            return list(self.dataset[[int(index) for index in key]])  # One gather, in place of a view for each sample.
+        try:
+            return self.collate_fn([self.dataset[index] for index in key] if self.in_batches else self.dataset[key])
+        except StopIteration as error:  # It would end the loop in silence.
+            raise RuntimeError("The dataset or collate_fn raised StopIteration in the middle of a pass.") from error
+
+
 class DataLoader:
-    """With `num_workers`, that many threads fetch batches ahead. Batches still arrive in order."""
+    """With `num_workers`, that many processes fetch batches ahead, each from its own copy of the dataset.
+
+    Batches still arrive in order, and a seed repeats what the workers draw.
+    """
 
     def __init__(
         self,
@@ -61,17 +71,20 @@ class DataLoader:
         collate_fn: Callable[[Any], Any] | None = None,
         pin_memory: bool = False,
         drop_last: bool = False,
-        *,
+        timeout: float = 0,
         worker_init_fn: Callable[[int], None] | None = None,
+        *,
         generator: ops.Generator | None = None,
         prefetch_factor: int | None = None,
         persistent_workers: bool = False,
     ) -> None:
-        refuse(
-            "DataLoader", pin_memory=pin_memory, worker_init_fn=worker_init_fn, persistent_workers=persistent_workers
-        )
-        if num_workers < 0:
-            raise ValueError(f"num_workers cannot be {num_workers}. With 0, batches are fetched when they are needed.")
+        refuse("DataLoader", pin_memory=pin_memory)
+        self.num_workers = checked_count("num_workers", num_workers, 0, MOST_WORKERS)
+        self.prefetch_factor = checked_count("prefetch_factor", prefetch_factor or 2, 1, MOST_PREFETCHED)
+        if not timeout >= 0:
+            raise ValueError(f"timeout is the seconds to wait for a batch, or 0 for no limit; not {timeout}.")
+        if (persistent_workers or timeout) and not num_workers:
+            raise ValueError("persistent_workers and timeout are about workers, so they need num_workers above 0.")
         self._streams = isinstance(dataset, IterableDataset)
         if bool(shuffle) + (sampler is not None) + (batch_sampler is not None) + self._streams > 1:
             raise ValueError("The order comes from only one of: shuffle, sampler, batch_sampler, an IterableDataset.")
@@ -84,9 +97,13 @@ class DataLoader:
         if batch_sampler is None and batch_size is not None:
             batch_sampler = BatchSampler(sampler, batch_size, drop_last)
         self.dataset, self.sampler, self.batch_sampler = dataset, sampler, batch_sampler
-        self.batch_size, self.drop_last = batch_size, drop_last
-        self.num_workers, self.prefetch_factor = num_workers, prefetch_factor or 2
+        self.batch_size, self.drop_last, self.generator = batch_size, drop_last, generator
+        self.timeout, self.worker_init_fn, self.persistent_workers = timeout, worker_init_fn, persistent_workers
         self.collate_fn = collate_fn or (default_collate if batch_sampler is not None else default_convert)
+        self._idle: list[Any] = []  # The last pass's pool of workers, until another pass takes it.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_idle": []}
 
     def _keys(self) -> Any:
         return self.sampler if self.batch_sampler is None else self.batch_sampler
@@ -94,26 +111,31 @@ class DataLoader:
     def __len__(self) -> int:
         return len(self._keys())
 
-    def _fetch(self, key: Any) -> Any:
-        if self._streams:
-            return self.collate_fn(key)
-        if self.batch_sampler is None:
-            return self.collate_fn(self.dataset[key])
-        if self.collate_fn is default_collate and _is_tensors(self.dataset):
-            return list(self.dataset[[int(index) for index in key]])  # One gather, in place of a view for each sample.
-        return self.collate_fn([self.dataset[index] for index in key])
+    def _fetcher(self) -> Fetcher:
+        source = self._keys() if self._streams else None
+        return Fetcher(self.dataset, self.collate_fn, self.batch_sampler is not None, source)
 
     def __iter__(self) -> Iterator[Any]:
-        return self._fetch_ahead() if self.num_workers else map(self._fetch, self._keys())
+        # Drawn with or without workers, so that their number changes neither the order nor any later random number.
+        seed = int(ops.randint(2**62, (), generator=self.generator))
+        fetcher = self._fetcher()
+        nothing_to_gain = fetcher.only_gathers and not self.worker_init_fn  # Sending a batch takes longer than that.
+        if self.num_workers and not nothing_to_gain and (pool := self._pool()):
+            from .processes import Pass
 
-    def _fetch_ahead(self) -> Iterator[Any]:
-        from concurrent.futures import ThreadPoolExecutor
+            return Pass(self, pool, itertools.repeat(None) if self._streams else iter(self._keys()), seed)
+        return fetcher.stream() if self._streams else map(fetcher, self._keys())
 
-        waiting: deque[Any] = deque()
-        with ThreadPoolExecutor(self.num_workers) as workers:
-            for key in self._keys():
-                waiting.append(workers.submit(self._fetch, key))
-                if len(waiting) > self.num_workers * self.prefetch_factor:
-                    yield waiting.popleft().result()
-            while waiting:
-                yield waiting.popleft().result()
+    def _pool(self) -> Any:
+        """None where there are no processes to be had."""
+        if worker.is_worker or sys.platform in ("emscripten", "wasi"):
+            return None
+        from .processes import Pool
+
+        if self._idle and (pool := self._idle.pop()).can_serve(self.num_workers):
+            return pool
+        try:
+            return Pool(self.num_workers)
+        except OSError as error:
+            warnings.warn(f"DataLoader cannot start workers ({error}), so it loads in this process.", stacklevel=3)
+            return None

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from ... import ops
 from ..._tensor import Tensor
+from .sampler import checked_count
 
 T = TypeVar("T")
 
@@ -71,6 +72,7 @@ class ConcatDataset(Dataset[Any]):
 
 def random_split(dataset: Any, lengths: Sequence[float], generator: ops.Generator | None = None) -> list[Subset]:
     """`lengths` are counts that add up to the dataset's length, or fractions that add up to 1."""
+    checked_count("The number of samples to split", len(dataset), 0)
     counts = [int(length) for length in lengths]
     if math.isclose(sum(lengths), 1):
         counts = [math.floor(len(dataset) * fraction) for fraction in lengths]

@@ -7,7 +7,7 @@ from itertools import cycle, islice
 
 from ... import distributed, ops
 from ...ops.random import Generator
-from .sampler import Sampler
+from .sampler import Sampler, checked_count
 
 __all__ = ["DistributedSampler"]
 
@@ -32,6 +32,8 @@ class DistributedSampler(Sampler[int]):
     ) -> None:
         self.num_replicas = distributed.get_world_size() if num_replicas is None else num_replicas
         self.rank = distributed.get_rank() if rank is None else rank
+        checked_count("num_replicas", self.num_replicas, most=1_000_000)
+        checked_count("The number of samples to share out", len(dataset), 0)
         if not 0 <= self.rank < self.num_replicas:
             raise ValueError(f"There is no rank {self.rank} among {self.num_replicas}. They count from 0.")
         self.dataset, self.shuffle, self.seed, self.drop_last, self.epoch = dataset, shuffle, seed, drop_last, 0

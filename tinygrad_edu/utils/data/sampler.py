@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
 from ... import ops
@@ -12,6 +13,14 @@ from ...core import dtypes
 from ...ops.random import Generator
 
 T = TypeVar("T")
+
+MOST_SAMPLES = 100_000_000  # In a batch, or in a random order, which is held as a list.
+
+
+def checked_count(name: str, count: Any, least: int = 1, most: int = MOST_SAMPLES) -> int:
+    if isinstance(count, bool) or not isinstance(count, numbers.Integral) or not least <= int(count) <= most:
+        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {count!r}.")
+    return int(count)
 
 
 class Sampler(Generic[T]):
@@ -39,14 +48,19 @@ class RandomSampler(Sampler[int]):
     num_samples: int | None = None
     generator: Generator | None = None
 
+    def __post_init__(self) -> None:
+        if self.num_samples is not None:
+            checked_count("num_samples", self.num_samples)
+
     def __iter__(self) -> Iterator[int]:
         size = len(self.data_source)
         if not size:
             raise ValueError("The dataset is empty, so there is nothing to shuffle.")
+        checked_count("The number of samples to shuffle", len(self) if self.replacement else size)
         if self.replacement:
             return iter(ops.randint(size, (len(self),), generator=self.generator).tolist())
-        passes = [ops.randperm(size, generator=self.generator) for _ in range(0, len(self), size)]
-        return iter(ops.cat(passes)[: len(self)].tolist())
+        passes = (ops.randperm(size, generator=self.generator).tolist() for _ in range(0, len(self), size))
+        return islice(chain.from_iterable(passes), len(self))
 
     def __len__(self) -> int:
         return self.num_samples or len(self.data_source)
@@ -58,6 +72,7 @@ class SubsetRandomSampler(Sampler[int]):
     generator: Generator | None = None
 
     def __iter__(self) -> Iterator[int]:
+        checked_count("The number of samples to shuffle", len(self), 0)
         return (self.indices[i] for i in ops.randperm(len(self), generator=self.generator).tolist())
 
     def __len__(self) -> int:
@@ -70,6 +85,9 @@ class WeightedRandomSampler(Sampler[int]):
     num_samples: int
     replacement: bool = True
     generator: Generator | None = None
+
+    def __post_init__(self) -> None:
+        checked_count("num_samples", self.num_samples)
 
     def __iter__(self) -> Iterator[int]:
         weights = ops.as_tensor(self.weights, dtypes.float64)
@@ -92,8 +110,7 @@ class BatchSampler(Sampler[list[Any]]):
     drop_last: bool
 
     def __post_init__(self) -> None:
-        if not isinstance(self.batch_size, int) or self.batch_size < 1:
-            raise ValueError(f"batch_size must be a positive integer, not {self.batch_size!r}.")
+        self.batch_size = checked_count("batch_size", self.batch_size)
 
     def __iter__(self) -> Iterator[list[Any]]:
         return in_batches(self.sampler, self.batch_size, self.drop_last)
