@@ -41,7 +41,7 @@ def read(tmp_path):
     return read
 
 
-CLEAN = written()
+CLEAN, PRICES = written(), sum(row[3] for row in ROWS)
 SAME = {
     "clean": CLEAN,
     "semicolons and decimal commas": written(";", area=continental, price=continental),
@@ -54,8 +54,18 @@ SAME = {
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n"),
     "trailing delimiters": CLEAN.replace("\n", ",,\n"),
     "padding": written(";", quoting=csv.QUOTE_ALL).replace(";", " ; "),
-    "other case": CLEAN.replace("price", " Price ").replace("\nZürich,2024-05", "\nZÜRICH,2024-05"),
+    "other case": CLEAN.replace("price", " Price "),
     "unnamed index": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
+    "index saved twice": "".join(f"{i or ''},{i or 'Unnamed: 0'},{x}\n" for i, x in enumerate(CLEAN.splitlines())),
+    "row numbers": "".join(f"{i or 'Id'},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
+    "total with a count": CLEAN + "Total (30 homes),,1,2\n",
+    "total in another language": CLEAN + f"Итого,,4728.75,{PRICES}\n",
+    "total on top": CLEAN.replace("price\n", f"price\nAll,,4728.75,{PRICES}\n"),
+    "subtotal": CLEAN.replace(",2000\n", ",2000\nNorth total,,0,4250\n") + f"Total,,0,{PRICES}\n",
+    "mean": CLEAN + f"Average of all,,0,{PRICES / 30:.0f}\n",
+    "units": written(area="{} m²".format, price="{}EUR".format),
+    "times": written(sold="{:%m/%d/%Y} 1:30 PM".format),
+    "time zones": written(sold="{}T09:00:00+01:00".format),
     "repeated header": CLEAN.replace("\nZürich", "\ncity,sold,area,price\nZürich"),
     "comments and footer": CLEAN.replace("\nZürich", "\n# checked\nZürich") + "Total,,1,2\n\nSource: a survey\n",
     "money": written(price="${:,.2f}".format, area=lambda x: f"({-x})" if x < 0 else f"+{x}"),
@@ -84,12 +94,13 @@ def test_the_ways_people_save_a_table_give_the_same_numbers(way, read):
     [
         ("−1 234,5", ",", -1234.5), ("1'234.5", ".", 1234.5), ("12,34,567", ".", 1234567), ("45 %", ".", 0.45),
         ("-$3", ".", -3), ("3.5-", ".", -3.5), (".5", ".", 0.5), ('="007"', ".", 7), ("1,5e3", ",", 1500),
-        ("1,5", ".", None), ("0,123", ".", None), ("1.2.3", ",", None), ("12 kg", ".", None), ("1_0", ".", None),
+        ("1,5", ".", None), ("0,123", ".", None), ("1.2.3", ",", None), ("12 kg", ".", 12), ("1_0", ".", None),
         ("12.02.2024", ",", None), ("3-4", ".", None), ("1 2", ".", None), ("e5", ".", None),
+        ("1st", ".", None), ("20-Nov", ".", None),
     ],
 )  # fmt: skip
 def test_spellings_of_a_number(cell, mark, value):
-    assert cells.number(cell, mark) == value
+    assert (cells.amount(cell, mark) or [None])[0] == value
 
 
 REFUSED = {
@@ -109,7 +120,22 @@ REFUSED = {
     "no data": ("city,price\n", "no data under"),
     "few rows": (written(rows=ROWS[:4]), "has 4 rows"),
     "constant target": (written(price=lambda x: 1), "nothing to learn"),
-    "target with units": (written(price="{} dollars".format), "too many classes"),
+    "names as the target": (written(price="house {}".format), "too many classes"),
+    "two currencies": (written(price=lambda x: f"{'$¥'[x % 500 > 0]}{x}"), "row 3, column 'price'.*unit of '.1000'"),
+    "two units": (written(area=lambda x: f"{x} {'m²' if x < 0 else 'ft²'}"), "row 4, column 'area'.*unit of"),
+    "some in percent": (with_cell(4, "area", "29%"), "row 6, column 'area': '29%' is not in the unit"),
+    "lists beside points": (written(price=lambda x: f"{x % 7},{x % 3 + 1}"), "column 'price'.*list.*--categories"),
+    "lists alone": (written(area=lambda x: f"{round(x) % 7},10"), "column 'area'.*list.*--decimal comma"),
+    "thousands in euros": (written(price=lambda x: f"{continental(x)} €"), "column 'price'.*--decimal"),
+    "thousands beside hundreds": (written(price=lambda x: continental(x - 500)), "column 'price'.*--decimal"),
+    "either century": (written(sold=lambda day: f"3/25/{50 + day.day}"), "column 'sold'.*century"),
+    "year or day first": (written(sold="24/{0.month}/{0.day:02}".format), "column 'sold'.*--dates"),
+    "case": (with_cell(3, "city", "ZÜRICH"), "row 5, column 'city'.*'Zürich'.*--categories 'city'"),
+    "NA among classes": (written(price=lambda x: ["a", "b", "NA"][x % 7 % 3]), "'NA' could be a class.*--missing"),
+    "more digits than float64": (written(price=lambda x: 10**20 + x), "column 'price'.*not as a number"),
+    "Windows-1252": (CLEAN.encode("cp1252"), "line 2: byte 0xFC.*--encoding"),
+    "too many rows": (CLEAN + "\n" * 5_000_000, "limits are 5,000,000 rows"),
+    "too many columns": ("price" + ",x" * 30_000 + "\n1", "25,000 columns"),
     "only the target": ("price\n" + "1\n2\n" * 10, "No column is left"),
     "empty": ("\n", "is empty"),
     "Excel": (b"PK\x03\x04", "Excel"),
@@ -121,6 +147,51 @@ def test_a_fault_is_named_with_its_row_and_column(fault, read):
     content, message = REFUSED[fault]
     with pytest.raises(ValueError, match=message):
         read(content)
+
+
+def test_the_option_that_an_error_asks_for_settles_it(read):
+    assert read(REFUSED["case"][0], "city", categories="city").classes == ("Rome, Italy", "ZÜRICH", "Zürich", "average")
+    assert read(REFUSED["NA among classes"][0], missing="NA").classes == ("a", "b")
+    assert read(REFUSED["NA among classes"][0], categories=["price"]).classes == ("NA", "a", "b")
+    assert "area=1,10" in read(REFUSED["lists alone"][0], categories="area").features
+    assert "area is missing" in read(with_cell(TRAIN[0], "area", "-999"), missing=[-999]).features
+    year_first = read(REFUSED["year or day first"][0], dates="ymd")
+    assert te.allclose(year_first.train.inputs, read(CLEAN).train.inputs, atol=1e-6)
+
+
+def test_a_film_called_total_recall_is_an_example(read):
+    for row in (0, 12, 29):
+        data = read(with_cell(row, "city", "Total Recall"))
+        assert len(data.train.targets) + len(data.test.targets) == 30
+
+
+def test_a_row_of_data_that_has_the_targets_name_is_not_the_header(read):
+    data = read(",0,1\n" + "".join(f"{row},{row % 4},{row % 2}\n" for row in range(20)), "1")
+    assert data.features == ("0",) and len(data.train.targets) == 16
+
+
+def test_every_category_has_an_input_up_to_the_limit(read, monkeypatch):
+    def towns(count):
+        return "town,price\n" + "".join(f"town {row % count},{row % 17}.5\n" for row in range(12 * count))
+
+    data = read(towns(300))
+    assert len(data.features) == 300 and (data.train.inputs.sum(1) == 1).all() and (data.test.inputs.sum(1) == 1).all()
+    with pytest.raises(ValueError, match="'town' has 1,001 categories.*--ignore"):
+        read(towns(1001))
+    monkeypatch.setattr("tinygrad_edu.datasets.features.MOST_INPUTS", 10**6)
+    with pytest.raises(ValueError, match="column 'town', the 3,600 rows pass the limit"):
+        read(towns(300))
+
+
+def test_large_targets_keep_their_differences(read):
+    data = read(written(price=lambda price: 1_700_000_000 + price // 250))
+    assert data.test.targets.tolist() == [[1_700_000_004 + row * row] for row in TEST]
+    assert read(CLEAN).test.targets.dtype is te.float32
+
+
+def test_numbered_classes_that_are_one_number_are_not_merged(read):
+    with pytest.raises(ValueError, match="'3.10' differs from another target"):
+        read(written(price=lambda price: ["3.1", "3.10"][price % 500 > 0]), predict="class")
 
 
 def test_a_mark_that_could_be_either_is_asked_for(read):

@@ -53,8 +53,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     csv.add_argument("--ignore", action="append", default=[], metavar="COLUMN", help="leave it out; may be repeated")
     csv.add_argument("--predict", choices=["class", "number"], help="what the target is (default: by its values)")
     csv.add_argument("--decimal", choices=["point", "comma"], help="the decimal mark, if the file does not show it")
+    csv.add_argument("--dates", choices=["dmy", "mdy", "ymd"], help="their order, if the file does not show it")
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    csv.add_argument("--categories", metavar="COLUMN", help="take its cells as written; may be repeated", **repeated)
+    csv.add_argument(
+        "--missing", metavar="CELL", help="such as NA or -999: take it as empty; may be repeated", **repeated
+    )
     for task in (text, csv):
-        task.add_argument("--encoding", metavar="NAME", help="such as cp1251 (default: Unicode or Windows-1252)")
+        task.add_argument(
+            "--encoding", metavar="NAME", help="such as cp1252 (default: by its byte-order mark, or UTF-8)"
+        )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -113,7 +121,8 @@ def _task(arguments: argparse.Namespace) -> tasks.Task:
         case "sales":
             return tasks.sales()
         case "csv":
-            options = {name: getattr(arguments, name) for name in ("ignore", "predict", "decimal", "encoding")}
+            names = "ignore", "categories", "missing", "predict", "decimal", "dates", "encoding"
+            options = {name: getattr(arguments, name) for name in names}
             return tasks.csv(arguments.file, arguments.target, **options)
     return tasks.digits()
 

@@ -1,166 +1,151 @@
-"""From a column's cells to numbers, whichever way its numbers or dates are written."""
+"""From a column's cells to numbers. The whole column must fit one way of writing them, and only one."""
 
 from __future__ import annotations
 
 import math
 import re
-import unicodedata
-from collections.abc import Callable, Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
+from statistics import mode
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .table import Column, fold
 
-MISSING = {"", "-", "--", "–", "—", "?", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "<na>", "\\n"}
-CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|kr\.?|zł)"
-DRESSED = re.compile(rf"([+-]?) ?{CURRENCY}? ?([+-]?[\d.,][\d.,' ]*?(?:[eE][+-]?\d+)?)(-?) ?(%?){CURRENCY}?")
-PLAIN = re.compile(r"[+-]?\d+(?:([.,])(\d+))?")
+ORDERS = ("ymd", "dmy", "mdy")
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+CURRENCY = r"[A-Z]{0,2}[$¢£¥\u20a0-\u20c0]|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|kr\.?|zł"
+AMOUNT = re.compile(
+    rf"(?P<sign>[+-]?) ?(?P<before>{CURRENCY}|) ?(?P<digits>[+-]?[.,]?\d[\d.,' ]*?(?:[eE][+-]?\d+)?)"
+    rf"(?P<minus>-(?!\w)|) ?(?P<after>%|{CURRENCY}|(?!st|nd|rd|th)°?[^\W\d_]+(?:/\w+)?|)"
+)
 DIGITS = {
     mark: re.compile(rf"[+-]?(\d*|[1-9]\d{{0,2}}([{other}' ]\d\d)*([{other}' ]\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?")
     for mark, other in (".,", ",.")
 }
-NUMERIC_DATE = re.compile(r"(\d{1,4})[-/.] ?(\d\d?)[-/.] ?(\d{1,4})(?:,? +(.+))?")
-NAMED_MONTH = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
-TIMES = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
-
-Parser = Callable[[str], float | None]
-
-
-def is_missing(cell: str) -> bool:
-    return cell.lower() in MISSING
+DATE = re.compile(r"(\d{1,4}|[A-Za-z]{3,9})[-/. ]+(\d\d?|[A-Za-z]{3,9})[-/., ]+(\d{1,4})(?:(?:T|,? +)(\d.*))?")
+LIST = re.compile(r"\d+(,[1-9]\d*)?")  # As `1,2` might be, and `1,05` or `-1,2` is not.
+LARGEST = float(np.finfo(np.float32).max)
+TYPED = str.maketrans("−–’．\xa0\u202f\u2009", "--'.   ")
+WAYS_OUT = "Correct it, name it as --missing, --ignore the column, or read the column as --categories."
 
 
-def number(cell: str, mark: str) -> float | None:
-    """What `-1,234.50`, `(12)`, `$3` or `45%` is worth if `mark` is the decimal mark. None if it is no number."""
-    if plain := PLAIN.fullmatch(cell):  # Nearly every cell, so these take a short cut.
-        if plain[1] in (None, mark):
-            return float(cell.replace(",", "."))
-        if len(plain[2]) != 3:
-            return None
-    cell = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-").replace("’", "'")
-    cell = cell.removeprefix("'").removeprefix("=").strip('"')  # Two ways to make a spreadsheet keep it as text.
-    if cell.lower().lstrip("+-") in ("inf", "infinity"):
-        return float(cell) if len(cell) - len(cell.lstrip("+-")) < 2 else None
+def amount(cell: str, mark: str) -> tuple[float, str] | None:
+    """The value and unit of `-1,234.50`, `(12)`, `$3` or `45%`, if `mark` is the decimal mark. None if it has none."""
+    if cell.removeprefix("-").replace(mark, "", 1).isdecimal():  # Nearly every cell, so these take a short cut.
+        return float(cell.replace(",", ".")), ""
+    cell = cell.translate(TYPED).removeprefix("'").removeprefix("=").strip('"')  # A spreadsheet's marks for text.
+    if re.fullmatch(r"[+-]?inf(inity)?", cell, re.IGNORECASE):
+        return float(cell), ""
     in_brackets = cell.startswith("(") and cell.endswith(")")  # An accountant's minus.
-    parts = DRESSED.fullmatch(cell[1:-1] if in_brackets else cell) if len(cell) < 60 else None
-    if not parts or not DIGITS[mark].fullmatch(parts[2]):
+    parts = AMOUNT.fullmatch(cell[1:-1] if in_brackets else cell) if len(cell) < 60 else None
+    if not parts or not DIGITS[mark].fullmatch(parts["digits"]):
         return None
+    value = float(re.sub(rf"[^\deE+\-{mark}]", "", parts["digits"]).replace(",", "."))
+    sign, unit = -1 if in_brackets or "-" in (parts["sign"], parts["minus"]) else 1, parts["before"] + parts["after"]
+    return sign * value / (100 if unit == "%" else 1), unit
+
+
+def date(cell: str, order: str) -> float | None:
+    """Days since 1970, if its parts are in that order. None if it is no date."""
+    if not (parts := DATE.fullmatch(cell)):
+        return None
+    if parts[1].isalpha() or parts[2].isalpha() or len(parts[1]) == 4:  # Such a date shows its own order.
+        order = "mdy" if parts[1].isalpha() else "ymd" if len(parts[1]) == 4 else "dmy"
+    year, month, day = (parts[order.index(letter) + 1] for letter in "ymd")
+    clock = (parts[4] or "0:00").upper().removesuffix(" UTC")
     try:
-        value = float(re.sub(rf"[^\deE+\-{mark}]", "", parts[2]).replace(",", "."))
+        if clock.endswith("M"):
+            clock = (
+                f"{datetime.strptime(clock.replace(' ', ''), '%I:%M' + ':%S' * (clock.count(':') - 1) + '%p'):%H:%M:%S}"
+            )
+        year = year if len(year) == 4 else str(datetime.strptime(year, "%y").year)
+        month = month if month.isdigit() else str([name.startswith(month.lower()) for name in MONTHS].index(True) + 1)
+        moment = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{'0' * (clock[1:2] == ':')}{clock}")
     except ValueError:
         return None
-    return (-value if in_brackets or "-" in (parts[1], parts[3]) else value) / (100 if parts[4] else 1)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
 
 
-def date(cell: str, day_first: bool) -> float | None:
-    """Days since 1970. None if it is no date."""
-    try:
-        if re.match(r"\d{4}-\d\d-\d\d", cell):
-            moment = datetime.fromisoformat(cell.removesuffix(" UTC"))
-        elif parts := NUMERIC_DATE.fullmatch(cell):
-            first, second, third, time = parts.groups()
-            order = "%Y %m %d" if len(first) == 4 else "%d %m " if day_first else "%m %d "
-            order += "" if len(first) == 4 else "%Y" if len(third) == 4 else "%y"
-            moment = _moment(f"{first} {second} {third}", time, [order])
-        elif parts := re.fullmatch(r"(\w+)[-. ]+(\w+)[-,. ]+(\d{4}|\d\d)(?:,? +(.+))?", cell):
-            moment = _moment(" ".join(parts.groups()[:3]), parts[4], NAMED_MONTH)
-        else:
-            return None
-    except ValueError:
-        return None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)) / timedelta(days=1)
+def kind_of(column: Column) -> str:
+    """What half or more of its different cells are, judged on a thousand of them."""
+    some = column.distinct[:: len(column.distinct) // 1000 + 1]
+    for kind, parse, ways in (("numbers", amount, ".,"), ("dates", date, ORDERS)):
+        if sum(any(parse(cell, way) is not None for way in ways) for cell in some) >= len(some) / 2 > 0:
+            return kind
+    return "categories"
 
 
-def _moment(day: str, time: str | None, formats: Iterable[str]) -> datetime:
-    for day_format in formats:
-        for time_format in TIMES if time else [""]:
-            try:
-                return datetime.strptime(f"{day} {time or ''}", f"{day_format} {time_format}")
-            except ValueError:
-                continue
-    raise ValueError(day)
+def marks_of(columns: list[Column], delimiter: str) -> dict[Column, str]:
+    """The decimal marks that each column could have. A file has one: `2.5` and `1,234.5` show it, `1.234` does not."""
+
+    def shown_by(column: Column) -> str | None:
+        marked = [cell for cell in column.distinct if "." in cell or "," in cell]
+        readings = [(amount(cell, "."), amount(cell, ",")) for cell in marked[:: len(marked) // 1000 + 1]]
+        return mode(["." if point else "," for point, comma in readings if bool(point) != bool(comma)] or [None])
+
+    shown = {column: shown_by(column) for column in columns}
+    commas = [cell for column in columns if shown[column] == "," for cell in column.distinct]
+    if commas and ("." in shown.values() or (delimiter != ";" and all(map(LIST.fullmatch, commas)))):
+        column = next(column for column in columns if shown[column] == ",")
+        cell = next(cell for cell in column.distinct if "," in cell)
+        raise column.error(cell, "could be a number or a list. Say --decimal comma, or read it as --categories.")
+
+    def likely(column: Column) -> str:
+        points = "." in shown.values() or (delimiter == "," and "," not in "".join(column.distinct))
+        mark = "," if commas else "." if points else ""
+        marked = [cell for cell in column.distinct if mark in cell]
+        # Beside `950`, or with a currency, `1.000` may well be a thousand, whatever other columns have.
+        doubt = marked and (len(marked) < len(set(column.distinct) - {"0"}) or re.search(CURRENCY, marked[0]))
+        return mark if mark and not doubt else ".,"
+
+    return {column: shown[column] or likely(column) for column in columns}
 
 
-def _distinct(column: Column) -> list[str]:
-    return [cell for cell in dict.fromkeys(column.cells) if not is_missing(cell)]
+def numbers(column: Column, marks: str) -> NDArray[np.float64]:
+    """NaN where a value is missing."""
+    unclear = "could have a decimal mark or a thousands mark. Say which with --decimal point or --decimal comma."
+    reading = _only(
+        column, [{cell: amount(cell, mark) for cell in column.distinct} for mark in marks], "number", unclear
+    )
+    units: dict[str, str] = {}
+    for cell, (value, unit) in reading.items():
+        if abs(value) > LARGEST:
+            raise column.error(cell, "is too large to compute with. Correct it, or name it as --missing.")
+        if value and units.setdefault(unit, cell) and len(units) > 1:  # Zero is the same in every unit.
+            raise column.error(cell, f"is not in the unit of {next(iter(units.values()))!r}. {WAYS_OUT}")
+    return np.array([reading[cell][0] if cell in reading else math.nan for cell in column.cells], np.float64)
 
 
-def _mostly(column: Column, first: Parser, second: Parser) -> bool:
-    """Judged on a thousand cells, spread over the column."""
-    cells = [cell for cell in column.cells if not is_missing(cell)]
-    some = cells[:: len(cells) // 1000 + 1]
-    return sum(first(cell) is not None or second(cell) is not None for cell in some) > len(some) / 2
+def dates(column: Column, given: str | None) -> NDArray[np.float64]:
+    given = "ymd" if all(cell[:4].isdigit() for cell in column.distinct) else given
+    readings = [{cell: date(cell, order) for cell in column.distinct} for order in ([given] if given else ORDERS)]
+    unclear = "could have the day or the month first, or the year. Say which with --dates dmy, mdy or ymd."
+    days = _only(column, readings, "date", unclear)
+    # Only the differences are kept, so the century does not matter while it is the same for all.
+    short = next((cell for cell in days if not re.search(r"(?<![:+\d])\d{4}", cell[:20])), None)
+    if short and max(days.values()) - min(days.values()) > 50 * 365:
+        raise column.error(short, "could be in either century. Write years with four digits, or --ignore the column.")
+    return np.array([days.get(cell, math.nan) for cell in column.cells], np.float64)
 
 
-def _with_point(cell: str) -> float | None:
-    return number(cell, ".")
-
-
-def _with_comma(cell: str) -> float | None:
-    return number(cell, ",")
-
-
-def _day_first(cell: str) -> float | None:
-    return date(cell, True)
-
-
-def _month_first(cell: str) -> float | None:
-    return date(cell, False)
-
-
-def holds_numbers(column: Column) -> bool:
-    return _mostly(column, _with_point, _with_comma)
-
-
-def holds_dates(column: Column) -> bool:
-    return _mostly(column, _day_first, _month_first)
-
-
-def marks_shown(column: Column) -> set[str]:
-    """The decimal marks that some cell proves: `2.5` and `1,234.5` do, `1.234` does not."""
-    readings = ((_with_point(cell), _with_comma(cell)) for cell in _distinct(column) if not cell.isdigit())
-    return {"," if point is None else "." for point, comma in readings if (point is None) != (comma is None)}
-
-
-def numbers(column: Column, marks: set[str], delimiter: str) -> NDArray[np.float64]:
-    """NaN where a value is missing. `marks` are the decimal marks that the user or the file vouches for."""
-    if not marks and delimiter == "," and not any("," in cell for cell in column.cells):
-        marks = {"."}  # Commas part the cells, and no cell has one.
-    parsers = [parser for mark, parser in ((".", _with_point), (",", _with_comma)) if mark in (marks or ".,")]
-    ambiguous = "could have a decimal mark or a thousands mark. Say which with --decimal point or --decimal comma."
-    values = _read(column, parsers, "number", ambiguous)
-    if len(huge := np.flatnonzero(np.abs(values) > np.finfo(np.float32).max)):
-        raise column.error(huge[0], "is too large to compute with. Correct it, or leave the cell empty.")
-    return values
-
-
-def dates(column: Column) -> NDArray[np.float64]:
-    ambiguous = "could have the day or the month first. Write dates as 2024-12-31, or --ignore the column."
-    return _read(column, [_day_first, _month_first], "date", ambiguous)
-
-
-def _read(column: Column, parsers: Iterable[Parser], kind: str, ambiguous: str) -> NDArray[np.float64]:
-    """Reads the whole column in each way. It must work in one of them, or give the same in both."""
-    cells = _distinct(column)
-    readings = [{cell: parser(cell) for cell in cells} for parser in parsers]
-    whole = [reading for reading in readings if None not in reading.values()]
-    if not whole:
-        best = min(readings, key=lambda reading: sum(value is None for value in reading.values()))
-        odd = next(cell for cell, value in best.items() if value is None)
+def _only(column: Column, readings: list[dict[str, Any]], kind: str, unclear: str) -> dict[str, Any]:
+    """Of the ways to read each cell, the one that fits them all."""
+    if not (whole := [reading for reading in readings if None not in reading.values()]):
+        best = min(readings, key=lambda reading: list(reading.values()).count(None))
         usual = next((f" like {cell!r}" for cell, value in best.items() if value is not None), "")
-        raise column.error(
-            column.cells.index(odd),
-            f"is not a {kind}{usual}. Correct it, leave the cell empty, or --ignore the column.",
-        )
-    if unclear := next((cell for cell in cells if whole[0][cell] != whole[-1][cell]), None):
-        raise column.error(column.cells.index(unclear), ambiguous)
-    return np.array([whole[0].get(cell, math.nan) for cell in column.cells], np.float64)
+        raise column.error(next(cell for cell in best if best[cell] is None), f"is not a {kind}{usual}. {WAYS_OUT}")
+    if cell := next((cell for other in whole[1:] for cell in other if other[cell] != whole[0][cell]), None):
+        raise column.error(cell, unclear)
+    return whole[0]
 
 
 def categories(column: Column) -> NDArray[np.object_]:
-    """Spellings that differ only in case or spacing become the first of them. An empty cell is a category too."""
+    """Spellings that differ only in case are an error: `yes` and `Yes` are one answer, `AA` and `Aa` two genotypes."""
     spellings: dict[str, str] = {}
-    named = {cell: spellings.setdefault(fold(cell), cell) for cell in dict.fromkeys(column.cells)}
-    return np.array([named[cell] for cell in column.cells], object)
+    for cell in column.distinct:
+        if (first := spellings.setdefault(fold(cell), cell)) != cell:
+            remedy = f"Spell them alike, or keep them apart with --categories {column.name!r}."
+            raise column.error(cell, f"differs from {first!r} only in case or spacing. {remedy}")
+    return np.array(column.cells, object)

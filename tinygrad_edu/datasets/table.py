@@ -5,18 +5,18 @@ from __future__ import annotations
 import csv
 import io
 import re
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from .decoding import read_text
 
-DELIMITERS = ",;\t|"
+MEGABYTES, MOST_ROWS, MOST_COLUMNS, MOST_CELLS = 250, 5_000_000, 25_000, 100_000_000
+MISSING = {"", "-", "--", "–", "—", "?", ".", "na", "n/a", "n.a.", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"}
 INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
-TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum(me)?:?|gesamt:?|average:?", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -24,62 +24,68 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Column:
     path: Path
     name: str
     lines: list[int]
     cells: list[str]
 
-    def error(self, index: int, problem: str) -> ValueError:
-        cell = self.cells[index] if len(self.cells[index]) < 40 else self.cells[index][:37] + "..."
-        return ValueError(f"{self.path}, row {self.lines[index]}, column {self.name!r}: {cell!r} {problem}")
+    @cached_property
+    def distinct(self) -> list[str]:
+        """Each value once, but for those that say that there is none."""
+        return [cell for cell in dict.fromkeys(self.cells) if cell.lower() not in MISSING]
 
+    def keep(self, lines: list[int], cells: list[str]) -> None:
+        self.lines, self.cells = lines, cells
+        vars(self).pop("distinct", None)
 
-@dataclass(frozen=True)
-class Table:
-    path: Path
-    delimiter: str
-    columns: list[Column]
-    notes: list[str]
-
-    def column(self, name: str) -> Column:
-        found = [column for column in self.columns if column.name == name]
-        found = found or [column for column in self.columns if fold(column.name) == fold(name)]
-        if not found:
-            raise _no_such_column(self.path, name, [column.name for column in self.columns])
-        if len(found) > 1:
-            raise ValueError(f"{self.path} has {len(found)} columns named {name!r}. Rename all but one.")
-        return found[0]
+    def error(self, cell: str, problem: str) -> ValueError:
+        line, shown = self.lines[self.cells.index(cell)], cell if len(cell) < 40 else cell[:37] + "..."
+        return ValueError(f"{self.path}, row {line}, column {self.name!r}: {shown!r} {problem}")
 
 
 def fold(text: str) -> str:
     """The same for spellings that differ only in case or spacing."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return " ".join(text.casefold().split())
 
 
-def read_table(path: Path, known_name: str, encoding: str | None = None) -> Table:
-    """`known_name` is one column's name. The row that has it is the header, and whatever is above is a title."""
-    text = read_text(path, 250, encoding)
+def find(columns: list[Column], name: str) -> Column:
+    found = [column for column in columns if column.name == name]
+    found = found or [column for column in columns if fold(column.name) == fold(name)]
+    if not found:
+        raise _no_such_column(columns[0].path, name, [column.name for column in columns])
+    if len(found) > 1:
+        raise ValueError(f"{found[0].path} has {len(found)} columns named {name!r}. Rename all but one.")
+    return found[0]
+
+
+def read_table(path: Path, known_name: str, encoding: str | None) -> tuple[list[Column], str, list[int]]:
+    """The columns, the delimiter, and the rows that were remarks.
+
+    `known_name` is one column's name. The row that has it is the header, and whatever is above is a title.
+    """
+    text = read_text(path, MEGABYTES, encoding)
     if not text.strip():
         raise ValueError(f"{path} is empty.")
     delimiter, header = _find_header(path, text, known_name)
-    rows = _rows(path, text, delimiter, header.line)
-    rows = [row for row in rows if row.line > header.line and row.cells != header.cells]  # Joined files repeat it.
-    remarks = [str(row.line) for row in _take_remarks(rows, header)]
-    listed = ", ".join(remarks[:10]) + ", ..." * (len(remarks) > 10)
-    notes = [f"Left out as a total or a remark: row {listed}."] if remarks else []
-    if not rows:
+    height, width = text.count("\n"), len(header.cells)
+    if height > MOST_ROWS or width > MOST_COLUMNS or max(height * width, text.count(delimiter)) > MOST_CELLS:
+        raise ValueError(
+            f"{path} has {height:,} rows of {width:,} columns. The limits are {MOST_ROWS:,} rows, {MOST_COLUMNS:,} "
+            f"columns and {MOST_CELLS:,} cells: use a part of it."
+        )
+    rows = [row for row in _rows(path, text, delimiter, header.line) if row.cells != header.cells]  # Joined files.
+    remarks = {row.line for row in rows if row.cells[0].startswith("#") and len(row.cells) < width}
+    for row in reversed(rows[-10:]):  # Footnotes: words in the first cell, and nothing beside them.
+        if width == 1 or any(row.cells[1:]) or not re.search(r"[^\W\d_]{2}|```", row.cells[0]):
+            break
+        remarks.add(row.line)
+    if not (rows := [row for row in rows if row.line not in remarks]):
         raise ValueError(f"{path} has no data under the column names in row {header.line}.")
     _check_widths(path, header, rows, delimiter)
-    columns, lines = [], [row.line for row in rows]
-    for place, name in enumerate(header.cells):
-        cells = [row.cells[place] if place < len(row.cells) else "" for row in rows]
-        if name:
-            columns.append(Column(path, name, lines, cells))
-        elif any(cells):  # Usually the row numbers that pandas and R put first.
-            notes.append(f"Left out column {place + 1}, which has no name.")
-    return Table(path, delimiter, columns, notes)
+    lines, cells = [row.line for row in rows], zip(*(row.cells + [""] * (width - len(row.cells)) for row in rows))
+    return [Column(path, name, lines, list(its)) for name, its in zip(header.cells, cells)], delimiter, sorted(remarks)
 
 
 def _reader(text: str, delimiter: str, strict: bool = False) -> Any:
@@ -87,24 +93,24 @@ def _reader(text: str, delimiter: str, strict: bool = False) -> Any:
 
 
 def _tidy(cells: list[str]) -> list[str]:
-    return [cell.translate(INVISIBLE).strip() for cell in cells]
+    return [(cell if cell.isascii() else cell.translate(INVISIBLE)).strip() for cell in cells]
 
 
 def _find_header(path: Path, text: str, known_name: str) -> tuple[str, Row]:
-    lines = [line[:100_000] for line in text.split("\n", 100)[:100]]
-    candidates = []
-    for delimiter in DELIMITERS:
-        for index in range(len(lines)):
-            reader = _reader("\n".join(lines[index : index + 10])[:130_000], delimiter)  # A name may have a line break.
-            candidates.append((delimiter, Row(index + 1, _tidy(next(reader, [])))))
-
-    def filled(candidate: tuple[str, Row]) -> int:
-        return sum(map(bool, candidate[1].cells))
-
-    named = [each for each in candidates if fold(known_name) in map(fold, each[1].cells) and filled(each)]
+    lines, named, widest = text[:2_000_000].split("\n", 100)[:100], [], [""]
+    for index in range(len(lines)):
+        for delimiter in ",;\t|":
+            try:  # A name may have a line break.
+                cells = _tidy(next(_reader("\n".join(lines[index : index + 10]), delimiter), []))
+            except csv.Error:  # With the wrong delimiter, a cell can be longer than `csv` allows.
+                continue
+            widest = max(widest, cells, key=len)
+            if known_name.strip() and fold(known_name) in map(fold, cells):
+                named.append((delimiter, Row(index + 1, cells)))
     if not named:
-        raise _no_such_column(path, known_name, max(candidates, key=filled)[1].cells)
-    return max(named, key=filled)  # A title may also say the name, but with less beside it.
+        raise _no_such_column(path, known_name, widest)
+    # A title may also say the name, but with less beside it. The first column often has no name.
+    return max(named, key=lambda candidate: sum(map(bool, candidate[1].cells[1:])))
 
 
 def _no_such_column(path: Path, name: str, names: list[str]) -> ValueError:
@@ -119,7 +125,7 @@ def _no_such_column(path: Path, name: str, names: list[str]) -> ValueError:
 def _rows(path: Path, text: str, delimiter: str, first: int) -> list[Row]:
     """The rows from line `first` on that are not empty."""
     text = text.split("\n", first - 1)[-1]
-    text = re.sub(rf'(?<=") +(?=[{re.escape(delimiter)}\n]|\Z)', "", text)  # Padding after a closing quote.
+    text = re.sub(rf'" +(?=[{re.escape(delimiter)}\n]|\Z)', '"', text)  # Padding after a closing quote.
     reader, rows, line = _reader(text, delimiter, strict=True), [], first
     try:
         for cells in reader:
@@ -128,32 +134,10 @@ def _rows(path: Path, text: str, delimiter: str, first: int) -> list[Row]:
             line = first + reader.line_num
     except csv.Error as error:
         raise ValueError(
-            f"{path}, row {line}: a quotation mark is not closed where its cell ends ({error}). "
-            'Inside quotes, write " as "".'
+            f"{path}, row {line}: a quotation mark is not closed where its cell ends, or the cell is too long "
+            f'({error}). Inside quotes, write " as "".'
         ) from None
     return rows
-
-
-def _take_remarks(rows: list[Row], header: Row) -> list[Row]:
-    """Removes and returns the comments among the data, and the totals and footnotes under it."""
-
-    def is_footer(row: Row) -> bool:
-        said = [cell for cell in row.cells if cell]
-        if len(said) == 1 < len(header.cells):
-            return re.search(r"[^\W\d_]{2}|```", said[0]) is not None
-        # If other rows say "average" too, it is one of the column's values.
-        return bool(TOTAL.fullmatch(said[0])) and sum(said[0] in other.cells for other in rows) == 1
-
-    def is_comment(row: Row) -> bool:
-        return row.cells[0].startswith("#") and len(row.cells) < len(header.cells)
-
-    remarks = [row for row in rows if is_comment(row)]
-    rows[:] = [row for row in rows if not is_comment(row)]
-    footers = next((count for count, row in enumerate(reversed(rows)) if not is_footer(row)), 0)
-    if 0 < footers <= 10:
-        remarks += rows[-footers:]
-        del rows[-footers:]
-    return remarks
 
 
 def _check_widths(path: Path, header: Row, rows: list[Row], delimiter: str) -> None:
@@ -162,7 +146,7 @@ def _check_widths(path: Path, header: Row, rows: list[Row], delimiter: str) -> N
     usual = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     for row in rows:
         if any(row.cells[len(header.cells) :]) or (any(row.cells[named:]) and len(row.cells) > usual):
-            advice = f"Put quotes around any cell that has a {delimiter!r} in it."
+            advice = f"Name every column, and put quotes around any cell that has a {delimiter!r} in it."
         elif len(row.cells) < named:
             advice = "Mark each missing value with an empty cell."
         else:
