@@ -3,6 +3,7 @@ import json
 import math
 import os
 import pickle
+import stat
 import time
 from pathlib import Path
 
@@ -13,7 +14,8 @@ import safetensors.numpy
 import tinygrad_edu as te
 from tinygrad_edu import nn, serialization
 
-VERSION_1 = Path(__file__).with_name("fixtures") / "version_1.safetensors"
+FIXTURES = Path(__file__).with_name("fixtures")
+VERSION_1, VERSION_2 = FIXTURES / "version_1.safetensors", FIXTURES / "version_2.safetensors"
 
 
 @pytest.fixture
@@ -81,6 +83,37 @@ def test_tied_weights_are_stored_once_and_stay_tied(path):
     assert (state["1.weight"] == 7).all() and te.equal(state["equal"], model[0].weight)
 
 
+VIEWS = {
+    "transpose": lambda x: [x, x.T],
+    "slices": lambda x: [x[1:3], x[2:, 1:], x[2, 2]],
+    "a row and a column": lambda x: [x[:, 1], x[2]],
+    "broadcast": lambda x: [x[1].expand(3, 5), x[1, ::2]],
+    "windows": lambda x: [x.view(-1).unfold(0, 3, 2), x.diagonal(), x[:0]],
+    "a chain": lambda x: [x.view(-1)[3:9], x.view(-1)[12:18], x.view(-1)[8:13]],
+}
+
+
+@pytest.mark.parametrize("dtype", [te.float32, te.bool, te.bfloat16, te.complex64, te.complex128], ids=str)
+@pytest.mark.parametrize("views", VIEWS)
+def test_a_write_to_one_view_shows_in_the_others_as_before_saving(views, dtype, device):
+    saved = VIEWS[views](te.arange(20.0, device=device).view(4, 5).to(dtype))
+    loaded = round_trip(saved)
+    assert [(x.tolist(), x.dtype) for x in loaded] == [(x.tolist(), x.dtype) for x in saved]
+    for group in (saved, loaded):
+        group[1].zero_()
+    assert [x.tolist() for x in loaded] == [x.tolist() for x in saved]
+
+
+def test_a_slice_takes_nothing_else_of_its_storage_into_the_file(path):
+    table = te.tensor([[1, 0x5EC2E7, 2], [3, 0x5EC2E7, 4]])
+    te.save({"left": table[:, 0], "outer": table[:, ::2]}, path)
+    assert (0x5EC2E7).to_bytes(8, "little") not in path.read_bytes()
+    assert {name: x.tolist() for name, x in safetensors.numpy.load_file(path).items()} == {
+        "left": [1, 3],
+        "outer": [[1, 2], [3, 4]],
+    }
+
+
 def test_parameters_and_requires_grad_survive():
     weight = nn.Parameter(te.ones(2))
     parameter, result, detached = round_trip([weight, weight * 2, weight.detach()])
@@ -100,6 +133,44 @@ def test_other_libraries_read_a_saved_state_dict(path):
         "weight": layer.weight.tolist(),
         "bias": layer.bias.tolist(),
     }
+
+
+def test_other_libraries_find_the_format_and_complex_numbers(path, torch):
+    te.save({"z": te.tensor([1 + 2j])}, path)
+    with safetensors.safe_open(path, "pt") as file:
+        assert file.metadata()["format"] == "pt" and torch.equal(file.get_tensor("z"), torch.tensor([1 + 2j]))
+
+
+def rewrite(path, change, **added):
+    with safetensors.safe_open(path, "np") as file:
+        metadata = {**file.metadata(), **added}
+    safetensors.numpy.save_file(change(safetensors.numpy.load_file(path)), path, metadata)
+
+
+def test_a_file_that_another_program_rewrote_loads_as_it_now_is(path):
+    weight = nn.Parameter(te.ones(1, 2))
+    te.save({"model": {"a": weight, "b": weight.T}, "step": 3}, path)
+    rewrite(path, dict, author="someone")
+    assert (state := te.load(path))["model"]["a"].data_ptr() == state["model"]["b"].data_ptr()
+    rewrite(path, lambda arrays: {**arrays, "model.a": (arrays["model.a"] * 5).astype(np.int8)})
+    state = te.load(path)
+    assert (state["model"]["a"].tolist(), state["model"]["b"].tolist(), state["step"]) == ([[5, 5]], [[1], [1]], 3)
+    rewrite(path, lambda arrays: {"renamed": arrays["model.a"]})
+    assert repr(te.load(path)) == repr({"renamed": te.tensor([[5, 5]], dtype=te.int8)})
+
+
+def test_a_rewritten_file_of_version_1_says_how_to_vouch_for_it(path):
+    path.write_bytes(VERSION_1.read_bytes())
+    rewrite(path, lambda arrays: {**arrays, "bias": arrays["bias"] * 2})
+    with pytest.raises(ValueError, match='another program.*"format": "pt"'):
+        te.load(path)
+    rewrite(path, dict, format="pt")
+    assert te.load(path)["bias"].tolist() == [1]
+
+
+def test_unsigned_integers_load_exactly(path):
+    safetensors.numpy.save_file({"ids": np.array([0, 2**63 - 1], np.uint64)}, path)
+    assert te.load(path)["ids"].tolist() == [0, 2**63 - 1]
 
 
 def test_a_plain_file_is_a_flat_dict_in_its_own_dtypes(path, torch):
@@ -122,6 +193,25 @@ def test_a_version_1_file_still_loads():
     assert state["rest"] == [(0.9, 0.99), None, "é", -math.inf, True, 1j]
 
 
+@pytest.mark.parametrize("file", ["version_1.tensors.safetensors", "version_2.safetensors"])
+def test_the_tensors_of_each_version_load_whole(file):
+    state, rows = te.load(FIXTURES / file), [[0, 1, 2], [3, 4, 5]]
+    assert {name: (x.dtype, x.tolist()) for name, x in state.items()} == {
+        "matrix": (te.float32, rows),
+        "tied": (te.float32, rows),
+        "transposed": (te.float32, [[0, 3], [1, 4], [2, 5]]),
+        "z": (te.complex64, [[1 + 2j, 3 - 4j]]),
+        "same z": (te.complex64, [[1 + 2j, 3 - 4j]]),
+        "scalar z": (te.complex64, 1j),
+        "wide z": (te.complex128, [[1 + 2j, 3 - 4j]]),
+        "brain": (te.bfloat16, rows),
+        "eight": (te.float8_e4m3fn, rows),
+        "empty": (te.float32, []),
+    }
+    assert state["z"] is state["same z"] and state["matrix"].data_ptr() == state["tied"].data_ptr()
+    assert (state["matrix"].data_ptr() == state["transposed"].data_ptr()) == ("2" in file)
+
+
 def test_no_truncation_goes_unnoticed():
     content = VERSION_1.read_bytes()
     for size in range(len(content)):
@@ -129,9 +219,11 @@ def test_no_truncation_goes_unnoticed():
             te.load(io.BytesIO(content[:size]))
 
 
-def test_no_changed_bit_goes_unnoticed():
-    content = VERSION_1.read_bytes()
-    for place in range(len(content)):
+@pytest.mark.parametrize("file", [VERSION_1, VERSION_2], ids=["1", "2"])
+def test_no_changed_bit_goes_unnoticed(file):
+    content = file.read_bytes()
+    harmless = content.find(b'"format":"pt"')  # Only other libraries read it.
+    for place in set(range(len(content))) - set(range(harmless, harmless + 13) if harmless > 0 else ()):
         changed = bytearray(content)
         changed[place] ^= 1 << place % 8
         with pytest.raises(ValueError, match="te.load: the file "):
@@ -153,8 +245,8 @@ REFUSED = {
     "deep header": ((100_005).to_bytes(8, "little") + b'{"a":' + b"[" * 100_000, "damaged"),
     "odd header": (raw_file({"x": 3}), "damaged"),
     "extra bytes": (raw_file(entry(), bytes(5)), "after its last tensor"),
-    "unsigned 64 bits": (raw_file(entry("U64", end=8), bytes(8)), "x as U64"),
-    "newer": (with_metadata(VERSION_1.read_bytes(), version="2"), "version 2.*Upgrade"),
+    "unsigned 64 bits": (raw_file(entry("U64", end=8), b"\xff" * 8), "x as U64.*too large for int64.*bits"),
+    "newer": (with_metadata(VERSION_1.read_bytes(), version="3"), "version 3.*Upgrade"),
     "edited": (with_metadata(VERSION_1.read_bytes(), tree="[]"), "checksum"),
 }
 
@@ -213,4 +305,40 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(call, failure, path,
         te.save("new", path)
     assert te.load(path) == "old" and list(path.parent.iterdir()) == [path]
     te.save("new", str(path))
+    assert te.load(path) == "new"
+
+
+def nested(depth, width):
+    return [nested(depth - 1, width)] * width if depth else 0
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: nested(101, 1), "deeper than the limit of 100"),
+        (lambda: nested(60, 2), "limit of 5,000,000 values"),
+        (lambda: [0] * 5_000_001, "limit of 5,000,000 values"),
+        (lambda: "x" * 100_000_000, "limit of 100 MB"),
+        (lambda: te.ones(1).expand(10**7, 10**7), "half of this machine's memory"),
+    ],
+    ids=range(5),
+)
+def test_an_object_past_a_limit_is_refused_and_the_old_file_stays(make, message, path):
+    te.save(nested(100, 1), path)
+    with pytest.raises(ValueError, match=message):
+        te.save(make(), path)
+    assert te.load(path) == nested(100, 1)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and links")
+def test_a_file_keeps_its_permissions_and_its_links_and_stays_if_read_only(path):
+    te.save("old", path)
+    (link := path.with_name("latest")).symlink_to(path.name)
+    path.chmod(0o640)
+    te.save("new", link)
+    assert link.is_symlink() and stat.S_IMODE(path.stat().st_mode) == 0o640
+    path.chmod(0o444)
+    for name in (path, link):
+        with pytest.raises(PermissionError, match="read-only"):
+            te.save("newer", name)
     assert te.load(path) == "new"
