@@ -43,6 +43,27 @@ def test_the_seed_decides_the_run(report):
     assert first == again != other
 
 
+def test_a_picture_is_replaced_only_if_it_is_named(report):
+    Path("digits-graph.svg").write_text("annotated")
+    assert [report("digits --steps 1")["graph"] for _ in range(2)] == ["digits-graph-2.svg"] * 2
+    assert Path("digits-graph.svg").read_text() == "annotated"
+    report("digits --steps 1 --graph digits-graph.svg")
+    assert Path("digits-graph.svg").read_bytes() == Path("digits-graph-2.svg").read_bytes()
+
+
+def test_another_seed_on_resuming_is_refused(report, capsys):
+    report("digits --steps 1 --seed 3 --checkpoint run")
+    assert report("digits --steps 2 --seed 3 --resume run")["steps"] == 2 == report("digits --resume run")["steps"]
+    assert main(["train", "digits", "--seed", "0", "--resume", "run"]) == 1
+    assert "began with --seed 3" in capsys.readouterr().err
+
+
+def test_csv_takes_the_options_that_its_errors_ask_for(report):
+    rows = [f"{row % 9 + 1}/2/2024,{['AA', 'Aa'][row % 2]},{['a', 'b', 'NA'][row % 3]}" for row in range(30)]
+    Path("table.csv").write_text("\n".join(["day,gene,kind", *rows]))
+    assert report("csv table.csv --target kind --steps 1 --dates dmy --categories gene --missing NA")["steps"] == 1
+
+
 def test_text_writes_a_sample(report):
     Path("book.txt").write_text("to be, or not to be. " * 30)
     result = report("text book.txt --steps 2 --graph gpt.svg")
@@ -80,8 +101,10 @@ def test_sales_beats_linear_regression(report):
         ("digits --resume mine", "mine is not a safetensors file"),
         ("digits --resume absent", "absent"),
         ("digits --graph mine", "should end in .svg"),
-        ("digits --graph absent/a.svg", "folder does not exist"),
+        ("digits --graph absent/a.svg", "absent does not exist"),
         ("digits --steps 0", "at least 1"),
+        ("digits --steps 1000000000000", "at most 10,000,000"),
+        ("digits --graph a.svg --checkpoint a.svg", "would replace"),
         ("text absent.txt", "absent.txt"),
         ("text mine", "too short"),
         ("csv mine --target price", "no column 'price'"),
@@ -114,3 +137,23 @@ def test_a_real_ctrl_c_leaves_a_checkpoint_that_resumes_bit_for_bit(report):
 
     assert report("digits --resume digits-2.safetensors")["held_out"] == report("digits --checkpoint whole")["held_out"]
     assert te.equal(te.load("digits-2.safetensors")["losses"], te.load("whole")["losses"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_other_signals_save_too_though_they_come_twice_and_nobody_reads_the_progress(name):
+    number = getattr(signal, name)
+    with subprocess.Popen(
+        [sys.executable, "-m", "tinygrad_edu", "train", "digits", "--steps", "1000000"],
+        stderr=subprocess.PIPE,
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    ) as process:
+        printed = b""
+        while b"loss" not in printed and (more := process.stderr.read1()):
+            printed += more
+        process.stderr.close()
+        process.send_signal(number)
+        process.send_signal(number)
+        process.wait(60)
+    assert process.returncode == 128 + number and len(te.load("digits.safetensors")["losses"]) > 0

@@ -91,8 +91,8 @@ def test_a_run_resumed_after_ctrl_c_is_the_same_bit_for_bit(make, device, tmp_pa
         train(task, checkpoint=tmp_path / "parts", progress=False)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
-    te.manual_seed(2)  # The new task's weights, length and random state must all give way to the checkpoint's.
-    resumed = train(make(device, steps=100), resume=tmp_path / "parts", progress=False)
+    te.manual_seed(2)  # The new task's weights and random state must all give way to the checkpoint's.
+    resumed = train(make(device), resume=tmp_path / "parts", progress=False)
     assert (resumed.losses, resumed.scores) == (whole.losses, whole.scores)
     ends = [te.load(tmp_path / name) for name in ("whole", "parts")]
     assert all(te.equal(ends[0]["model"][name], x) for name, x in ends[1]["model"].items())

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import argparse
-import itertools
 import json
 import os
 import sys
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from .. import distributed, manual_seed, save, set_num_threads, use_backend
+from .. import distributed, initial_seed, manual_seed, set_num_threads, use_backend
 from ..core import dispatch
 from ..core.device import CPU
 from ..distributed.world import launched_size, world
 from ..records.record import plain
-from ..training import Interrupted, Result, tasks, train
+from ..serialization.files import check_writable, write_whole
+from ..training import Interrupted, Result, loop, tasks
+from ..training.checkpoint import numbered
+from ..training.run import Run
 
 SCORES = {
     "loss": "held-out loss: {:.4f}",
@@ -34,10 +37,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add = task.add_argument
         add("--backend", choices=dispatch.names(), default="numpy", help="whose kernels run (default: numpy)")
         add("--steps", type=int, metavar="N", help="the length of the whole run (default: the task's own)")
-        add("--seed", type=int, default=0, metavar="N", help="picks the first weights and the batches (default: 0)")
+        add("--seed", type=int, metavar="N", help="picks the first weights and the batches (default: 0)")
         add("--checkpoint", type=Path, metavar="FILE", help="a new file to save to, each minute and at the end")
         add("--resume", type=Path, metavar="FILE", help="a checkpoint to go on from, and to keep saving to")
-        add("--graph", type=Path, metavar="FILE", help=f"where to draw the loss's graph (default: {name}-graph.svg)")
+        add(
+            "--graph",
+            type=Path,
+            metavar="FILE",
+            help=f"where to draw the loss's graph (default: a new {name}-graph.svg)",
+        )
         add("--json", action="store_true", help="print the result as JSON")
         return task
 
@@ -67,10 +75,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     first = _join_the_other_ranks(arguments.backend) if launched_size() > 1 else True
-    graph_path = _graph_path(arguments)
+    graph_path = _graph_path(arguments) if first else None
     device = dispatch.load(arguments.backend).device  # If it cannot work here, say so before reading any data.
     with use_backend(arguments.backend if device is CPU else "numpy"):
-        manual_seed(arguments.seed)
+        manual_seed(arguments.seed or 0)
         task = _task(arguments)
         task.model.to(device)
         parameters = sum(parameter.numel() for parameter in task.model.parameters())
@@ -79,15 +87,13 @@ def run(arguments: argparse.Namespace) -> int:
                 print(line, file=sys.stderr)
         checkpoint = arguments.checkpoint or arguments.resume
         try:
-            result = train(task, steps=arguments.steps, checkpoint=arguments.checkpoint, resume=arguments.resume)
+            result = _train(task, arguments)
         except Interrupted as interrupted:
-            if not first:
-                return 130
-            if checkpoint is None:
-                save(interrupted.state, checkpoint := _unused_name(arguments.task))
-            print(f"{interrupted} To go on, run the same task with: --resume {checkpoint}", file=sys.stderr)
-            return 130
-        if not first:
+            advice = f"To go on, run the same task with: --resume {interrupted.checkpoint or checkpoint}"
+            with suppress(OSError):  # The terminal may be gone.
+                print(f"{interrupted} {advice}\n" * first, end="", file=sys.stderr)
+            return 128 + interrupted.signal
+        if graph_path is None:
             return 0
         report = {
             "task": arguments.task,
@@ -97,11 +103,23 @@ def run(arguments: argparse.Namespace) -> int:
             "seconds": result.seconds,
             "held_out": result.scores,
             "checkpoint": checkpoint and str(checkpoint),
-            "graph": _draw(result, graph_path),
+            "graph": _draw(result, graph_path, named=arguments.graph is not None),
             "sample": task.sample() if isinstance(task, tasks.NextCharacter) else None,
         }
     print(json.dumps(plain(report), indent=2) if arguments.json else _as_text(report))
     return 0
+
+
+def _train(task: tasks.Task, arguments: argparse.Namespace) -> Result:
+    with closing(Run(task)) as run:
+        file = loop.prepare(run, arguments.steps, arguments.checkpoint, arguments.resume)
+        if arguments.seed is not None and arguments.seed % 2**64 != initial_seed():
+            raise ValueError(
+                f"{arguments.resume} began with --seed {initial_seed()}, and a run cannot change its seed. Leave out "
+                "--seed, or start a new run."
+            )
+        if_stopped = None if arguments.resume else Path(f"{arguments.task}.safetensors")
+        return loop.finish(run, file, progress=True, if_stopped=if_stopped)
 
 
 def _join_the_other_ranks(backend: str) -> bool:
@@ -129,27 +147,35 @@ def _task(arguments: argparse.Namespace) -> tasks.Task:
 
 def _graph_path(arguments: argparse.Namespace) -> Path:
     path = arguments.graph or Path(f"{arguments.task}-graph.svg")
-    if path.suffix.lower() != ".svg":  # This also keeps it from landing on the data or a checkpoint.
+    if path.suffix.lower() != ".svg":
         raise ValueError(f"The graph is drawn as SVG, so {path} should end in .svg.")
-    if not os.access(path.resolve().parent, os.W_OK):
-        raise OSError(f"Cannot write {path}: its folder does not exist or is read-only. Give another with --graph.")
+    if arguments.graph:
+        others = filter(None, (arguments.checkpoint, arguments.resume, getattr(arguments, "file", None)))
+        if os.path.realpath(path) in map(os.path.realpath, others):
+            raise ValueError(f"--graph {path} would replace the data or the checkpoint. Give it another name.")
+        check_writable(path)
+    elif not os.access(os.curdir, os.W_OK):
+        raise OSError(f"Cannot write {path}: this folder is read-only. Give another with --graph.")
     return path
 
 
-def _draw(result: Result, path: Path) -> str | None:
+def _draw(result: Result, path: Path, named: bool) -> str | None:
+    """Replaces a file only if the user named it. Else it takes the first name that is free, or has this picture."""
     if result.graph is None:
         return None
     try:
-        path.write_text(result.graph.to_svg(), encoding="utf-8")
+        picture = result.graph.to_svg().encode()
+        if named:
+            write_whole(path, [picture])
+            return str(path)
+        for name in numbered(path):
+            with suppress(FileExistsError), name.open("xb") as file:
+                file.write(picture)
+            if name.is_file() and name.stat().st_size == len(picture) and name.read_bytes() == picture:
+                return str(name)
     except (OSError, RuntimeError, ImportError) as error:  # No reason to lose the scores of a long run.
         print(f"The graph was not drawn: {error}", file=sys.stderr)
-        return None
-    return str(path)
-
-
-def _unused_name(task: str) -> Path:
-    names = (Path(f"{task}{f'-{number}' if number > 1 else ''}.safetensors") for number in itertools.count(1))
-    return next(name for name in names if not name.exists())
+    return None
 
 
 def _as_text(report: dict[str, Any]) -> str:

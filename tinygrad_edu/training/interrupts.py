@@ -1,4 +1,4 @@
-"""Ctrl-C in the middle of a step would leave some weights updated and others not. This makes it wait."""
+"""A signal in the middle of a step would leave some weights updated and others not. This makes it wait."""
 
 from __future__ import annotations
 
@@ -6,25 +6,33 @@ import signal
 import threading
 from typing import Any, Self
 
+#: Ctrl-C; `kill`, a shutdown or the end of a cluster's job; a terminal that closes; and Windows' Ctrl-Break.
+SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+
 
 class DeferredInterrupt:
-    """Inside the `with` block the first Ctrl-C only sets `requested`. A second one interrupts as usual."""
+    """Inside the `with` block, a signal to stop only sets `requested`. A second Ctrl-C interrupts as usual."""
 
     def __init__(self) -> None:
-        self.requested = False
-        self._previous: Any = None
+        self.requested = 0  # The signal's number.
+        self.waits = True  # If not, the first signal interrupts too.
+        self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
-        # Only the main thread gets signals, and a process that was told to ignore Ctrl-C should go on doing so.
-        if threading.current_thread() is threading.main_thread() and callable(signal.getsignal(signal.SIGINT)):
-            self._previous = signal.signal(signal.SIGINT, self._note)
+        # Only the main thread gets signals. One that is ignored, as SIGHUP is under `nohup`, should stay so.
+        for number in SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                self._previous[number] = signal.signal(number, self._note)
         return self
 
-    def _note(self, *details: object) -> None:
-        if self.requested:
+    def _note(self, number: int, frame: object) -> None:
+        earlier, self.requested = self.requested, self.requested or number
+        # The others often come twice with nobody asking, and must not cut the save short.
+        if earlier == number == signal.SIGINT or not (earlier or self.waits):
             raise KeyboardInterrupt
-        self.requested = True
 
     def __exit__(self, *exception: object) -> None:
-        if self._previous is not None:
-            signal.signal(signal.SIGINT, self._previous)
+        for number, handler in self._previous.items():
+            signal.signal(number, handler)
+        if callable(own := self._previous.get(self.requested)) and own is not signal.default_int_handler:
+            own(self.requested, None)  # The program's own handler has waited too.

@@ -13,6 +13,8 @@ from ..nn import functional as F
 
 __all__ = ["GPT", "cnn", "mlp"]
 
+MOST_LAYERS, MOST_TOKENS = 1000, 1_000_000  # Of a GPT, and from one call of its `generate`.
+
 
 def mlp(*sizes: int) -> nn.Sequential:
     """Linear layers with a ReLU between each two: `mlp(784, 256, 10)`."""
@@ -91,7 +93,9 @@ class GPT(nn.Module):
         dropout: float = 0.0,
     ) -> None:
         super().__init__()
-        if width % heads:
+        if not 0 <= layers <= MOST_LAYERS:
+            raise ValueError(f"A GPT can have up to {MOST_LAYERS:,} layers, not {layers:,}.")
+        if heads < 1 or width % heads:
             raise ValueError(f"A width of {width} cannot be shared equally among {heads} heads.")
         self.context, self.dropout = context, dropout
         self.tokens = nn.Embedding(vocabulary, width)
@@ -126,6 +130,8 @@ class GPT(nn.Module):
         """Appends `count` tokens to each row, drawing one at a time. At temperature 0 it takes the likeliest."""
         if temperature < 0:
             raise ValueError(f"The temperature must be 0 or more, not {temperature}.")
+        if not 0 <= count <= MOST_TOKENS:
+            raise ValueError(f"generate's count must be from 0 to {MOST_TOKENS:,}, not {count:,}.")
         for _ in range(count):
             logits = self._logits(self._features(tokens[:, -self.context :])[:, -1])
             kept = logits.shape[-1] if top_k is None else min(top_k, logits.shape[-1])

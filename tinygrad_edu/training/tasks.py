@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+import numbers
 import os
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,14 +25,51 @@ __all__ = ["Classification", "NextCharacter", "Regression", "Task", "csv", "digi
 Scores = dict[str, float]
 
 
+LIMITS = {"steps": 10_000_000, "batch_size": 1_000_000}
+
+
+def checked(name: str, value: Any) -> Any:
+    if name == "lr":
+        if not 0 <= float(value) < math.inf:
+            raise ValueError(f"lr must be a finite number, 0 or more, not {value!r}.")
+        return float(value)
+    if not isinstance(value, numbers.Integral) or not 1 <= int(value) <= LIMITS[name]:
+        raise ValueError(f"{name} must be a whole number, at least 1 and at most {LIMITS[name]:,}, not {value!r}.")
+    return int(value)
+
+
 class Task(ABC):
-    """The data stays on the CPU, and each batch is moved to wherever the model is."""
+    """The data stays on the CPU, and each batch is moved to wherever the model is.
+
+    A setting that is passed or assigned holds in a resumed run too. One that is left alone follows the checkpoint.
+    """
+
+    steps, batch_size, lr = 1000, 128, 3e-3
+    _chosen: frozenset[str] = frozenset()
 
     def __init__(
-        self, model: nn.Module, data: Any, *, steps: int = 1000, batch_size: int = 128, lr: float = 3e-3
+        self,
+        model: nn.Module,
+        data: Any,
+        *,
+        steps: int | None = None,
+        batch_size: int | None = None,
+        lr: float | None = None,
     ) -> None:
         self.model, self.data = model, data
-        self.steps, self.batch_size, self.lr = steps, batch_size, lr
+        for name, value in {"steps": steps, "batch_size": batch_size, "lr": lr}.items():
+            if value is not None:
+                setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("steps", "batch_size", "lr"):
+            value, self._chosen = checked(name, value), self._chosen | {name}
+        super().__setattr__(name, value)
+
+    def _suggest(self, **settings: Any) -> Self:
+        """Sets those that the user has not chosen."""
+        vars(self).update({name: checked(name, settings[name]) for name in settings.keys() - self._chosen})
+        return self
 
     @property
     def device(self) -> Device:
@@ -89,7 +127,8 @@ class Regression(Task):
         self.mean, self.spread = float(targets.mean()), float(targets.std()) or 1.0
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        return F.mse_loss(self.model(inputs), (targets - self.mean) / self.spread)
+        outputs = self.model(inputs)
+        return F.mse_loss(outputs, ((targets - self.mean) / self.spread).to(outputs.dtype))
 
     def evaluate(self) -> Scores:
         """Root mean square errors, in the target's own units: ours, a linear regression's, and the mean's."""
@@ -112,13 +151,15 @@ class NextCharacter(Task):
     model: GPT
     data: Text
 
-    def __init__(self, model: GPT, data: Text, *, steps: int = 2000, batch_size: int = 12, lr: float = 1e-3) -> None:
+    steps, batch_size, lr = 2000, 12, 1e-3
+
+    def __init__(self, model: GPT, data: Text, **settings: Any) -> None:
         if len(data.train) <= model.context or len(data.test) < 2:
             raise ValueError(
                 f"The text is too short: it has {data}, and the model reads {model.context} at once. "
                 "Some hundred thousand characters work well."
             )
-        super().__init__(model, data, steps=steps, batch_size=batch_size, lr=lr)
+        super().__init__(model, data, **settings)
 
     def batch(self) -> Examples:
         """Random stretches of text. The targets are the same stretches, one character later."""
@@ -158,13 +199,13 @@ class NextCharacter(Task):
 
 def digits() -> Task:
     """An MLP on scikit-learn's handwritten digits."""
-    return Classification(mlp(64, 128, 10), datasets.digits(), steps=500, batch_size=64, lr=1e-2)
+    return Classification(mlp(64, 128, 10), datasets.digits())._suggest(steps=500, batch_size=64, lr=1e-2)
 
 
 def fashion(folder: str | os.PathLike[str] | None = None) -> Task:
     """A CNN on Fashion-MNIST."""
     data = datasets.fashion_mnist(folder)
-    return Classification(cnn(*data.train.inputs.shape[1:]), data, steps=1500)
+    return Classification(cnn(*data.train.inputs.shape[1:]), data)._suggest(steps=1500)
 
 
 def text(path: str | os.PathLike[str] | None = None, *, encoding: str | None = None) -> NextCharacter:
@@ -176,7 +217,7 @@ def text(path: str | os.PathLike[str] | None = None, *, encoding: str | None = N
 def sales() -> Task:
     """An MLP on the grocery sales table."""
     data = datasets.sales()
-    return Regression(mlp(len(data.features), 128, 64, 1), data, steps=5000, batch_size=512)
+    return Regression(mlp(len(data.features), 128, 64, 1), data)._suggest(steps=5000, batch_size=512)
 
 
 def csv(path: str | os.PathLike[str], target: str, **options: Any) -> Task:
@@ -184,4 +225,4 @@ def csv(path: str | os.PathLike[str], target: str, **options: Any) -> Task:
     data = datasets.csv(path, target, **options)
     steps = min(max(len(data.train.inputs) // 4, 200), 5000)  # About 16 passes: more would memorise a small table.
     kind = Classification if data.classes else Regression
-    return kind(mlp(len(data.features), 64, 64, len(data.classes) or 1), data, steps=steps, batch_size=64)
+    return kind(mlp(len(data.features), 64, 64, len(data.classes) or 1), data)._suggest(steps=steps, batch_size=64)
