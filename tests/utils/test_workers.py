@@ -81,6 +81,25 @@ def test_every_generator_differs_by_worker_and_pass_and_a_seed_repeats_them():
     assert len(np.unique(first)) == 2 * 8 * 6 and two_passes(1) == first != two_passes(2)
 
 
+def test_generators_that_a_dataset_holds_do_not_repeat_between_workers_or_passes():
+    def get(self, index):
+        ours = te.rand((), dtype=te.float64, generator=self.ours).item()
+        return np.array([ours, *(generator.random() for generator in self.others)])
+
+    others = [np.random.default_rng(0), np.random.default_rng(1), np.random.RandomState(0), random.Random(0)]
+    loader = DataLoader(dataset(get, 4, ours=te.Generator(), others=others), num_workers=2)
+    first = samples(loader) + samples(loader)
+    te.manual_seed(0)
+    assert len(np.unique(first)) == 2 * 4 * 5 and samples(loader) == first[:4]
+
+
+def test_a_streams_workers_agree_on_a_shuffle_that_is_new_in_each_pass():
+    generator = np.random.default_rng(0)
+    loader = DataLoader(stream(lambda self: iter(generator.permutation(20)[get_worker_info().id :: 2])), num_workers=2)
+    first, second = samples(loader), samples(loader)
+    assert first != second and sorted(first) == sorted(second) == list(range(20))
+
+
 def test_the_number_of_workers_changes_neither_the_order_nor_later_random_numbers():
     def run(workers):
         te.manual_seed(0)

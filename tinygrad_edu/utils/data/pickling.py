@@ -46,6 +46,7 @@ class _Pickler(cloudpickle.Pickler):
         self.file = io.BytesIO()
         super().__init__(self.file)
         self.classes: list[type] = []
+        self.held: list[Any] = []  # Generators of random numbers, other than the global ones.
         self.modules: dict[str, ModuleSpec | None] = {}
         self._generators = {id(_global_generator(number)): number for number in range(3)}
         self._by_value: list[ModuleType] = []
@@ -55,6 +56,8 @@ class _Pickler(cloudpickle.Pickler):
             return _global_generator, (self._generators[id(obj)],)
         if isinstance(obj, Tensor) and not obj.is_leaf:
             raise RuntimeError("a tensor that was computed with gradients would lose its graph, so .detach() it")
+        if isinstance(obj, (ops.Generator, random.Random, np.random.BitGenerator)):
+            self.held.append(obj)
         if isinstance(obj, type):
             self.classes.append(obj)
         if isinstance(obj, (type, FunctionType, ModuleType)):
@@ -113,15 +116,16 @@ class Pickles:
         pickler = _Pickler()
         pickler.dump(job)
         self._know(pickler.classes.copy())
-        pickler.dump(self._classes)  # The same pickler, so these are references to what it has just written.
+        pickler.dump((self._classes, pickler.held))  # The same pickler, so these refer to what it has just written.
         self.modules = pickler.modules
         return pickler.file.getvalue()
 
-    def load_job(self, content: bytes) -> Any:
+    def load_job(self, content: bytes) -> tuple[Any, list[Any]]:
+        """The job, and the generators that it holds."""
         unpickler = pickle.Unpickler(io.BytesIO(content))
-        job = unpickler.load()
-        self._know(unpickler.load())
-        return job
+        job, (classes, held) = unpickler.load(), unpickler.load()
+        self._know(classes)
+        return job, held
 
     def dump(self, value: Any) -> bytes:
         (pickler := _NumberingPickler(self._numbers)).dump(value)

@@ -52,6 +52,16 @@ def get_worker_info() -> WorkerInfo | None:
     return _info
 
 
+def _branch(generator: Any, seed: int) -> None:
+    """Sends a copied generator its own way. Otherwise every worker would draw the same numbers, in every pass."""
+    if isinstance(generator, ops.Generator):
+        generator.manual_seed(int(ops.randint(2**62, (), generator=generator)) ^ seed)
+    elif isinstance(generator, random.Random):
+        generator.seed(generator.getrandbits(62) ^ seed)
+    else:
+        generator.state = type(generator)([generator.random_raw(), seed]).state
+
+
 class _Server:
     def __init__(self) -> None:
         from .pickling import Pickles
@@ -70,7 +80,9 @@ class _Server:
         random.seed(seed)
         np.random.seed(np.random.SeedSequence(seed).generate_state(4))  # Given `seed`, it would draw as `random` does.
         try:
-            self._fetcher, initialise = self._pickles.load_job(job)
+            (self._fetcher, initialise), held = self._pickles.load_job(job)
+            for generator in held:  # A stream's workers may each take a part of one shuffle, so theirs stay alike.
+                _branch(generator, seed - number if self._fetcher.streams else seed)
             _info, _asked = WorkerInfo(number, count, seed, self._fetcher.dataset), False
             if initialise:
                 initialise(number)
