@@ -60,6 +60,7 @@ SAME = {
     "row numbers": "".join(f"{i or 'Id'},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
     "total with a count": CLEAN + "Total (30 homes),,1,2\n",
     "total in another language": CLEAN + f"Итого,,4728.75,{PRICES}\n",
+    "numbered total": "".join(f"{i or ''},{x}\n" for i, x in enumerate([*CLEAN.splitlines(), "Total,,1,2"])),
     "total on top": CLEAN.replace("price\n", f"price\nAll,,4728.75,{PRICES}\n"),
     "subtotal": CLEAN.replace(",2000\n", ",2000\nNorth total,,0,4250\n") + f"Total,,0,{PRICES}\n",
     "mean": CLEAN + f"Average of all,,0,{PRICES / 30:.0f}\n",

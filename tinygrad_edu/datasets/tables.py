@@ -112,7 +112,8 @@ def _keep_examples(columns: list[Column], target: Column, numeric: bool, remarks
 
 def _totals(columns: list[Column], amounts: list[str]) -> set[int]:
     """Rows that sum up others. A word alone does not show it: "Total Recall" is a film, and "average" a rating."""
-    labels = [next(filter(None, row), "") for row in zip(*(column.cells for column in columns))]
+    rows = zip(*(column.cells for column in columns))
+    labels = [next((cell for cell in row if cell and not cell.isdecimal()), "") for row in rows]
     upwards = reversed(range(len(labels)))
     found = set(takewhile(lambda row: TOTAL.fullmatch(labels[row]) and labels.count(labels[row]) == 1, upwards))
     worded = [row for row, label in enumerate(labels) if TOTAL.search(label)]
