@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 import signal
 import sys
 import time
@@ -39,7 +40,7 @@ def collectives():
 
 
 def follows_one_process(wrap, wrap_model=lambda model: model):
-    """Batches split evenly, unevenly, and with too few samples to go round."""
+    """Each rank counts once. So where the batch is split unevenly, a rank scales its loss by its share."""
     te.manual_seed(rank)  # Rank 0's weights must win.
     shared = DistributedDataParallel(mlp(6, 40, 40, 3).to(device), bucket_cap_mb=0.001)
     alone = copy.deepcopy(shared.module)
@@ -47,9 +48,9 @@ def follows_one_process(wrap, wrap_model=lambda model: model):
     def stepper(model):
         optimizer = te.optim.SGD(model.parameters(), 0.2, momentum=0.9)
 
-        def step(x, y):
+        def step(x, y, scale):
             optimizer.zero_grad()
-            nn.functional.cross_entropy(model(x), y).backward()
+            (nn.functional.cross_entropy(model(x), y, reduction="sum") * scale).backward()
             optimizer.step()
 
         return step
@@ -58,7 +59,7 @@ def follows_one_process(wrap, wrap_model=lambda model: model):
     te.manual_seed(99)
     for size in [16] * 5 + [13, 16, 1, 7] * 3:
         x, y = te.randn(size, 6, device=device), te.randint(3, (size,), device=device)
-        together(x.tensor_split(ranks)[rank], y.tensor_split(ranks)[rank]), apart(x, y)
+        together(x.tensor_split(ranks)[rank], y.tensor_split(ranks)[rank], ranks / size), apart(x, y, 1 / size)
     assert all(te.allclose(a, b, atol=1e-5) for a, b in zip(shared.parameters(), alone.parameters()))
     computing, _, *buckets = shared.timeline().spans
     assert len(buckets) > 1 and computing.start < buckets[0].start < buckets[1].start <= computing.end
@@ -77,6 +78,36 @@ def accumulates_and_shares_buffers():
     assert abs(model[0].running_mean[0].item() - 0.19) < 1e-6
 
 
+def averages_whatever_comes_first_in_the_input():
+    shared = DistributedDataParallel(nn.Linear(1, 1, bias=False).to(device))
+    sequences = te.full((2 + 6 * rank, 4, 1), 1.0 + rank, device=device)  # Time first, as for an LSTM.
+    shared(sequences)[-1].mean().backward()
+    assert abs(shared.module.weight.grad.item() - (ranks + 1) / 2) < 1e-5
+
+
+def disagreements_are_errors_that_change_nothing():
+    x = te.full((2, 3), rank + 1.0, device=device)
+    mistakes = {
+        "float32": lambda: dist.broadcast(x.int() if rank else x, 0),
+        "shape": lambda: dist.all_reduce(x.view(3, 2) if rank else x),
+        r"shape \(3,\)": lambda: dist.all_reduce(x[0] if rank else x),
+        "MAX": lambda: dist.all_reduce(x, dist.ReduceOp.MAX if rank else dist.ReduceOp.SUM),
+        "from rank 1": lambda: dist.broadcast(x, min(rank, 1)),
+        "barrier": lambda: dist.barrier() if rank else dist.all_reduce(x),
+        "dtype": lambda: dist.all_gather([te.zeros(2, 3, dtype=te.int64) for _ in range(ranks)], x),
+        "twice": lambda: dist.all_gather([te.zeros_like(x)] * ranks, x),
+        "int32": lambda: dist.broadcast(x.int() if rank else x.clone(), 0, async_op=True).wait(),
+    }
+    for message, mistake in mistakes.items() if ranks > 1 else ():
+        try:
+            mistake()
+        except (RuntimeError, ValueError) as error:
+            assert re.search(message, str(error)), error
+        else:
+            raise AssertionError(message)
+    assert x.eq(rank + 1).all()
+
+
 def everything():
     if device == "cpu" and ranks > 2:  # So that four ranks do not each compile the kernels.
         recorder.replaying_backend = lambda device: dispatch.load("numpy")
@@ -86,6 +117,8 @@ def everything():
     if ranks > 2:
         follows_one_process(lambda step: step, te.compile)
     accumulates_and_shares_buffers()
+    averages_whatever_comes_first_in_the_input()
+    disagreements_are_errors_that_change_nothing()
     print(f"rank {rank} of {ranks} agrees")
 
 

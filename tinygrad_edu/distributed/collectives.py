@@ -23,8 +23,34 @@ class ReduceOp(Enum):
     SUM, PRODUCT, MIN, MAX = "SUM", "PROD", "MIN", "MAX"
 
 
-def _done(work: Any, async_op: bool) -> Any:
-    return work if async_op else work.wait() and None
+def _agreement(call: str, tensor: Tensor | None = None) -> Work:
+    """MPI and NCCL move bytes, whatever they mean. So the ranks first tell each other what they are about to do."""
+    group = world()
+    if tensor is not None:
+        call += f" of {tensor.dtype} with shape {tuple(size for size in tensor.shape if size != 1)}"
+    mine, everyones = np.array([call], "S160"), np.zeros(group.size, "S160")
+
+    def compare() -> None:
+        if odd := [rank for rank, theirs in enumerate(everyones) if theirs != mine[0]]:
+            raise RuntimeError(
+                f"Rank {group.rank} calls {call}, and rank {odd[0]} calls {everyones[odd[0]].decode()}. Every rank "
+                "must make the same collective calls in the same order, on tensors of one dtype and shape."
+            )
+
+    if group.comm is None:
+        return group.start(None)
+    return group.start(group.comm.Iallgather(mine.view(np.uint8), everyones.view(np.uint8)), compare)
+
+
+def _together(call: str, tensor: Tensor, start: Callable[[], Work], async_op: bool) -> Work | None:
+    agreement = _agreement(call, tensor)
+    if not async_op:
+        agreement.wait()
+        start().wait()
+        return None
+    work = start()
+    work.after = agreement
+    return work
 
 
 def _in_place(name: str, tensor: Tensor, begin: Callable[[NDArray[Any]], Any]) -> Work:
@@ -39,17 +65,22 @@ def _in_place(name: str, tensor: Tensor, begin: Callable[[NDArray[Any]], Any]) -
     return group.start(begin(copy.numpy()), lambda: elementwise(scalar.copy, copy.to(x.device), out=x))
 
 
-def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM, *, async_op: bool = False) -> Any:
-    """Leaves on every rank the sum, or other combination, of all ranks' tensors. With `async_op`, returns at once."""
-    group, op = world(), ReduceOp(op)
-    if tensor.dtype is dtypes.bool_:
-        raise TypeError("all_reduce takes numbers, not bools. Convert the tensor with .int().")
+def start_all_reduce(tensor: Tensor, op: ReduceOp) -> Work:
+    """For tensors that are known to be alike on all ranks."""
+    group = world()
     if group.nccl and tensor.is_cuda:
-        return _done(group.nccl.all_reduce(tensor, op.value), async_op)
-    work = _in_place(
+        return group.nccl.all_reduce(tensor, op.value)
+    return _in_place(
         "all_reduce", tensor, lambda x: group.comm.Iallreduce(group.mpi.IN_PLACE, x, getattr(group.mpi, op.value))
     )
-    return _done(work, async_op)
+
+
+def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM, *, async_op: bool = False) -> Any:
+    """Leaves on every rank the sum, or other combination, of all ranks' tensors. With `async_op`, returns at once."""
+    op = ReduceOp(op)
+    if tensor.dtype is dtypes.bool_:
+        raise TypeError("all_reduce takes numbers, not bools. Convert the tensor with .int().")
+    return _together(f"all_reduce by {op.name}", tensor, lambda: start_all_reduce(tensor, op), async_op)
 
 
 def _checked(src: int) -> int:
@@ -58,18 +89,31 @@ def _checked(src: int) -> int:
     return src
 
 
+def start_broadcast(tensor: Tensor, src: int) -> Work:
+    """For tensors that are known to be alike on all ranks."""
+    group = world()
+    if group.nccl and tensor.is_cuda:
+        return group.nccl.broadcast(tensor, src)
+    return _in_place("broadcast", tensor, lambda x: group.comm.Ibcast(x, src))
+
+
 def broadcast(tensor: Tensor, src: int, *, async_op: bool = False) -> Any:
     """Leaves rank `src`'s tensor on every rank."""
-    group, src = world(), _checked(src)
-    if group.nccl and tensor.is_cuda:
-        return _done(group.nccl.broadcast(tensor, src), async_op)
-    return _done(_in_place("broadcast", tensor, lambda x: group.comm.Ibcast(x, src)), async_op)
+    return _together(f"broadcast from rank {_checked(src)}", tensor, lambda: start_broadcast(tensor, src), async_op)
 
 
 def all_gather(tensor_list: list[Tensor], tensor: Tensor) -> None:
     """Copies each rank's tensor into its place in every rank's list."""
     _check_length(tensor_list)
-    tensor_list[world().rank].detach().copy_(tensor.detach())
+    own = tensor_list[world().rank]
+    if own.dtype is not tensor.dtype or own.numel() != tensor.numel():
+        raise ValueError(
+            f"all_gather: this rank's place in the list has dtype {own.dtype} and shape {tuple(own.shape)}, and its "
+            f"tensor {tensor.dtype} and {tuple(tensor.shape)}. Make the places with te.zeros_like(tensor)."
+        )
+    if len({(id(x._storage), x._layout) for x in tensor_list if x.numel()}) < sum(x.numel() > 0 for x in tensor_list):
+        raise ValueError("all_gather: the list has one tensor twice, as [x] * n gives it. Make one for each rank.")
+    own.detach().copy_(tensor.detach().reshape(own.shape))
     for rank, place in enumerate(tensor_list):
         broadcast(place, rank)
 
@@ -81,8 +125,7 @@ def _check_length(places: list[Any]) -> None:
 
 def barrier() -> None:
     """Returns once every rank has come here."""
-    group = world()
-    group.start(group.comm and group.comm.Ibarrier()).wait()
+    _agreement("barrier").wait()
 
 
 def _from_rank(src: int, thing: Any) -> Any:
@@ -90,6 +133,7 @@ def _from_rank(src: int, thing: Any) -> Any:
     group = world()
     data = np.frombuffer(bytearray(pickle.dumps(thing) if group.rank == src else b""), np.uint8)
     if group.comm is not None:
+        _agreement(f"for an object from rank {src}").wait()
         size = np.array([len(data)])
         group.start(group.comm.Ibcast(size, src)).wait()
         data = data if group.rank == src else np.empty(size[0], np.uint8)

@@ -15,7 +15,7 @@ from ..core.capturing import capturing
 from ..nn import Module
 from ..records.text import bytes_text
 from ..records.timeline import Span, Timeline
-from .collectives import all_gather_object, all_reduce, broadcast
+from .collectives import ReduceOp, all_gather_object, broadcast, start_all_reduce, start_broadcast
 from .world import world
 
 
@@ -88,7 +88,7 @@ class Reducer:
             broadcast(x, 0)
 
     def expect(self, samples: int | None) -> None:
-        """Call it with each forward. A rank's share of the average is its share of the samples."""
+        """Call it with each forward. This rank's gradient will count `samples` times in the average."""
         _on_host(self._begin, self._buckets[0].flat, samples)
 
     def _begin(self, samples: int | None) -> None:
@@ -116,7 +116,7 @@ class Reducer:
     def _start(self, number: int) -> None:
         bucket = self._buckets[number]
         bucket.started, bucket.ended = time.perf_counter(), 0.0
-        bucket.work = all_reduce(bucket.flat, async_op=True)
+        bucket.work = start_all_reduce(bucket.flat, ReduceOp.SUM)
         self._poll()
 
     def _poll(self) -> None:
@@ -145,7 +145,7 @@ class Reducer:
             _on_host(self._wait, bucket.flat, number)
             bucket.empty(bucket.used.tolist() if self._allow_unused else [1] * len(bucket.parameters))
         for buffer in self._model.buffers() if self._sync_buffers else ():
-            _on_host(broadcast, buffer, buffer, 0)
+            _on_host(lambda x: start_broadcast(x, 0).wait(), buffer, buffer)
         self._ready.clear()
         self._sent = 0
 

@@ -106,8 +106,11 @@ class Work:
 
     def __init__(self, world: World, request: Any, number: int, finish: Callable[[], Any] | None) -> None:
         self._world, self._request, self._number, self._finish = world, request, number, finish
+        self.after: Work | None = None  # One that has to end first.
 
     def is_completed(self) -> bool:
+        if self.after and not self.after.is_completed():
+            return False
         if self._request is not None and not self._request.Test():
             return False
         finish, self._request, self._finish = self._finish, None, None

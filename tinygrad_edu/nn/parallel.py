@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .._tensor import Tensor
 from ..autograd.modes import is_grad_enabled
 from ..core.missing import missing_from
 from ..ops.calling import refuse
@@ -18,9 +17,9 @@ __getattr__ = missing_from(__name__)
 
 
 class DistributedDataParallel(Module):
-    """Starts every rank from rank 0's weights. Backward then leaves on each the gradient of the joined batch.
+    """Starts every rank from rank 0's weights. Backward then leaves on each the mean of all ranks' gradients.
 
-    The loss must be a mean over the batch, whose size is the length of the first tensor among the arguments.
+    If the loss is a mean and the ranks have equally many samples, that is the gradient of the joined batch.
     """
 
     def __init__(
@@ -44,8 +43,7 @@ class DistributedDataParallel(Module):
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         if is_grad_enabled():
-            samples = next((len(x) for x in (*args, *kwargs.values()) if isinstance(x, Tensor) and x.ndim), 1)
-            self._reducer.expect(samples if self.require_backward_grad_sync else None)
+            self._reducer.expect(1 if self.require_backward_grad_sync else None)  # Each rank counts once.
         return self.module(*args, **kwargs)
 
     @contextmanager

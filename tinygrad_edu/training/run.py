@@ -63,22 +63,19 @@ class Run:
             group["lr"] = rate
 
     def _shared_loss(self, reducer: Reducer, stop: bool) -> tuple[Tensor, float]:
-        """Every rank draws the same batch, and takes its part. Returns its own loss, and that of the whole batch.
-
-        The ranks' gradients are averaged, so the loss of a part that is larger than the rest is scaled up to match.
-        """
+        """Every rank draws the same batch, and takes its part. Returns its own loss, and that of the whole batch."""
         ranks, rank = distributed.get_world_size(), distributed.get_rank()
         batch = self.task.batch()
         inputs, targets = (x.tensor_split(ranks)[rank] for x in batch)
         share = len(inputs) / len(batch.inputs)
+        reducer.expect(len(inputs))
         if not share:  # The mean loss of no examples is NaN, so it takes one that counts for nothing.
             inputs, targets = (x[:1] for x in batch)
-        reducer.expect(1)
         loss = self.task.loss(inputs, targets)
         totals = ops.tensor([loss.item() * share, stop], dtype=dtypes.float64)
         distributed.all_reduce(totals)
         self.stopping = bool(totals[1])
-        return loss * (share * ranks), totals[0].item()
+        return loss, totals[0].item()
 
     def step(self, stop: bool = False) -> Tensor:
         """`stop` asks every rank to stop after this step."""
