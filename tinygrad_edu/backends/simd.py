@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 ELEMENTS_PER_THREAD = 2**15  # With fewer, waking a thread costs more than it saves.
 PARTS_OF_A_TOTAL = 16
 WORTH_A_KERNEL = 2**17  # Elements. From so many on, a short loop gets a kernel of its own, which knows its length.
+MOST_EXACT_KERNELS = 2000  # In one process. Each holds about half a megabyte.
 
 NUMBA = Language(
     statement="{name} = {type}({value})",  # Numba widens int32 + int32 to int64, so each step is cast back.
@@ -118,6 +119,16 @@ def _has_short_loop(shape: Shape, reduced: Shape = ()) -> bool:
     return innermost < SHORT_LOOP and prod(shape) >= WORTH_A_KERNEL
 
 
+_exact_kernels: set[Any] = set()
+
+
+def _has_room_for(kernel: Any) -> bool:
+    """Machine code cannot be unloaded. So a program that meets ever new shapes must at last use general kernels."""
+    if len(_exact_kernels) < MOST_EXACT_KERNELS:
+        _exact_kernels.add(kernel)
+    return kernel in _exact_kernels
+
+
 def _loop(
     program: Program,
     nest: Nest,
@@ -129,7 +140,8 @@ def _loop(
 ) -> _Loop:
     """An `exact` kernel serves these sizes and strides alone. Another serves all whose innermost strides are alike."""
     shape, strides = nest
-    if exact or _has_short_loop(shape, reduction.dims if reduction else ()):
+    wants_its_own = exact or _has_short_loop(shape, reduction.dims if reduction else ())
+    if wants_its_own and _has_room_for((program.text, shape[0] if reduction else 0, shape[1:], strides, reduction)):
         sizes: Any = shape if reduction and 0 in reduction.dims else (None, *shape[1:])
         known: Any = strides
     else:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import threading
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,8 @@ from types import MethodType
 from typing import Any
 
 import numpy as np
+
+from tinygrad_edu_kernels.locks import renewed_by_fork
 
 from .._tensor import Tensor
 from ..autograd.modes import current_scope, grad_enabled, inspectors, observers, setting
@@ -58,7 +59,7 @@ class CompiledFunction:
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, options
-        self._lock = threading.RLock()  # There is one arena for each replay.
+        self._lock = renewed_by_fork()  # There is one arena for each replay.
         self._watch: Watch | None = None
         self._replays: list[_Entry] = []  # The one that was used last comes first.
         self._waiting: list[_Entry] = []

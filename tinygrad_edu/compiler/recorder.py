@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,6 +11,8 @@ from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 import numpy as np
+
+from tinygrad_edu_kernels.locks import renewed_by_fork
 
 from ..autograd.modes import setting
 from ..autograd.node import Scope
@@ -29,7 +30,7 @@ from ..memory.origin import current_origin
 from .ir import Buffer, Kernel, Value, View
 from .loops import fewest_loops
 
-_swapping = threading.RLock()  # The table of backends is shared by all threads.
+_swapping = renewed_by_fork()  # The table of backends is shared by all threads.
 
 
 class CaptureError(RuntimeError):

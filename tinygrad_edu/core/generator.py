@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import struct
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,6 +14,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from tinygrad_edu_kernels.locks import renewed_by_fork
+
 from . import dtypes, primitives
 from .array import Array, lasting
 from .capturing import capturing
@@ -23,7 +24,7 @@ from .device import Device
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-_drawing = threading.Lock()
+_drawing = renewed_by_fork()
 
 
 def key_words(seed: int, offset: int) -> NDArray[np.int64]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import sys
-import threading
 from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +12,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Self
 from weakref import ref
+
+from tinygrad_edu_kernels.locks import renewed_by_fork
 
 from ..core import plugged
 from ..core.array import allocators
@@ -54,7 +55,7 @@ class Allocator(ABC):
 
     def __init__(self, device: str | Device) -> None:
         self.device = Device(device)
-        self._lock = threading.RLock()
+        self._lock = renewed_by_fork()
         self._live: dict[int, Block] = {}  # By when they were born.
         self._freed: deque[Block] = deque(maxlen=REMEMBERED)
         self._clock = 0

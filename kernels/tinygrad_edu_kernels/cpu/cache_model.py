@@ -18,7 +18,7 @@ LINE = 64
 _KERNEL = """
 from tinygrad_edu_kernels.cpu.cache_model import count_misses
 
-@njit("void(int64[:, ::1], int64[:, :, ::1], int64[:, ::1], int64[::1])", cache=True)
+@njit("void(int64[:, ::1], int64[:, :, ::1], int64[:, ::1], int64[::1])", **kernel_options)
 def kernel(rectangles, held, shapes, misses):
     count_misses(rectangles, held, shapes, misses)
 """

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from ..locks import awaited_by_fork
 from .compiler import compile_kernel
 
 # A row of the table is a kernel's address, that of its words, its number of pieces, and how many threads share them.
@@ -19,7 +20,7 @@ _DRIVER = """
 from numba import prange
 from tinygrad_edu_kernels.cpu.intrinsics import call_kernel
 
-@njit("void(int64, int64, boolean)", parallel=True, nogil=True, cache=True)
+@njit("void(int64, int64, boolean)", parallel=True, nogil=True, **kernel_options)
 def kernel(address, rows, threaded):
     table = pointer(address, np.int64)
     for row in range(rows):
@@ -31,8 +32,9 @@ def kernel(address, rows, threaded):
                 call_kernel(code, args, count * part // parts, count * (part + 1) // parts)
 """
 # Some of Numba's thread pools abort the process when two threads enter at once.
-_pool = threading.Lock()
+_pool = awaited_by_fork()
 _threads: int = numba.config.NUMBA_NUM_THREADS
+_most_threads = _threads
 
 
 def threads() -> int:
@@ -41,11 +43,17 @@ def threads() -> int:
 
 def set_threads(count: int) -> None:
     global _threads
-    _threads = min(count, numba.config.NUMBA_NUM_THREADS)
+    _threads = min(count, _most_threads)
 
 
-if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but not its threads.
-    os.register_at_fork(after_in_child=lambda: set_threads(1))
+def _do_without_the_pool() -> None:
+    """A forked child inherits the pool but not its threads."""
+    global _threads, _most_threads
+    _threads = _most_threads = 1
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_do_without_the_pool)
 
 
 class Kernel(NamedTuple):

@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 from pathlib import Path
 
-from ..disk import cache_folder, write_whole
+from ..disk import in_cache, make_room, mark_used, write_whole
 from ..simulator import compiler
 
 
@@ -17,12 +17,18 @@ def architecture(capability: int) -> str:
 def build(source: str, capability: int) -> Path:
     """The file of machine code. Its name is a hash of all that went into it, and a checksum lies beside it."""
     name = hashlib.sha256(repr((source, capability, compiler.version())).encode()).hexdigest()[:24]
-    path = cache_folder("cuda") / f"{name}.cubin"
-    receipt = path.with_suffix(".sha256")
-    with contextlib.suppress(OSError):
-        if receipt.read_bytes() == hashlib.sha256(path.read_bytes()).digest():
-            return path
-    code = compiler.to_machine_code(source, architecture(capability))
-    write_whole(path, code)
-    write_whole(receipt, hashlib.sha256(code).digest())
-    return path
+
+    def build_in(folder: Path) -> Path:
+        path, receipt = folder / f"{name}.cubin", folder / f"{name}.sha256"
+        with contextlib.suppress(OSError):
+            if receipt.read_bytes() == hashlib.sha256(path.read_bytes()).digest():
+                mark_used(path)
+                mark_used(receipt)
+                return path
+        code = compiler.to_machine_code(source, architecture(capability))
+        make_room(folder)
+        write_whole(path, code)
+        write_whole(receipt, hashlib.sha256(code).digest())
+        return path
+
+    return in_cache("cuda", build_in)

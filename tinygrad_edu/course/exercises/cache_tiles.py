@@ -23,7 +23,7 @@ _ONE_TILE = """
 from tinygrad_edu_kernels.cpu.ladder.loop_order import multiply
 from tinygrad_edu_kernels.cpu.matrices import Matrix
 
-@njit("void(float32[:, :], float32[:, :], float32[:, :])", cache=True)
+@njit("void(float32[:, :], float32[:, :], float32[:, :])", **kernel_options)
 def kernel(c, a, b):
     of_c = Matrix(pointer(c.ctypes.data, np.float32), c.strides[0] // 4)
     of_a = Matrix(pointer(a.ctypes.data, np.float32), a.strides[0] // 4)

@@ -26,7 +26,7 @@ _ALL_TILES = """
 from tinygrad_edu_kernels.cpu.machine import ROWS
 from tinygrad_edu_kernels.cpu.microkernel import microkernel
 
-@njit("void(float32[:, ::1], float32[:, :], float32[:, :, ::1])", cache=True)
+@njit("void(float32[:, ::1], float32[:, :], float32[:, :, ::1])", **kernel_options)
 def kernel(c, a, panels):
     (m, n), (count, depth, width) = c.shape, panels.shape
     for number in range(count):
