@@ -3,6 +3,7 @@ import io
 import pdb
 import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -140,3 +141,10 @@ def test_pdb_stops_in_a_gradient_with_readable_frames():
     text = screen.getvalue()
     assert "tensor(1.)" in text and "a, b = ctx.saved_tensors" in text
     assert "<lambda>" not in text.partition("<string>")[2].rpartition("<string>")[2]
+
+
+def test_threads_that_run_backward_at_once_lose_no_gradient():
+    weight = te.ones(500_000, requires_grad=True)
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda _: (weight * 1).sum().backward(), range(600)))
+    assert weight.grad.min().item() == 600

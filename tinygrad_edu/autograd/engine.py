@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tinygrad_edu_kernels.locks import renewed_by_fork
+
 from ..core import primitives
 from ..core.array import Array, restrided
 from ..core.storage import tick
@@ -16,6 +18,8 @@ from .node import TINY_BYTES, Leaf, Node
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
+
+_accumulating = renewed_by_fork()  # Two threads that add to one `.grad` at once would lose a term.
 
 
 class Sent(NamedTuple):
@@ -104,7 +108,8 @@ def visit_node(
         if node.hooks and not looking.get():
             grad = _run_hooks(node, grad)
         if deposit and node.owner and (tensor := node.owner()) is not None:
-            _accumulate(tensor, grad)
+            with _accumulating:
+                _accumulate(tensor, grad)
             for hook in list(node.after.values()) if node.after else ():
                 endings[hook(tensor)] = None
         if not wanted.isdisjoint(node.sources):
