@@ -149,11 +149,23 @@ def test_an_optimizer_refuses_what_pytorch_does(name):
     F.margin_ranking_loss(ones(3, 1), ones(3, 1), ones(3))
     F.cosine_embedding_loss(ones(3, 2), ones(3, 2), ones(3, 1))
     F.triplet_margin_loss(ones(3, 1, 2), ones(3, 2), ones(3, 2))
+    T([2, 255], dtype=t.uint8) // 256
+    T([2, 255], dtype=t.uint8).clamp(max=300)
+    T([2, 255], dtype=t.uint8) ** 256
+    t.where(T([True]), T([2], dtype=t.int8), 200)
+    F.pad(T([2], dtype=t.uint8), (1, 1), value=300)
+    T([1]) + 2**70
+    t.randperm(300, dtype=t.uint8)
+    t.randperm(5000, dtype=t.half)
+    t.distributions.Bernoulli(T(0.5)).log_prob(T(2.0))
+    t.optim.lr_scheduler.ConstantLR(t.optim.SGD([ones(1)]), 2.0)
+    t.optim.lr_scheduler.OneCycleLR(t.optim.SGD([ones(1)]), 1, 10, pct_start=30)
+    t.optim.lr_scheduler.CosineAnnealingWarmRestarts(t.optim.SGD([ones(1)]), 2, 1.5)
     nn.LeakyReLU("0.1")(ones(2))
     t.optim.SGD([ones(1)], lr="0.1")
 """)
 def test_other_mistakes_that_pytorch_refuses(line):
-    with pytest.raises((*REFUSAL, AssertionError, ZeroDivisionError)):
+    with pytest.raises((*REFUSAL, AssertionError, ArithmeticError)):
         evaluate(torch, line, ones=torch.ones)
     assert is_refused(evaluate, te, line, ones=te.ones)
 
@@ -182,3 +194,22 @@ def test_a_repeated_weight_counts_each_time_in_a_mean():
 def test_a_group_cannot_have_an_option_that_its_optimizer_refuses():
     with pytest.raises(ValueError, match="lr cannot be -1"):
         te.optim.SGD([{"params": [te.ones(1)], "lr": -1}])
+
+
+def test_windows_that_overlap_cannot_be_written_to():
+    with pytest.raises(RuntimeError, match="overlap"):
+        te.ones(3, 3).unfold(0, 2, 1).add_(1)
+
+
+@cases("""
+    ones(3).tensor_split(10**9)
+    ones(0).chunk(10**9)
+    ones(1).expand(10**9).split(1)
+    ones(1).expand(10**9).unbind()
+    nn.LSTM(2, 2, 10**9)
+    nn.Transformer(4, 2, 10**9, 1, 4)
+    nn.TransformerDecoder(nn.TransformerDecoderLayer(4, 2, 4), 10**9)
+""")
+def test_a_size_past_its_limit_is_refused_at_once(line):
+    with pytest.raises(ValueError, match="must be a whole number from . to 1"):
+        evaluate(te, line, ones=te.ones)

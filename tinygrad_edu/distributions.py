@@ -8,7 +8,7 @@ from typing import Any
 
 from . import ops
 from ._tensor import Tensor
-from .core import dtypes
+from .core import dtypes, primitives
 from .core.missing import missing_from
 from .nn import functional as F
 from .ops.conversion import floating
@@ -91,10 +91,11 @@ class Bernoulli:
         return self.probs.detach().expand((*sample_shape, *self.batch_shape)).bernoulli()
 
     def log_prob(self, value: Tensor) -> Tensor:
+        primitives.require((value == 0) | (value == 1), ValueError("A Bernoulli distribution gives only 0 and 1."))
         return -F.binary_cross_entropy_with_logits(*ops.broadcast_tensors(self.logits, value), reduction="none")
 
     def entropy(self) -> Tensor:
-        return -self.log_prob(self.probs)
+        return F.binary_cross_entropy_with_logits(self.logits, self.probs, reduction="none")
 
 
 def kl_divergence(p: Any, q: Any) -> Tensor:

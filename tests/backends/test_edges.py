@@ -124,6 +124,15 @@ def test_what_no_integer_can_hold_becomes_what_it_does_on_x86(device):
     assert x.byte().tolist() == [0, 0, 0, 255, 44]
 
 
+def test_a_number_beyond_the_dtype_does_not_wrap_round_where_that_would_matter(device):
+    pixels = te.tensor([0, 2, 255], dtype=te.uint8, device=device)
+    assert (pixels < 256).all() and (pixels > -1).all() and not (pixels == 258).any()
+    assert (pixels + 300).tolist() == [44, 46, 43] and (pixels & ~3).tolist() == [0, 0, 252]
+    assert (pixels.float() * 10**30).tolist() == pytest.approx([0, 2e30, 255e30])
+    large = te.tensor([2**24, 2**24 + 1], device=device)
+    assert te.isclose(large, large.flip(0), rtol=0).tolist() == [False, False]
+
+
 ALONG_PAIRS = {
     "sum": lambda x: x.sum(-1),
     "prod": lambda x: x.prod(-1),

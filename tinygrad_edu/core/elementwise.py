@@ -20,9 +20,9 @@ from . import dtypes, scalar
 from .array import Array, allocate, allocators
 from .device import CPU, Device, same_device
 from .dispatch import backends
-from .dtypes import EXACT, DType
+from .dtypes import EXACT, DType, Kind
 from .expr import Program, ScalarOp, trace
-from .layout import Layout, Shape, broadcast, expanded, merged, packed
+from .layout import Layout, Shape, broadcast, expanded, merged, packed, tangled_dims
 from .site import user_site
 from .storage import tick
 from .undoing import undoing
@@ -56,6 +56,7 @@ class Plan:
     allocates: bool
     dtype: DType
     count: int
+    fitting: range | None  # If an operand is a Python int: those that the op can take as they are.
 
 
 def check_devices(op: ScalarOp, operands: Sequence[Operand]) -> Device:
@@ -119,10 +120,31 @@ def make_plan(op: ScalarOp, out_signature: Any, *signatures: Any) -> Plan:
     shape, strides = layouts[0].shape, tuple(layout.strides for layout in layouts)
     if out:
         check_output(op, out, shape, program.natural_dtype)
+        if 0 not in out.strides and any(x.device for x in operands) and tangled_dims(Layout(out.shape, out.strides)):
+            raise RuntimeError(f"{op.name}: cannot write to windows that overlap in memory. Write to a .clone().")
     order = order_dimensions(shape, (out.strides, *strides) if out else strides)
     output = Layout(out.shape, out.strides) if out else packed(shape, order)
     loops = merge_dimensions(shape, (output.strides, *strides), order)
-    return Plan(operands, device, common, program, strides, order, *loops, output, not out, program.dtype, prod(shape))
+    held = common if common.kind is Kind.INTEGER and not op.wraps else dtypes.int64
+    fitting, dtype = _integers_of(held) if int in signatures else None, program.dtype
+    return Plan(operands, device, common, program, strides, order, *loops, output, not out, dtype, prod(shape), fitting)
+
+
+def _integers_of(dtype: DType) -> range:
+    lowest, highest = dtypes.extremes(dtype)
+    return range(int(lowest.real), int(highest.real) + 1)
+
+
+def _widened_for(number: int, op: ScalarOp, plan: Plan, operands: Sequence[Any]) -> list[Any]:
+    """Operands with which `number` does not wrap round. As a uint8, 256 would be 0, and no pixel would be below it."""
+    if plan.common.is_differentiable:
+        return [float(x) if x is number else x for x in operands]
+    if plan.program.natural_dtype is dtypes.bool_ and number in _integers_of(dtypes.int64):
+        wide = [
+            allocate(x.shape, dtypes.int64, x.device) if isinstance(x, Array.result_class) else None for x in operands
+        ]
+        return [x if room is None else elementwise(scalar.copy, x, out=room) for x, room in zip(operands, wide)]
+    raise RuntimeError(f"{op.name}: {plan.common} cannot hold {number}. Convert the tensor to a wider dtype first.")
 
 
 def elementwise(op: ScalarOp, *operands: Any, out: Tensor | None = None) -> Tensor:
@@ -137,6 +159,9 @@ def elementwise(op: ScalarOp, *operands: Any, out: Tensor | None = None) -> Tens
             return elementwise(op, *[as_operand(op.name, x) for x in operands], out=out)
 
     plan = make_plan(*signatures)
+    for x in operands if plan.fitting is not None else ():
+        if type(x) is int and x not in plan.fitting:  # type: ignore[operator]
+            return elementwise(op, *_widened_for(x, op, plan, operands), out=out)
     backend = backends[plan.device]
     if out is None and plan.device not in allocators.get():
         out = backend.new(plan.output, plan.dtype)

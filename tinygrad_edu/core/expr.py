@@ -126,6 +126,7 @@ class ScalarOp:
     floating: bool = False  # Integers become floats first, as for `exp`.
     kinds: Collection[Kind] = tuple(Kind)  # What it is defined for.
     conditions: int = 0  # So many leading operands keep their own dtype, as the first of `where` does.
+    wraps: bool = False  # On integers it is arithmetic modulo a power of two, so a number may be wrapped round first.
 
     def __call__(self, *values: Expr | Number) -> Expr:
         return self.function(*values)

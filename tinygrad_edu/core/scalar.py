@@ -62,8 +62,8 @@ def _complex_tanh(a: Expr, b: Expr) -> Expr:
 
 
 copy = ScalarOp("copy", lambda x: x)
-add, mul = _primitive("add"), _primitive("mul")
-sub, neg = _primitive("sub", kinds=SIGNED), _primitive("neg", kinds=SIGNED)
+add, mul = _primitive("add", wraps=True), _primitive("mul", wraps=True)
+sub, neg = _primitive("sub", kinds=SIGNED, wraps=True), _primitive("neg", kinds=SIGNED)
 div = _primitive("div", floating=True)
 fmod = _primitive("fmod", kinds=NUMBERS)  # What is left has the sign of the dividend, as in C.
 quotient = _primitive("quotient", kinds=BITS)  # Of integers that divide evenly.

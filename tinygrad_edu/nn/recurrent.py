@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from .. import ops
 from .._tensor import Tensor
+from ..core.limits import MOST_LAYERS, checked_count
 from ..ops.calling import composite, refuse
 from . import functional as F
 from . import init
@@ -66,8 +67,8 @@ class _Recurrent(Module):
     ) -> None:
         """`inputs` has, for the suffix of each cell's weights, the size of its input."""
         super().__init__()
-        if min(input_size, hidden_size) < 1 or not inputs:
-            raise ValueError(f"{type(self).__name__}: input_size, hidden_size and num_layers must be at least 1.")
+        if min(input_size, hidden_size) < 1:
+            raise ValueError(f"{type(self).__name__}: input_size and hidden_size must be at least 1.")
         self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
         rows = self._gates * hidden_size
         for suffix, size in inputs.items():
@@ -133,7 +134,7 @@ class _Layers(_Recurrent):
         directions = ("", "_reverse") if bidirectional else ("",)
         inputs = {
             f"_l{layer}{direction}": hidden_size * len(directions) if layer else input_size
-            for layer in range(num_layers)
+            for layer in range(checked_count("num_layers", num_layers, 1, MOST_LAYERS))
             for direction in directions
         }
         super().__init__(input_size, hidden_size, bias, inputs, device, dtype)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from .. import ops
 from .._tensor import Tensor
+from ..core.limits import MOST_LAYERS, checked_count
 from . import functional as F
 from . import init
 from .attention import MultiheadAttention
@@ -111,6 +112,7 @@ class TransformerDecoderLayer(_Layer):
 class _Stack(Module):
     def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:
         super().__init__()
+        checked_count("num_layers", num_layers, 0, MOST_LAYERS)
         self.layers = ModuleList(copy.deepcopy(layer) for _ in range(num_layers))
         self.num_layers, self.norm = num_layers, norm
 

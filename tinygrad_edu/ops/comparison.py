@@ -52,9 +52,9 @@ logical_or = _two("logical_or", lambda a, b: (a != 0) | (b != 0))
 logical_xor = _two("logical_xor", lambda a, b: (a != 0) ^ (b != 0))
 
 bitwise_not = _one("bitwise_not", operator.invert, kinds=BITS)
-bitwise_and = _two("bitwise_and", operator.and_, kinds=BITS)
-bitwise_or = _two("bitwise_or", operator.or_, kinds=BITS)
-bitwise_xor = _two("bitwise_xor", operator.xor, kinds=BITS)
+bitwise_and = _two("bitwise_and", operator.and_, kinds=BITS, wraps=True)
+bitwise_or = _two("bitwise_or", operator.or_, kinds=BITS, wraps=True)
+bitwise_xor = _two("bitwise_xor", operator.xor, kinds=BITS, wraps=True)
 bitwise_left_shift = _two("bitwise_left_shift", lambda x, n: scalar.where(_fits(x, n), x << n, 0), kinds=BITS[1:])
 bitwise_right_shift = _two(
     "bitwise_right_shift", lambda x, n: scalar.where(_fits(x, n), x >> n, -(x < 0).to(x.dtype)), kinds=BITS[1:]
@@ -72,9 +72,9 @@ signbit = _one("signbit", lambda x: scalar.copysign(1, x) < 0, floating=True, ki
 def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     check_same_dtype("isclose", input, other)
     check_not_negative("isclose", rtol=rtol, atol=atol)
-    a, b = floating(input.detach()), floating(other.detach())
-    distance = (a - b).abs()
-    close = (a == b) | (isfinite(distance) & (distance <= atol + rtol * b.abs()))
+    a, b = (x.detach() if x.dtype.is_differentiable else x.long() for x in (input, other))
+    distance = floating(a - b).abs()  # Integers are subtracted first, since two large ones may be one float.
+    close = (a == b) | (isfinite(distance) & (distance <= atol + rtol * floating(b).abs()))
     return close | (isnan(a) & isnan(b)) if equal_nan else close
 
 

@@ -14,6 +14,8 @@ from ..core import layout as layouts
 from ..core.array import Array, allocate, restrided
 from ..core.device import same_device
 from ..core.elementwise import elementwise
+from ..core.layout import as_int
+from ..core.limits import MOST_PIECES, checked_count
 from .calling import composite
 from .views import atleast_1d, atleast_2d, atleast_3d, size_along
 
@@ -130,6 +132,7 @@ def split(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Te
     dim, size = size_along("split", tensor, dim)
     sizes = split_size_or_sections
     if not isinstance(sizes, Sequence):
+        checked_count("split's number of pieces", size // max(as_int(sizes), 1), 0, MOST_PIECES)
         sizes = [min(sizes, size - start) for start in range(0, size, sizes)] if sizes > 0 and size else [0]
     if sum(sizes) != size or min(sizes, default=0) < 0:
         raise RuntimeError(f"split: cannot cut size {size} (dimension {dim}) into {split_size_or_sections}.")
@@ -141,12 +144,12 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     if chunks < 1:
         raise RuntimeError(f"chunk needs a positive number of chunks, not {chunks}.")
     _, size = size_along("chunk", input, dim)
-    return split(input, -(-size // chunks) if size else [0] * chunks, dim)
+    return split(input, -(-size // chunks) if size else [0] * checked_count("chunks", chunks, 1, MOST_PIECES), dim)
 
 
 @composite
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
-    _, size = size_along("unbind", input, dim)
+    size = checked_count("unbind's number of pieces", size_along("unbind", input, dim)[1], 0, MOST_PIECES)
     return tuple(piece.squeeze(dim) for piece in split(input, [1] * size, dim))
 
 
@@ -159,6 +162,7 @@ def tensor_split(input: Tensor, indices_or_sections: Any, dim: int = 0) -> tuple
         return tuple(input[(slice(None),) * dim + (slice(*bounds),)] for bounds in pairwise([0, *cuts, size]))
     if cuts < 1:
         raise RuntimeError(f"tensor_split needs a positive number of pieces, not {cuts}.")
+    checked_count("tensor_split's number of pieces", cuts, 1, MOST_PIECES)
     return split(input, [size // cuts + (piece < size % cuts) for piece in range(cuts)], dim)
 
 

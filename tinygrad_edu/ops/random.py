@@ -114,6 +114,9 @@ def randint(
 
 def randperm(n: int, *, generator: Generator | None = None, **options: Any) -> Tensor:
     def make(dtype: DType, device: Device) -> Tensor:
+        check_holds("randperm", dtype, max(n - 1, 0))
+        if dtype.is_floating_point and n - 1 > 2 / dtypes.finfo(dtype).eps:
+            raise RuntimeError(f"randperm: {dtype} cannot tell {n} whole numbers apart. Leave the dtype out.")
         return primitives.argsort(elementwise(_BITS63, *_words(2, as_ints([n]), device, generator))).to(dtype)
 
     return create("randperm", make, dtypes.int64, **options)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from ..core.capturing import capturing
+from ..core.limits import checked_count
 from ..core.missing import missing_from
 from ..core.undoing import before_change
 from ..ops.calling import refuse
@@ -174,6 +175,8 @@ class MultiStepLR(_Relative):
 
 class ConstantLR(_Relative):
     def __init__(self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5, last_epoch: int = -1) -> None:
+        if not 0 < factor <= 1:
+            raise ValueError(f"ConstantLR: the factor must lie above 0 and not above 1, and is {factor}.")
         self.factor, self.total_iters = factor, total_iters
         super().__init__(optimizer, last_epoch)
 
@@ -236,9 +239,11 @@ class CosineAnnealingWarmRestarts(LRScheduler):
     def __init__(
         self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0.0, last_epoch: int = -1
     ) -> None:
-        if T_0 < 1 or T_mult < 1:
-            raise ValueError(f"T_0 and T_mult must be at least 1, not {T_0} and {T_mult}.")
-        self.T_0, self.T_mult, self.eta_min = T_0, T_mult, eta_min
+        self.T_0, self.T_mult, self.eta_min = (
+            checked_count("T_0", T_0, most=2**63),
+            checked_count("T_mult", T_mult),
+            eta_min,
+        )
         super().__init__(optimizer, last_epoch)
 
     def step(self, epoch: float | None = None) -> None:
@@ -277,6 +282,8 @@ class OneCycleLR(LRScheduler):
         self.total_steps = total_steps or (epochs or 0) * (steps_per_epoch or 0)
         if self.total_steps < 1 or anneal_strategy not in ("cos", "linear"):
             raise ValueError('OneCycleLR needs total_steps, or epochs and steps_per_epoch, and "cos" or "linear".')
+        if not 0 <= pct_start <= 1:
+            raise ValueError(f"OneCycleLR: pct_start is a share of the steps, from 0 to 1, not {pct_start}.")
         if cycle_momentum and not {"momentum", "betas"} & optimizer.defaults.keys():
             raise ValueError(f"{type(optimizer).__name__} has no momentum. Pass cycle_momentum=False.")
         self._peak, self._linear = pct_start * self.total_steps - 1, anneal_strategy == "linear"

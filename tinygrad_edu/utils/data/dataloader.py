@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ... import ops
+from ...core.limits import checked_count
 from ...ops.calling import refuse
 from . import worker
 from .collate import default_collate, default_convert
 from .dataset import IterableDataset, Subset, TensorDataset
-from .sampler import BatchSampler, RandomSampler, SequentialSampler, checked_count
+from .sampler import BatchSampler, RandomSampler, SequentialSampler
 
 MOST_WORKERS = max(64, os.cpu_count() or 1)
 MOST_PREFETCHED = 1000  # Batches, by one worker.

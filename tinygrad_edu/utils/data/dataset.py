@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from ... import ops
 from ..._tensor import Tensor
-from .sampler import checked_count
+from ...core.limits import checked_count
 
 T = TypeVar("T")
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sized
 from itertools import cycle, islice
 
 from ... import distributed, ops
+from ...core.limits import checked_count
 from ...ops.random import Generator
-from .sampler import Sampler, checked_count
+from .sampler import Sampler
 
 __all__ = ["DistributedSampler"]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -10,17 +9,10 @@ from typing import Any, Generic, TypeVar
 
 from ... import ops
 from ...core import dtypes
+from ...core.limits import checked_count
 from ...ops.random import Generator
 
 T = TypeVar("T")
-
-MOST_SAMPLES = 100_000_000  # In a batch, or in a random order, which is held as a list.
-
-
-def checked_count(name: str, count: Any, least: int = 1, most: int = MOST_SAMPLES) -> int:
-    if isinstance(count, bool) or not isinstance(count, numbers.Integral) or not least <= int(count) <= most:
-        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {count!r}.")
-    return int(count)
 
 
 class Sampler(Generic[T]):
