@@ -47,5 +47,5 @@ nav:
       - Training: [pytorch.md, training.md, datasets.md, checkpoints.md, precision.md, compile.md]
       - Machines: [backends.md, ops.md, cuda.md, tuning.md, serving.md, distributed.md]
   - Benchmarks: [performance.md, gpu.md, case_study.md]
-  - Inside: [tour.md, architecture.md, extending.md, contributing.md]
+  - Inside: [tour.md, architecture.md, extending.md, contributing.md, changelog.md]
   - Reference: []

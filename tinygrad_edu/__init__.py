@@ -68,7 +68,7 @@ from .tilings.rungs import use_rung
 from .tilings.simulation import simulate
 from .tuning import best_device
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 float, double, cfloat, cdouble, long, int, short = (float32, float64, complex64, complex128, int64, int32, int16)
 half = float16

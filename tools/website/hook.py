@@ -12,7 +12,11 @@ from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 
 CHAPTERS = sorted(ROOT.glob("chapters/*.ipynb"))
-AT_THE_ROOT = {ROOT / "README.md": "index.md", ROOT / "CONTRIBUTING.md": "contributing.md"}
+AT_THE_ROOT = {
+    ROOT / "README.md": "index.md",
+    ROOT / "CONTRIBUTING.md": "contributing.md",
+    ROOT / "CHANGELOG.md": "changelog.md",
+}
 
 
 def on_config(config: MkDocsConfig) -> None:
