@@ -1,6 +1,11 @@
 import asyncio
 import gc
+import os
+import subprocess
 import sys
+import threading
+import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,20 +13,9 @@ import pytest
 
 import tinygrad_edu as te
 from tinygrad_edu import nn
-from tinygrad_edu.compiler import recorder
-from tinygrad_edu.core import dispatch
-from tinygrad_edu.serving import KVCache, Pipeline, QueueFull, with_int8_weights
-from tinygrad_edu.training.models import GPT, mlp
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def where(request):
-    return request.param
-
-
-@pytest.fixture
-def replay_on_numpy(monkeypatch):
-    monkeypatch.setattr(recorder, "replaying_backend", lambda device: dispatch.load("numpy"))
+from tinygrad_edu.serving import Pipeline, QueueFull, lanes
+from tinygrad_edu.serving import pipeline as pipeline_module
+from tinygrad_edu.training.models import mlp
 
 
 def doubler(where="cpu"):
@@ -94,11 +88,12 @@ def test_a_full_queue_refuses_and_closing_answers_all_that_was_accepted(replay_o
         pipeline.submit(te.ones(2))
     with pytest.raises(TimeoutError):
         answers[0].result(0.01)
+    threads = list(pipeline._threads.values())
     pipeline.close()
     assert [answer.result(0)[0].item() for answer in answers] == [0, 2, 4, 6, 8]
     with pytest.raises(RuntimeError, match="closed"):
         pipeline(te.ones(2))
-    assert not any(thread.is_alive() for thread in pipeline._threads)
+    assert threads and not any(thread.is_alive() for thread in threads)
 
 
 def test_a_lone_request_is_answered_and_sees_new_weights(replay_on_numpy):
@@ -109,43 +104,29 @@ def test_a_lone_request_is_answered_and_sees_new_weights(replay_on_numpy):
         assert pipeline(te.ones(2)).tolist() == [10, 10]
 
 
-def test_the_determinism_check_finds_noise_and_requests_that_mix(replay_on_numpy):
+@pytest.mark.filterwarnings("ignore:.*draws random numbers")
+def test_the_determinism_check_finds_noise(replay_on_numpy):
     def checked(model):
         with Pipeline(model, max_batch=4) as pipeline:
             return pipeline.check_determinism(te.randn(3, 2))
 
-    good, noisy, mixing = map(checked, [mlp(2, 9, 2).eval(), lambda x: x + te.rand_like(x), lambda x: x - x.mean(0)])
+    good, noisy = map(checked, [mlp(2, 9, 2).eval(), lambda x: x + te.rand_like(x)])
     assert good.repeatable and good.largest_difference < 1e-6
-    assert not noisy.repeatable and mixing.repeatable and mixing.largest_difference > 0.01
+    assert not noisy.repeatable and noisy.largest_difference > 0.01
 
 
 @pytest.mark.parametrize(
     ("model", "options", "message"),
-    [(mlp(2, 2), {}, "model.eval"), (abs, {"max_batch": 0}, "max_batch"), (abs, {"max_wait": -1}, "max_wait")],
+    [
+        (mlp(2, 2), {}, "model.eval"),
+        (mlp(2, 2).forward, {}, "model.eval"),
+        *((abs, {name: n}, name) for name in ("max_batch", "max_queue", "streams") for n in (0, 2.5, 10**12)),
+        *((abs, {"max_wait": seconds}, "max_wait") for seconds in (-1, 1e9, float("nan"), "2", None)),
+    ],
 )
 def test_a_wrong_setting_is_refused(model, options, message):
     with pytest.raises(ValueError, match=message):
         Pipeline(model, **options)
-
-
-@pytest.mark.parametrize("wrap", [lambda model: model, te.compile])
-def test_the_cache_gives_the_logits_of_the_whole_text(replay_on_numpy, wrap):
-    model, tokens = GPT(11, 6, 16, 2, 2, bias=True).eval(), te.randint(11, (3, 6))
-    cached = wrap(KVCache(model, 3))
-    for _ in range(2):
-        assert te.allclose(te.stack([cached(column) for column in tokens.T], 1), model(tokens), atol=1e-5)
-        with pytest.raises(IndexError, match="holds its 6 tokens"):
-            cached(tokens[:, 0])
-        cached.reset()
-
-
-def test_int8_weights_take_a_quarter_and_stay_close():
-    model, x = mlp(64, 128, 10), te.randn(9, 64)
-    model[0].weight.data[3] = 0
-    small = with_int8_weights(model)
-    before, after = (sum(x.nbytes for x in each.state_dict().values()) for each in (model, small))
-    assert after < 0.28 * before and 0 < (small(x) - model(x)).abs().max() < 0.01
-    assert model[0].weight.dtype is te.float32
 
 
 def test_a_model_that_changes_its_mode_or_its_answers_shape_is_noticed():
@@ -161,14 +142,88 @@ def test_a_model_that_changes_its_mode_or_its_answers_shape_is_noticed():
             pipeline(te.ones(2))
 
 
-@pytest.mark.parametrize("weight", [0.05, 2e-6])
-def test_int8_weights_neither_overflow_nor_vanish_in_16_bits(weight):
-    layer, x = te.nn.Linear(256, 1, bias=False).half(), te.full((1, 256), 8.0).half()
-    te.nn.init.constant_(layer.weight, weight)
-    assert te.serving.with_int8_weights(layer)(x).item() == pytest.approx(layer(x).item(), rel=0.01)
+def test_a_huge_request_is_refused_before_it_is_copied():
+    with Pipeline(abs) as pipeline:
+        for call in (pipeline.submit, pipeline.warm_up):
+            with pytest.raises(ValueError, match="A request has at most"):
+                call(te.ones(1).expand(10**6, 10**6))
 
 
-def test_int8_weights_keep_a_layers_hook():
-    layer = te.nn.Linear(2, 2)
-    layer.register_forward_hook(lambda module, inputs, y: y * 0)
-    assert te.serving.with_int8_weights(layer)(te.ones(2)).tolist() == [0, 0]
+def test_a_batch_of_large_requests_leaves_before_it_is_too_large(replay_on_numpy, monkeypatch):
+    monkeypatch.setattr(pipeline_module, "MOST_BYTES", 24)
+    with Pipeline(doubler(), max_wait=60) as pipeline:
+        assert [each.result(30)[0] for each in [pipeline.submit(te.ones(2) * n) for n in range(3)]] == [0, 2, 4]
+
+
+def test_shapes_without_end_are_refused_or_take_turns(replay_on_numpy, monkeypatch):
+    monkeypatch.setattr(pipeline_module, "MOST_SHAPES", 40)
+    with Pipeline(abs, max_wait=60) as pipeline:
+        answers = [pipeline.submit(-te.ones(n + 1)) for n in range(40)]
+        with pytest.raises(QueueFull, match="40 shapes"):
+            pipeline.submit(te.ones(99))
+    assert [answer.result(0).sum().item() for answer in answers] == list(range(1, 41))
+    assert [len(lane._plans) for lane in pipeline._lanes] == [lanes.MOST_PLANS]
+
+
+def test_a_pipeline_that_is_dropped_answers_and_then_goes_away(replay_on_numpy):
+    class Service:
+        """The model holds the pipeline, and the pipeline the model."""
+
+        def __init__(self):
+            self.pipeline = Pipeline(self.predict, max_wait=0.1)
+
+        def predict(self, x):
+            return x + 1
+
+    before, service = set(threading.enumerate()), Service()
+    answer, alive = service.pipeline.submit(te.ones(1)), weakref.ref(service.pipeline)
+    threads = set(threading.enumerate()) - before
+    del service
+    assert answer.result(30).item() == 2
+    for thread in threads:
+        thread.join(30)
+    gc.collect()
+    assert threads and alive() is None
+
+
+def test_no_request_is_lost_as_threads_end_and_start(replay_on_numpy, monkeypatch):
+    monkeypatch.setattr(pipeline_module, "LONGEST_IDLE", 0.0005)
+    with Pipeline(doubler(), max_wait=0) as pipeline:
+        for number in range(300):
+            time.sleep(number % 10 / 10_000)
+            assert pipeline.submit(te.ones(2) * number).result(30)[0] == 2 * number
+
+
+FORKING = """
+import os, signal, threading, time
+import tinygrad_edu as te
+
+pipeline, slow = te.serving.Pipeline(lambda x: x * 2, max_wait=0), te.serving.Pipeline(abs, max_wait=600)
+pending = slow.submit(te.ones(1))
+
+def client():
+    for length in range(10**6):
+        pipeline(te.ones(length % 50 + 1))  # It keeps compiling.
+
+threading.Thread(target=client, daemon=True).start()
+for _ in range(4):
+    time.sleep(0.03)
+    if not (child := os.fork()):
+        signal.alarm(100)
+        try:
+            pending.result()
+        except RuntimeError as error:
+            print("before a fork" in str(error), pipeline(te.ones(2)).tolist(), flush=True)
+        pipeline.close()
+        os._exit(0)
+    os.waitpid(child, 0)
+slow.close()
+print(pending.result().item(), flush=True)
+os._exit(0)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_serves_for_itself():
+    done = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, text=True, timeout=500)
+    assert done.stdout.splitlines() == ["True [2.0, 2.0]"] * 4 + ["1.0"], done.stderr

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import threading
 from collections.abc import Callable, Generator
 from contextlib import suppress
@@ -22,11 +23,10 @@ from ..core.storage import Storage
 
 
 class Batch:
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        self.shape, self.dtype = shape, dtype
-        self.rows: list[
-            bytes
-        ] = []  # NumPy would let go of the GIL to copy into an array, and threads would queue for it.
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], room: int) -> None:
+        self.shape, self.dtype, self.room, self._process = shape, dtype, room, os.getpid()
+        # NumPy would let go of the GIL to copy into an array, and threads would queue for it.
+        self.rows: list[bytes] = []
         self.arrivals: list[float] = []  # One for each request.
         self.outcomes: Any = None  # A row of the results, or an exception, for each.
         self._done = threading.Event()
@@ -42,6 +42,11 @@ class Batch:
         self._done.set()
         self._call_back()
         return [now - arrival for arrival in self.arrivals]
+
+    def wait(self, timeout: float | None) -> bool:
+        if self._process != os.getpid():
+            raise RuntimeError("This request was made before a fork, so the parent gets its answer. Submit it again.")
+        return self._done.wait(None if timeout is None or timeout > threading.TIMEOUT_MAX else timeout)
 
     def _call_back(self) -> None:
         while self._callbacks:
@@ -64,7 +69,7 @@ class Answer:
     def result(self, timeout: float | None = None) -> Tensor:
         """A CPU tensor. If the model raised on this request, so does this."""
         batch = self._batch
-        if batch.outcomes is None and not batch._done.wait(timeout):
+        if batch.outcomes is None and not batch.wait(timeout):
             raise TimeoutError(f"The request has not been answered within {timeout} s. It is still in the queue.")
         if isinstance(outcome := batch.outcomes[self._row], BaseException):
             raise outcome
@@ -72,7 +77,7 @@ class Answer:
         return wrap(Storage(own, own.nbytes, CPU), *_form(own.shape, own.dtype))
 
     def __await__(self) -> Generator[Any, None, Tensor]:
-        if not self.done():
+        if not (self.done() or self._batch.wait(0)):
             loop, woken = asyncio.get_running_loop(), asyncio.Event()
             self._batch._callbacks.append(lambda: loop.call_soon_threadsafe(woken.set))
             if not self.done():  # It may have finished just before the callback was there.

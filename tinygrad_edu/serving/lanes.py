@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import threading
+import warnings
+from collections import OrderedDict
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from time import perf_counter
 from typing import Any
 
@@ -14,13 +16,15 @@ from numpy.typing import NDArray
 from .. import ops
 from .._tensor import Tensor
 from ..autograd.modes import no_grad
-from ..compiler import compile
+from ..core import dtypes, tf32
 from ..core.device import Device
 from ..core.dispatch import backends
-from ..nn import Module
 from ..records.timeline import Span
+from .mixing import how_rows_mix
+from .plans import Captured, Plan
 
-MOST_PLANS = 32  # Each has its own arena.
+MOST_PLANS = 32  # Each has its own arena. The one that has gone unused for longest makes room.
+MOST_PROBES = 16  # Rows of a batch that are compared with their answers alone.
 
 
 def padded_size(count: int, most: int) -> int:
@@ -28,41 +32,12 @@ def padded_size(count: int, most: int) -> int:
     return min(1 << (count - 1).bit_length(), most)
 
 
-def check_mode(model: Callable[..., Any]) -> None:
-    if isinstance(model, Module) and any(module.training for module in model.modules()):
-        raise ValueError("Call model.eval() first. In training mode, one request would change another's answer.")
-
-
-class _Plan:
-    """The model between two tensors that stay where they are, so that a replay copies and allocates nothing."""
-
-    def __init__(self, model: Callable[..., Any], inputs: Tensor, host: Callable[[Tensor], NDArray[Any]]) -> None:
-        check_mode(model)
-        example = model(inputs)
-        if not isinstance(example, Tensor) or example.shape[:1] != inputs.shape[:1]:
-            found = f"shape {tuple(example.shape)}" if isinstance(example, Tensor) else f"a {type(example).__name__}"
-            raise TypeError(f"For {len(inputs)} requests the model must return a tensor of as many rows, not {found}.")
-        outputs = example.contiguous().clone()
-
-        def forward() -> None:
-            check_mode(model)  # These checks cost a replay nothing: a change to the model leads to a new capture.
-            answers = model(inputs)
-            if (answers.shape, answers.dtype) != (outputs.shape, outputs.dtype):
-                raise RuntimeError("The model's answers have changed their shape or dtype. Make a new Pipeline.")
-            outputs.copy_(answers)
-
-        self.run = compile(forward)
-        self.run(), self.run()
-        self.inputs, self.outputs = inputs, outputs
-        self.host_inputs, self.host_outputs = host(inputs), host(outputs)
-
-
 class Lane:
     """For the CPU, and for any device with no streams."""
 
     def __init__(self, name: str, model: Callable[..., Any], device: Device, launching: threading.Lock) -> None:
         self.name, self._model, self._device, self._launching = name, model, device, launching
-        self._plans: dict[Any, _Plan] = {}
+        self._plans: OrderedDict[Any, Plan | None] = OrderedDict()  # None if such requests have to run one at a time.
 
     def _host(self, x: Tensor) -> NDArray[Any]:
         return x.numpy(force=True)
@@ -70,21 +45,59 @@ class Lane:
     def _stream(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
-    def _plan(self, padded: NDArray[Any]) -> _Plan:
+    def _plan(self, padded: NDArray[Any]) -> Plan | None:
         if (key := (padded.shape, padded.dtype)) not in self._plans:
-            plan = _Plan(self._model, ops.tensor(padded, device=self._device), self._host)
-            self._plans = {**dict(list(self._plans.items())[1 - MOST_PLANS :]), key: plan}
+            with self._launching:
+                self._plans[key] = Plan(self._model, ops.tensor(padded, device=self._device), self._host)
+            if len(self._plans) > MOST_PLANS:
+                self._plans.popitem(last=False)
+        self._plans.move_to_end(key)
         return self._plans[key]
 
     @no_grad()
     def run(self, padded: NDArray[Any], count: int) -> tuple[NDArray[Any], list[Span]]:
-        """The results for the first `count` rows."""
+        """The results for the first `count` rows: for each, what the model answers to that row alone."""
         with self._stream():
-            with self._launching:
-                plan = self._plan(padded)
-            return self._through(plan, padded, count)
+            if plan := self._plan(padded):
+                done = self._through(plan, padded, count)
+                if len(padded) == 1 or not plan.unchecked or self._check(plan, plan.unchecked, padded):
+                    return done
+        alone = [self.run(padded[at : at + 1], 1) for at in range(count)]
+        return np.concatenate([results for results, _ in alone]), [span for _, spans in alone for span in spans]
 
-    def _through(self, plan: _Plan, padded: NDArray[Any], count: int) -> tuple[NDArray[Any], list[Span]]:
+    def _check(self, plan: Plan, captured: Captured, padded: NDArray[Any]) -> bool:
+        """Whether requests can share a batch. If not, the plan is given up."""
+        if not (reason := how_rows_mix(*captured) or self._how_the_place_matters(plan, captured, padded)):
+            plan.unchecked = None
+            return True
+        self._plans[padded.shape, padded.dtype] = None
+        warnings.warn(
+            f"The Pipeline runs this model on one request at a time, which is slower, because {reason}. Requests are "
+            "stacked along dimension 0, so a layer for sequences needs batch_first=True. If the model is as you "
+            "meant it, pass max_batch=1.",
+            stacklevel=1,
+        )
+        return False
+
+    def _how_the_place_matters(self, plan: Plan, captured: Captured, padded: NDArray[Any]) -> str | None:
+        """In `x + positions[: len(x)]` no rows meet, and yet an answer depends on how many came before. So try it."""
+        if any(kernel.primitive == "random_bits" for kernel in captured.kernels):
+            return "it draws random numbers, so its answers in a batch cannot be checked against those alone"
+        tolerance = _rounding(captured) ** 0.5
+
+        def differs(rows: NDArray[Any]) -> bool:
+            places = np.linspace(0, len(rows) - 1, min(len(rows), MOST_PROBES)).astype(int)
+            together = self._through(plan, rows, len(rows))[0][places].astype(complex)
+            alone = np.concatenate([self.run(rows[at : at + 1], 1)[0] for at in places]).astype(complex)
+            allowed = tolerance * np.abs(alone[np.isfinite(alone)]).max(initial=0)
+            return together.shape != alone.shape or not np.allclose(together, alone, 0, allowed, equal_nan=True)
+
+        found = differs(padded)
+        with suppress(IndexError, RuntimeError, ValueError):  # The model may refuse what was made up.
+            found = found or differs(_made_up(padded))
+        return "an answer depends on its place in the batch, or on the size of that" if found else None
+
+    def _through(self, plan: Plan, padded: NDArray[Any], count: int) -> tuple[NDArray[Any], list[Span]]:
         started, backend = perf_counter(), backends[self._device]
         backend.upload(plan.inputs, padded)
         plan.run()
@@ -110,7 +123,7 @@ class StreamLane(Lane):
     def _stream(self) -> AbstractContextManager[Any]:
         return self._own
 
-    def _through(self, plan: _Plan, padded: NDArray[Any], count: int) -> tuple[NDArray[Any], list[Span]]:
+    def _through(self, plan: Plan, padded: NDArray[Any], count: int) -> tuple[NDArray[Any], list[Span]]:
         plan.host_inputs[...] = padded
         (source, target), stream, events = _pointers(plan), self._own, self._events
         with self._launching:  # Only to queue the work. The waiting happens outside.
@@ -129,5 +142,23 @@ class StreamLane(Lane):
         return plan.host_outputs[:count].copy(), spans
 
 
-def _pointers(plan: _Plan) -> list[Any]:
+def _rounding(captured: Captured) -> float:
+    """The coarsest in the model. Another size of batch may take kernels that add in another order."""
+    if not captured.answers.dtype.is_differentiable:
+        return 0
+    used = {kernel.out.dtype for kernel in captured.kernels if kernel.out and kernel.out.dtype.is_differentiable}
+    used |= {captured.answers.dtype, *([] if tf32.setting.precision == "highest" else [dtypes.float16])}
+    return max(float(dtypes.finfo(dtype.to_real()).eps) for dtype in used)
+
+
+def _made_up(rows: NDArray[Any]) -> NDArray[Any]:
+    """Requests of the same kind that all differ, since real ones may be all zeros."""
+    random = np.random.default_rng(0)
+    if rows.dtype.kind in "biu":
+        low, high = int(rows.min(initial=0)), int(rows.max(initial=1))
+        return random.integers(low, high, rows.shape, endpoint=True).astype(rows.dtype)
+    return random.random(rows.shape, np.float32).astype(rows.dtype)
+
+
+def _pointers(plan: Plan) -> list[Any]:
     return [x._storage.buffer.data for x in (plan.inputs, plan.outputs)]

@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextvars import Context
 from dataclasses import dataclass
+from numbers import Real
 from time import perf_counter
 from typing import Any, Self
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._tensor import Tensor
+from ..compiler import recorder
 from ..core import plugged
 from ..core.device import CPU, Device
-from ..nn import Module
 from ..records.timeline import Span, Timeline
 from . import lanes
 from .batches import Answer, Batch
+from .guard import KeptRequest, Reached, check_mode
 from .lanes import Lane, StreamLane
+from .limits import LONGEST_WAIT, MOST_BYTES, MOST_QUEUED, MOST_ROWS, MOST_SHAPES, MOST_STREAMS, checked_count
+from .plans import modules_of
 
 REMEMBERED = 256  # Batches, for the latencies and the timeline.
+LONGEST_IDLE = 0.5  # Seconds. Then a thread ends, so that a pipeline which nobody closes can still be collected.
 
 
 class QueueFull(RuntimeError):
@@ -69,50 +77,83 @@ class Pipeline:
         max_queue: int = 4096,
         streams: int = 3,
     ) -> None:
-        for name, count in {"max_batch": max_batch, "max_queue": max_queue, "streams": streams}.items():
-            if not isinstance(count, int) or count < 1:
-                raise ValueError(f"{name} is a whole number from 1 up, not {count!r}.")
-        if not 0 <= max_wait < threading.TIMEOUT_MAX:
-            raise ValueError(f"max_wait is a number of seconds from 0 up, not {max_wait!r}.")
-        modules = list(model.modules()) if isinstance(model, Module) else []
-        lanes.check_mode(model)
-        device: Device = next((x.device for each in modules for x in (*each.parameters(), *each.buffers())), CPU)
-        self._max_batch, self._max_wait, self._max_queue = max_batch, max_wait, max_queue
+        if not callable(model):
+            raise TypeError(f"Pipeline takes a module or a function, not {type(model).__name__}.")
+        self._max_batch = checked_count("max_batch", max_batch, MOST_ROWS)
+        self._max_queue = checked_count("max_queue", max_queue, MOST_QUEUED)
+        self._streams = checked_count("streams", streams, MOST_STREAMS)
+        if not isinstance(max_wait, Real) or not 0 <= max_wait <= LONGEST_WAIT:
+            raise ValueError(f"max_wait is a number of seconds from 0 to {LONGEST_WAIT:,}, not {max_wait!r}.")
+        check_mode(modules_of(model))
+        modules = Reached(model).modules.values()
+        self._device: Device = next((x.device for each in modules for x in (*each.parameters(), *each.buffers())), CPU)
+        recorder.replaying_backend(self._device)  # A fork in the middle of another thread's import would hang.
+        self._model: Callable[..., Any] = model
+        self._max_wait: float = float(max_wait)
+        self._closed: bool = False
+        self._kept: str | None = None  # The error that all requests get once the model has kept one.
+        self._start_afresh()
+        _pipelines.add(self)
+
+    def _start_afresh(self) -> None:
+        """Also in a forked child, which has none of the threads, and may have caught them in the middle of anything."""
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
         self._filling: dict[Any, Batch] = {}  # One for each shape and dtype, the oldest first.
         self._full: deque[Batch] = deque()
         self._waiting = self._answered = self._failed = self._refused = 0
-        self._closed = False
         self._latest: deque[tuple[float, list[float], list[Span]]] = deque(maxlen=REMEMBERED)
+        self._lanes: dict[Lane, threading.Lock] = {}
+        self._threads: dict[Lane, threading.Thread] = {}
 
-        kind, launching = StreamLane if device.type == "cuda" else Lane, threading.Lock()
-        names = [f"stream {number}" for number in range(streams)] if kind is StreamLane else [str(device)]
-        self._lanes = {kind(name, model, device, launching): threading.Lock() for name in names}
-        self._threads = [threading.Thread(target=self._serve, args=(lane,), daemon=True) for lane in self._lanes]
-        for thread in self._threads:
-            thread.start()
+    def _open_lanes(self) -> dict[Lane, threading.Lock]:
+        """Call it with the lock held."""
+        if not self._lanes:
+            device, launching = self._device, threading.Lock()
+            kind = StreamLane if device.type == "cuda" else Lane
+            names = [f"stream {number}" for number in range(self._streams)] if kind is StreamLane else [str(device)]
+            self._lanes = {kind(name, self._model, device, launching): threading.Lock() for name in names}
+        return self._lanes
 
     # For clients.
 
     def submit(self, request: Tensor | NDArray[Any]) -> Answer:
         """Copies the request, and returns at once."""
         row = request if type(request) is np.ndarray else _as_array(request)
+        if row.nbytes > MOST_BYTES:
+            raise _too_large(row)
         kind, data = (row.shape, row.dtype), row.tobytes()
         with self._lock:
             if self._closed or self._waiting >= self._max_queue:
                 raise self._refusal()
-            if (batch := self._filling.get(kind)) is None:
-                batch = self._filling[kind] = Batch(*kind)
-                self._changed.notify()
-            place = len(batch.arrivals)
-            batch.rows.append(data)
+            batch = self._filling.get(kind) or self._new_batch(row)
+            place = len(batch.rows)
             batch.arrivals.append(perf_counter())
+            batch.rows.append(data)
             self._waiting += 1
-            if place + 1 == self._max_batch:
-                self._full.append(self._filling.pop(kind))
+            if place + 1 >= batch.room:
+                self._full.append(batch)
+                self._filling.pop(kind, None)
                 self._changed.notify()
+            elif not place:
+                self._filling[kind] = batch
         return Answer(batch, place)
+
+    def _new_batch(self, row: NDArray[Any]) -> Batch:
+        if len(self._filling) >= MOST_SHAPES:
+            self._refused += 1
+            raise QueueFull(f"Requests of {MOST_SHAPES:,} shapes are waiting already. Pad them to a few, or try later.")
+        for lane in self._open_lanes().keys() - self._threads.keys():
+            thread = threading.Thread(target=Context().run, args=(self._serve, lane), daemon=True)
+            thread.start()
+            self._threads[lane] = thread
+        self._changed.notify()
+        return Batch(row.shape, row.dtype, self._room(row))
+
+    def _room(self, row: NDArray[Any]) -> int:
+        if row.nbytes > MOST_BYTES:
+            raise _too_large(row)
+        return min(self._max_batch, MOST_BYTES // max(row.nbytes, 1))
 
     def __call__(self, request: Tensor | NDArray[Any]) -> Tensor:
         return self.submit(request).result()
@@ -128,7 +169,8 @@ class Pipeline:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-        for thread in self._threads:
+            threads = list(self._threads.values())
+        for thread in threads:
             thread.join()
 
     def __enter__(self) -> Self:
@@ -139,8 +181,9 @@ class Pipeline:
 
     # The threads that serve.
 
-    def _next_batch(self) -> Batch | None:
+    def _next_batch(self, lane: Lane) -> Batch | None:
         with self._changed:
+            idle = False
             while True:
                 kind, batch = next(iter(self._filling.items()), (None, None))
                 left = batch.arrivals[0] + self._max_wait - perf_counter() if batch else None
@@ -150,16 +193,17 @@ class Pipeline:
                     batch = self._full.popleft()
                 elif batch and overdue:
                     del self._filling[kind]
-                elif self._closed:
+                elif not batch and (self._closed or idle):
+                    self._threads.pop(lane, None)  # The next request starts another.
                     return None
                 else:
-                    self._changed.wait(left)
+                    idle = not self._changed.wait(left or LONGEST_IDLE)
                     continue
-                self._waiting -= len(batch.arrivals)
+                self._waiting -= len(batch.rows)
                 return batch
 
     def _serve(self, lane: Lane) -> None:
-        while batch := self._next_batch():
+        while batch := self._next_batch(lane):
             with self._lanes[lane]:
                 outcomes, spans = self._outcomes(lane, batch, batch.rows)
             failed = sum(isinstance(each, BaseException) for each in outcomes) if isinstance(outcomes, list) else 0
@@ -169,37 +213,57 @@ class Pipeline:
 
     def _outcomes(self, lane: Lane, batch: Batch, rows: list[bytes]) -> tuple[Any, list[Span]]:
         """If a batch fails, each request is tried on its own, so that only those to blame get the error."""
-        filling = rows[:1] * (lanes.padded_size(len(rows), self._max_batch) - len(rows))  # It is a valid input.
         try:
-            return lane.run(batch.stacked(rows + filling), len(rows))
+            filling = rows[:1] * (lanes.padded_size(len(rows), batch.room) - len(rows))  # It is a valid input.
+            return self._run(lane, batch.stacked(rows + filling), len(rows))
         except BaseException as error:  # Whatever it is, the client must hear of it, and the thread must live on.
             if len(rows) == 1:
                 return [error], []
         tries = [self._outcomes(lane, batch, [row]) for row in rows]
         return [outcomes[0] for outcomes, _ in tries], [span for _, spans in tries for span in spans]
 
+    def _run(self, lane: Lane, padded: NDArray[Any], count: int) -> tuple[NDArray[Any], list[Span]]:
+        try:
+            if not self._kept:
+                done = lane.run(padded, count)
+        except KeptRequest as error:
+            self._kept = str(error)
+        if self._kept:  # Another lane may have found that meanwhile.
+            raise KeptRequest(self._kept)
+        return done
+
     # Looking at it.
 
-    def _sizes(self) -> list[int]:
-        return sorted({lanes.padded_size(count + 1, self._max_batch) for count in range(self._max_batch)})
+    def _sizes(self, row: NDArray[Any]) -> list[int]:
+        room = self._room(row)
+        return sorted({lanes.padded_size(count + 1, room) for count in range(min(room, self._max_queue))})
+
+    def _run_here(self, lane: Lane, rows: NDArray[Any]) -> NDArray[Any]:
+        """As a serving thread would, without the caller's autocast or arena."""
+        with self._lanes[lane]:
+            return Context().run(self._run, lane, rows, len(rows))[0]
 
     def warm_up(self, request: Tensor | NDArray[Any]) -> None:
         """Compiles the plan for every size of batch of such requests, so that no client has to wait for that."""
-        for lane, busy in self._lanes.items():
-            for count in self._sizes():
-                with busy:
-                    lane.run(np.stack([_as_array(request)] * count), count)
+        row = _as_array(request)
+        with self._lock:
+            self._open_lanes()
+        for lane in self._lanes:
+            for count in self._sizes(row):
+                self._run_here(lane, row[None].repeat(count, 0))
 
     def check_determinism(self, requests: Tensor | NDArray[Any]) -> Determinism:
         """Runs a few different requests, stacked, alone and in batches of every size."""
         given = _as_array(requests)
         if not given.ndim or len(given) < 2:
             raise ValueError("Give at least two different requests, stacked along a first dimension.")
-        rows, (lane, busy) = np.resize(given, (self._max_batch, *given.shape[1:])), next(iter(self._lanes.items()))
-        with busy:
-            alone = np.concatenate([lane.run(rows[at : at + 1], 1)[0] for at in range(len(rows))]).astype(float)
-            runs = [[lane.run(rows[:count], count)[0] for _ in range(2)] for count in self._sizes()]
-        difference = max(np.abs(first - alone[: len(first)]).max(initial=0) for first, _ in runs)
+        with self._lock:
+            lane = next(iter(self._open_lanes()))
+        sizes = self._sizes(given[0])
+        rows = np.resize(given[: sizes[-1]], (sizes[-1], *given.shape[1:]))
+        alone = np.concatenate([self._run_here(lane, rows[at : at + 1]) for at in range(len(rows))]).astype(complex)
+        runs = [[self._run_here(lane, rows[:count]) for _ in range(2)] for count in sizes]
+        difference = max(np.abs(first.astype(complex) - alone[: len(first)]).max(initial=0) for first, _ in runs)
         return Determinism(all(first.tobytes() == second.tobytes() for first, second in runs), float(difference))
 
     def stats(self) -> Stats:
@@ -218,6 +282,22 @@ class Pipeline:
         with self._lock:
             spans = [span for _, _, its_own in list(self._latest)[-batches:] for span in its_own]
         return Timeline("Pipeline", tuple(sorted(spans, key=lambda span: span.lane)), plugged.caption())
+
+
+_pipelines = WeakSet[Pipeline]()
+
+
+def _after_fork() -> None:
+    for pipeline in _pipelines:
+        pipeline._start_afresh()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def _too_large(row: NDArray[Any]) -> ValueError:
+    return ValueError(f"A request has at most {MOST_BYTES:,} bytes, and one of shape {row.shape} has {row.nbytes:,}.")
 
 
 def _as_array(request: Any) -> NDArray[Any]:
