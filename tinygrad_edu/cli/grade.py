@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 from pathlib import Path
 
 from tinygrad_edu_kernels.text import read_text
@@ -23,6 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _read(path: Path) -> str:
+    if path.is_symlink() and path.is_file():  # An archive or a repository that was handed in can hold one.
+        raise ValueError(f"{path} is a link, which may lead to somebody else's file. Name the file itself.")
     try:
         # A stray byte does no harm in a comment, and anywhere else the compiler names its line.
         return read_text(path, MEGABYTES, errors="replace")
@@ -43,9 +46,11 @@ def run(arguments: argparse.Namespace) -> int:
         print(task.starter if arguments.starter else task)
         return 0
     if arguments.starter:
-        if path.exists():
+        starter = task.starter
+        if os.path.lexists(path):
             raise FileExistsError(f"{path} exists, and may hold your work. Name another file.")
-        path.write_text(task.starter, encoding="utf-8")
+        with path.open("x", encoding="utf-8") as file:
+            file.write(starter)
         print(f"{task}\nThe starter is in {path}.")
         return 0
     limits = {"seconds": arguments.seconds, "megabytes": arguments.megabytes}

@@ -8,7 +8,7 @@ import sys
 from functools import lru_cache
 from importlib.resources import files
 from importlib.util import find_spec
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from .errors import CompileError, NoCompiler
@@ -23,6 +23,7 @@ _ON_HEADERS = (
     "Give only the kernel, with no host code. It may include C's basic headers, such as math.h and stdint.h, and "
     "cuda_fp16.h and cuda_bf16.h, but not those of C++ or of other libraries."
 )
+REFUSED = "error cannot "  # What a grader puts between the `#` and the `include` of a file that is not allowed.
 _CONSTANTS = {
     "INFINITY": "__int_as_float(0x7f800000)",
     "NAN": "__int_as_float(0x7fc00000)",
@@ -69,12 +70,33 @@ def version() -> tuple[int, int]:
     return _nvrtc().nvrtcVersion()[1:]
 
 
-def _header_options() -> list[str]:
+def _header_folders() -> list[Path]:
     """cuda_fp16.h comes in NVIDIA's wheel of the runtime."""
     nvidia = find_spec("nvidia")
     folders = (nvidia and nvidia.submodule_search_locations) or ()
     wheel = "cu13" if version() >= (13, 0) else "cuda_runtime"
-    return [f"--include-path={Path(folder, wheel, 'include')}" for folder in folders]
+    return [Path(folder, wheel, "include") for folder in folders]
+
+
+def _header_options() -> list[str]:
+    return [f"--include-path={folder}" for folder in _header_folders()]
+
+
+def has_header(name: str) -> bool:
+    """Whether it is one of C's basic headers, or one of NVIDIA's."""
+    is_basic = re.fullmatch(rf"({_HEADERS})(\.h)?", name)
+    return bool(is_basic) or any(name == path.name for folder in _header_folders() for path in folder.glob("*.h"))
+
+
+def _in_own_words(log: str) -> str:
+    """With plain line numbers. Of an error inside a header, it leaves out the folder and the header's own text."""
+
+    def entry(match: re.Match[str]) -> str:
+        if match["file"] == FILE_NAME:
+            return re.sub(rf"{FILE_NAME}\((\d+)\)", r"line \1", match[0])
+        return f"in {PureWindowsPath(match['file']).name}: {match['what']}"
+
+    return re.sub(r"(?m)^(?P<file>\S.*?)\(\d+\): (?P<what>.*)(?:\n .*)*", entry, log).strip()
 
 
 def _text(program: Any, measure: Any, fetch: Any) -> str:
@@ -94,14 +116,14 @@ def compile_now(source: str, name: str | None) -> str:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             log = _text(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
-            if name and not re.search(rf"{FILE_NAME}\(\d+\): .*error", log) and "__nv_name_map" in log:
+            if name and set(re.findall(r"(?m)^(\S.*?)\(\d+\): .*error", log)) == {"__nv_name_map"}:
                 found = ", ".join(kernel_names(source)) or "no __global__ function"
                 raise CompileError(
                     f"There is no kernel `{name}`. The source has: {found}. Name a template with its arguments, as "
                     "in `sum<4>`."
                 )
-            log = re.sub(rf"{FILE_NAME}\((\d+)\)", r"line \1", log).strip()
-            advice = f"\n{_ON_HEADERS}" * ("open source file" in log)
+            log = _in_own_words(log).replace(f"#error directive: {REFUSED.split()[1]} ", "cannot ").replace(REFUSED, "")
+            advice = f"\n{_ON_HEADERS}" * bool(re.search("open source file|cannot (include|embed|import)", log))
             raise CompileError(f"The source does not compile.\n{log[:3000]}{advice}")
         entry = nvrtc.nvrtcGetLoweredName(program, name.encode())[1].decode() if name else ""
         ptx = _text(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)

@@ -10,6 +10,7 @@ import numpy as np
 from .. import gpu
 from ..cuda import Launch
 from ..simulator import CompileError, SimulationError, TooLong, Trace, compiler, simulate
+from .includes import confined
 from .report import Grade
 from .task import UNWRITTEN, Task
 
@@ -33,7 +34,7 @@ class Examination:
     """The reference solution runs on the same inputs, and supplies both the right answers and the costs to match."""
 
     def __init__(self, task: Task, source: str, grade: Grade, seconds: float) -> None:
-        self.task, self.source, self.grade, self.seconds = task, source, grade, seconds
+        self.task, self.source, self.grade, self.seconds = task, confined(source), grade, seconds
         self.random = np.random.default_rng(grade.seed)
 
     def run(self, use_gpu: bool) -> None:
@@ -82,6 +83,8 @@ class Examination:
             raise Failure(reason, f"{_with(sizes)}: {error}") from None
         except (TypeError, ValueError) as error:
             raise Failure("launch", f"{error} Keep the starter's parameters.") from None
+        except LookupError as error:  # Inline assembly can hold anything.
+            raise Failure("stopped", f"The simulator cannot follow the compiled kernel ({error!r}).") from None
         for fault in trace.faults[:1]:
             raise Failure(fault.kind, f"{_with(sizes)}, {fault.message}{_at(trace, fault.line)}", fault.line)
         self._compare(_with(sizes), mine, reference)

@@ -14,12 +14,12 @@ import numpy as np
 
 from ..cuda import Launch
 from ..text import read_text
-from .formulas import evaluate
+from .formulas import evaluate, without_remark
+from .spec import check
 
 HERE = Path(__file__).parent
 FILES = ("task.md", "spec.json", "starter.cu", "reference.cu")
 MEGABYTES = 1  # The most that one of them may have.
-_KEYS = ("kernel", "grid", "block", "arguments", "cases", "tolerance", "efficiency")
 _LAUNCH_LINE = re.compile(r"^[ \t]*//[ \t]*(grid|block|shared_bytes)[ \t]*=(.*)$", re.MULTILINE)
 
 #: What an output holds before the kernel runs: a NaN that no arithmetic makes.
@@ -61,11 +61,13 @@ class Task:
 
     def cases(self, random: np.random.Generator) -> list[dict[str, int]]:
         """A size that is given as a range is drawn anew each time, and is odd, so that it fits no tile."""
+
+        def drawn(low: int, high: int) -> int:
+            odd = range(low | 1, high + 1, 2)
+            return odd[random.integers(len(odd))]
+
         return [
-            {
-                name: size if isinstance(size, int) else int(random.choice(range(size[0] | 1, size[1] + 1, 2)))
-                for name, size in case.items()
-            }
+            {name: size if isinstance(size, int) else drawn(*size) for name, size in case.items()}
             for case in self.spec["cases"]
         ]
 
@@ -86,7 +88,8 @@ class Task:
 
     def launch(self, source: str, sizes: Mapping[str, int], args: Sequence[Any]) -> Launch:
         """A line such as `// block = 32, 8` in the source overrides the task's own."""
-        formulas = {"shared_bytes": "0", **self.spec, **dict(_LAUNCH_LINE.findall(source))}
+        own = [(key, without_remark(line, sizes)) for key, line in _LAUNCH_LINE.findall(source)]
+        formulas = {"shared_bytes": "0", **self.spec, **{key: text for key, text in own if text is not None}}
         grid, block, shared = (evaluate(formulas[key], sizes) for key in ("grid", "block", "shared_bytes"))
         return Launch(source, self.kernel, grid, block, tuple(args), sum(shared))
 
@@ -107,6 +110,9 @@ def load(task: str | os.PathLike[str]) -> Task:
         spec = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{folder / 'spec.json'} is not valid JSON: {error}") from None
-    if missing := [key for key in _KEYS if not (isinstance(spec, dict) and spec.get(key))]:
-        raise ValueError(f"{folder / 'spec.json'} lacks {', '.join(missing)}. A built-in task's shows the form.")
+    try:
+        check(spec)
+    except ValueError as error:
+        cause = str(error).rstrip(".")
+        raise ValueError(f"{folder / 'spec.json'} cannot be used: {cause}. A built-in task's shows the form.") from None
     return Task(folder, spec)
