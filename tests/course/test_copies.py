@@ -1,5 +1,6 @@
 """`tinygrad-edu lab`, before and after an upgrade."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,9 @@ import pytest
 from tinygrad_edu.cli import lab, main
 from tinygrad_edu.course.copies import shipped_chapters
 
-VERSION_1 = Path(__file__).parents[1] / "fixtures" / "version_1.chapter.json"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+VERSION_1, VERSION_2 = (FIXTURES / f"version_{number}.chapter.json" for number in (1, 2))
+RELEASED = FIXTURES / "version_1.released_chapter.json"  # As `tinygrad-edu lab` of commit ca3cd1c wrote it.
 
 
 def text_of(path):
@@ -55,12 +58,14 @@ def test_the_real_chapters_arrive_whole_and_a_deleted_one_comes_back(mine, capsy
 
 
 def test_an_upgrade_replaces_only_what_was_not_edited(release, mine):
-    release(edited="1", only_run="1", same="1")
+    release(edited="1", only_run="1", same="1", only_saved="1")
     change(mine / "edited.ipynb", source="my work")
     change(mine / "same.ipynb", source="my other work")
     change(mine / "only_run.ipynb", execution_count=1, outputs=[nbformat.v4.new_output("stream", text="1")])
-    upgrade = {"edited": "2", "only_run": "2", "same": "1", "added": "2"}
-    expected = {"edited": "my work", "edited.new": "2", "only_run": "2", "same": "my other work", "added": "2"}
+    change(mine / "only_saved.ipynb")
+    upgrade = {"edited": "2", "only_run": "2", "same": "1", "added": "2", "only_saved": "2"}
+    expected = upgrade | {"edited": "my work", "only_run": "1", "same": "my other work"}
+    expected |= {"edited.new": "2", "only_run.new": "2"}
     assert release(**upgrade) == expected
     assert "edited.new.ipynb" in release.said and "Updated 1 chapter" in release.said
     assert release(**upgrade) == expected and "edited.new" not in release.said
@@ -83,7 +88,7 @@ def test_work_in_an_offered_edition_is_kept_too(release, mine):
         b"\xff half a fi",
         b"[]",
         b'{"metadata": {}}',
-        VERSION_1.read_bytes().replace(b'"version": 1', b'"version": 2'),
+        VERSION_2.read_bytes().replace(b'"version": 2', b'"version": 3'),
     ],
     ids=["empty", "damaged", "other JSON", "unstamped", "later version"],
 )
@@ -94,8 +99,54 @@ def test_a_file_that_we_cannot_vouch_for_is_left_alone(mine, content):
     assert copy.read_bytes() == content and copy.with_suffix(".new.ipynb").exists()
 
 
-def test_a_copy_of_version_1_is_recognised(release, mine):
+def set_points(notebook):
+    check = next((cell for cell in notebook.cells if "nbgrader" in cell.metadata), notebook.cells[0])
+    check.metadata.setdefault("nbgrader", {})["points"] = 5
+
+
+def add_output(notebook):
+    code = next(cell for cell in notebook.cells if cell.cell_type == "code")
+    code.outputs.append(nbformat.v4.new_output("stream", text="An hour of training."))
+
+
+CHANGES = {
+    "points": set_points,
+    "output": add_output,
+    "tag": lambda notebook: notebook.cells[0].metadata.update(tags=["week 1"]),
+    "author": lambda notebook: notebook.metadata.update(authors=[{"name": "A teacher"}]),
+    "attachment": lambda notebook: notebook.cells[0].update(attachments={"a.png": {"image/png": "AAAA"}}),
+}
+
+
+@pytest.mark.parametrize("what", CHANGES)
+@pytest.mark.parametrize("copy", ["a.ipynb", "a.new.ipynb", "of version 1"])
+def test_whatever_was_put_in_a_copy_outlasts_upgrades(release, mine, what, copy):
+    release(a="1")
+    if copy == "a.new.ipynb":
+        change(mine / "a.ipynb", source="my work")
+        release(a="2")
+    path = shutil.copy(RELEASED, mine / "a.ipynb") if copy == "of version 1" else mine / copy
+    CHANGES[what](notebook := nbformat.read(path, 4))
+    path.write_text(saved := json.dumps(notebook))
+    assert "3" in release(a="3").values() and "4" in release(a="4").values()
+    assert path.read_text() == saved
+
+
+def test_a_read_only_copy_stays(release, mine):
+    release(a="1")
+    (mine / "a.ipynb").chmod(0o444)
+    assert release(a="2") == {"a": "1", "a.new": "2"}
+
+
+@pytest.mark.parametrize("fixture", [VERSION_1, VERSION_2])
+def test_the_edition_of_each_version_is_recognised(release, mine, fixture):
     mine.mkdir()
-    shutil.copy(VERSION_1, mine / "a.ipynb")
+    shutil.copy(fixture, mine / "a.ipynb")
     assert release(a="x = 'é'") == {"a": "x = 'é'"} and "Kept the 1" in release.said
+
+
+@pytest.mark.parametrize("fixture", [RELEASED, VERSION_2])
+def test_an_untouched_copy_of_each_version_is_updated(release, mine, fixture):
+    mine.mkdir()
+    shutil.copy(fixture, mine / "a.ipynb")
     assert release(a="later") == {"a": "later"}

@@ -1,8 +1,11 @@
 """The `tinygrad-edu` command. Each subcommand is a file with `add_arguments(parser)` and `run(arguments)`."""
 
 import argparse
+import codecs
+import io
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from .. import __version__, backends
 from . import bench, doctor, grade, lab, train, tune, verify
@@ -17,8 +20,20 @@ COMMANDS = {
     "tune": tune,
 }
 
+_IN_ASCII = str.maketrans({"✓": "ok", "✗": "x", "µ": "u"})
+
+
+def _spelt_out(error: Any) -> tuple[str, int]:
+    """For what an output's encoding lacks: our own marks as letters, and a user's text as escapes."""
+    text = error.object[error.start : error.end].translate(_IN_ASCII)
+    return text.encode("ascii", "backslashreplace").decode(), error.end
+
 
 def main(argv: Sequence[str] | None = None) -> int:
+    codecs.register_error("tinygrad-edu", _spelt_out)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="tinygrad-edu")
     backends.load_installed()
     parser = argparse.ArgumentParser(prog="tinygrad-edu", description="A deep-learning engine to see through.")
     parser.add_argument("--version", action="version", version=__version__)

@@ -1,4 +1,4 @@
-"""Copy the chapters to a folder, never over your edits, and open them in JupyterLab."""
+"""Copy the chapters to a folder, never over your work, and open them in JupyterLab."""
 
 from __future__ import annotations
 
@@ -41,16 +41,16 @@ def copy_chapters(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         brought = [bring(chapter, folder) for chapter in shipped_chapters()]
     except OSError as error:
-        raise OSError(f"Cannot copy the chapters to {folder} ({error.strerror}). Name another folder.") from None
+        raise OSError(f"Cannot copy the chapters to {folder} ({error.strerror or error}). Name another folder.") from None
     trust([path for outcome, path in brought if outcome != "kept"])  # Only what has just come from the package.
     counts = Counter(outcome for outcome, _ in brought)
     print(f"Copied {counted(counts['copied'], 'chapter')} to {folder}.")
     if counts["kept"]:
         print(f"Kept the {counts['kept']} that were there. For a fresh copy of one, rename yours and run this again.")
     if counts["updated"]:
-        print(f"Updated {counted(counts['updated'], 'chapter')} that you had not edited.")
+        print(f"Updated {counted(counts['updated'], 'chapter')} that you had neither edited nor run.")
     if counts["offered"]:
-        print("These have a new edition. Your edited copy is untouched, and the new one lies beside it:")
+        print("These have a new edition. Your copy is untouched, and the new one lies beside it:")
         print(*(f"  {path.name}" for outcome, path in brought if outcome == "offered"), sep="\n")
     sys.stdout.flush()
 

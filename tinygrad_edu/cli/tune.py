@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import itertools
 import json
 import math
 import sys
@@ -25,8 +24,7 @@ def _set_aside_if_bad() -> None:
     try:
         store.read()
     except store.BadFile as error:
-        names = (store.path().with_suffix(f".old{number or ''}") for number in itertools.count())
-        moved = store.path().rename(next(name for name in names if not name.exists()))
+        moved = store.path().rename(store.free_old_name())
         print(f"{store.path()} cannot be used: {error}. It is now {moved.name}.", file=sys.stderr)
 
 

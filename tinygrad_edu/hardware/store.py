@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import errno
+import hashlib
+import itertools
 import os
+import shutil
 import tempfile
 import tomllib
 import warnings
@@ -82,6 +85,17 @@ def find(signature: str) -> Profile | None:
     return _found[signature]
 
 
+def free_old_name() -> Path:
+    """CONFIG.old, or CONFIG.old1 and so on if that is taken."""
+    names = (path().with_suffix(f".old{number or ''}") for number in itertools.count())
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def _headed(text: str) -> str:
+    """The hash tells later whether anybody has edited the file."""
+    return f"{_HEAD}# As written: {hashlib.sha256(text.encode()).hexdigest()[:16]}\n{text}"
+
+
 def keep(signature: str, profile: Profile) -> None:
     """For this process, and then in the file. Raises if that cannot be written, or holds what would be lost."""
     import tomli_w
@@ -97,7 +111,9 @@ def keep(signature: str, profile: Profile) -> None:
     handle, draft = tempfile.mkstemp(dir=target.parent)  # Only its owner can read it.
     try:
         with os.fdopen(handle, "w", encoding="utf-8") as file:
-            file.write(_HEAD + text)
+            file.write(_headed(text))
+        if target.exists() and (old := decode(target.read_bytes(), "the file")) != _headed(old.split("\n", 2)[-1]):
+            shutil.copy(target, free_old_name())  # Its remarks and its edited numbers would be lost.
         os.replace(draft, target)
     finally:
         Path(draft).unlink(missing_ok=True)
