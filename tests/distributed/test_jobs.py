@@ -59,7 +59,7 @@ def two_hosts(tmp_path):
     """Two network namespaces, joined by a virtual cable. Gives their names, and a stand-in for ssh."""
     names = [f"te{os.getpid()}{letter}" for letter in "ab"]
     if not shutil.which("ip") or subprocess.run(["ip", "netns", "add", names[0]], capture_output=True).returncode:
-        pytest.skip("needs Linux's iproute2, and the right to make network namespaces")
+        pytest.skip("needs Linux's iproute2, and the superuser's right to make network namespaces")
     commands = [f"netns add {names[1]}", f"link add wire netns {names[0]} type veth peer wire netns {names[1]}"]
     for number, name in enumerate(names, start=1):
         settings = f"addr add 10.77.0.{number}/24 dev wire", "link set wire up", "link set lo up"
