@@ -105,6 +105,16 @@ def test_tune_sets_a_bad_file_aside_and_keeps_tiles_that_win(config, monkeypatch
     assert config.with_suffix(".old").read_text() == "my notes"
 
 
+def test_a_quick_tune_keeps_the_tiles_and_a_copy_of_an_edited_file(config):
+    config.write_bytes(edited := VERSION_1 + b"# Measured with the lid open.\n")
+    config.with_suffix(".old").write_text("my notes")
+    assert main(["tune", "--quick"]) == 0
+    assert store.read()[PROCESSOR].tiles == store.parse(VERSION_1)[PROCESSOR].tiles != {}
+    store.keep("Another", store.read()[PROCESSOR])  # The file is now as we wrote it, so there is nothing to keep.
+    others = {path.name: path.read_bytes() for path in config.parent.iterdir() if path != config}
+    assert others == {"CONFIG.old": b"my notes", "CONFIG.old1": edited}
+
+
 def test_the_kernels_use_the_tuned_tiles_for_shapes_nearby(config, monkeypatch):
     config.write_bytes(VERSION_1)
     store.use_tiles("cpu", PROCESSOR)

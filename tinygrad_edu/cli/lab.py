@@ -41,7 +41,9 @@ def copy_chapters(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         brought = [bring(chapter, folder) for chapter in shipped_chapters()]
     except OSError as error:
-        raise OSError(f"Cannot copy the chapters to {folder} ({error.strerror or error}). Name another folder.") from None
+        raise OSError(
+            f"Cannot copy the chapters to {folder} ({error.strerror or error}). Name another folder."
+        ) from None
     trust([path for outcome, path in brought if outcome != "kept"])  # Only what has just come from the package.
     counts = Counter(outcome for outcome, _ in brought)
     print(f"Copied {counted(counts['copied'], 'chapter')} to {folder}.")

@@ -6,7 +6,7 @@ import argparse
 import json
 import math
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from ..core.device import CPU
 from ..hardware import store
@@ -50,6 +50,8 @@ def run(arguments: argparse.Namespace) -> int:
         signature = advice.backend_of(device).signature
         print(f"Measuring {signature}. Other programs that run now would spoil that.", file=sys.stderr)
         profiles[signature] = advice.tune(device, arguments.quick)
+        if arguments.quick and (earlier := store.read().get(signature)):
+            profiles[signature] = replace(profiles[signature], tiles=earlier.tiles)
         try:
             store.keep(signature, profiles[signature])
         except OSError as error:

@@ -1,8 +1,8 @@
 """The learner's copies of the chapters, and what becomes of them when the package is upgraded.
 
-A copy's metadata has two hashes. Its **edition**, of the text of the cells, tells whether the chapter has changed since.
-Its **contents**, of the whole notebook, tell whether the copy has. Outputs and metadata count too: they may be an hour of
-training, or a teacher's points.
+A copy's metadata has two hashes. Its **edition**, of the text of the cells, tells whether the chapter has changed
+since. Its **contents**, of the whole notebook, tell whether the copy has. Outputs and metadata count too: they may be
+an hour of training, or a teacher's points.
 """
 
 from __future__ import annotations
