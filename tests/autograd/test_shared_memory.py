@@ -21,7 +21,10 @@ def shared_by(way):
     return x, lend(x) if lend else x.numpy(force=True)[::-1][::-1]  # Only a view of a view is left.
 
 
-WAYS = pytest.mark.parametrize("way", ["from_numpy", "as_tensor", "from_dlpack", "numpy", "asarray", "dlpack", "view"])
+WRITES_BY_DLPACK = ["dlpack"] * np.from_dlpack(np.ones(1)).flags.writeable  # NumPy cannot before 2.2.5.
+WAYS = pytest.mark.parametrize(
+    "way", ["from_numpy", "as_tensor", "from_dlpack", "numpy", "asarray", *WRITES_BY_DLPACK, "view"]
+)
 USES = {
     "mul": lambda x, w: x * w,
     "matmul": lambda x, w: x[None].expand(3, 4) @ w,

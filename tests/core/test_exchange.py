@@ -13,8 +13,36 @@ DTYPES = ["float32", "float64", "int64", "int32", "uint8", "bool"]
 @pytest.mark.parametrize("give", [np.asarray, np.from_dlpack, te.Tensor.numpy])
 def test_numpy_shares_memory_both_ways(dtype, take, give):
     array = np.zeros((4, 6), dtype)
-    give(take(array.T[1:, ::2]))[0, 1] = 1
+    (x := take(array.T[1:, ::2]))[0, 1] = 1
     assert np.argwhere(array).tolist() == [[2, 1]]
+    assert give(x).__array_interface__["data"][0] == array.T[1:].ctypes.data and np.array_equal(give(x), x)
+    assert give(x).flags.writeable == (give is not np.from_dlpack or np.from_dlpack(array).flags.writeable)
+
+
+class Foreign:
+    """Speaks only DLPack, and with `old` only the version that cannot say whether it is read-only."""
+
+    def __init__(self, array, old=False):
+        self.array, self.old, self.__dlpack_device__ = array, old, array.__dlpack_device__
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**({} if self.old else options))
+
+
+@pytest.mark.parametrize("take", [te.from_dlpack, te.as_tensor])
+@pytest.mark.parametrize("shape", [(), (0,), (2, 3)])
+def test_a_tensor_from_dlpack_can_be_written_and_outlives_its_array(take, shape):
+    x = take(Foreign(np.ones(shape)))
+    gc.collect()
+    assert x.add_(1).tolist() == np.full(shape, 2.0).tolist()
+
+
+@pytest.mark.parametrize("old", [False, True])
+def test_what_dlpack_does_not_say_is_writable_is_not_written(old):
+    array = np.ones(2)
+    array.flags.writeable = old
+    with pytest.raises(RuntimeError, match="read-only"):
+        te.from_dlpack(Foreign(array, old)).add_(1)
 
 
 def test_pytorch_shares_memory_both_ways(device, torch):

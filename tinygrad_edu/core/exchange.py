@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,6 +49,39 @@ def from_numpy(ndarray: Any) -> Tensor:
     return borrow(np.asarray(ndarray), CPU)
 
 
+class _Header(ctypes.Structure):
+    """How a DLPack capsule of version 1 begins."""
+
+    _fields_ = [
+        ("version", ctypes.c_uint32 * 2),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+    ]
+
+
+class _ForOldNumpy:
+    """Before 2.2.5, NumPy makes every array from DLPack read-only. This reads the capsule's own flag in passing."""
+
+    def __init__(self, producer: Any) -> None:
+        self._producer, self._read_only = producer, True  # An older capsule does not say.
+        self._array = np.from_dlpack(self)
+        self.__array_interface__ = {
+            **self._array.__array_interface__,
+            "data": (self._array.ctypes.data, self._read_only),
+        }
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule, name = self._producer.__dlpack__(**options), b"dltensor_versioned"
+        takes = ctypes.py_object, ctypes.c_char_p
+        if ctypes.PYFUNCTYPE(ctypes.c_int, *takes)(("PyCapsule_IsValid", ctypes.pythonapi))(capsule, name):
+            address = ctypes.PYFUNCTYPE(ctypes.c_void_p, *takes)(("PyCapsule_GetPointer", ctypes.pythonapi))(
+                capsule, name
+            )
+            self._read_only = bool(_Header.from_address(address).flags & 1)
+        return capsule
+
+
 def from_dlpack(ext_tensor: Any) -> Tensor:
     """A tensor that shares the memory of a NumPy, CuPy or PyTorch array, or any other that speaks DLPack."""
     if not hasattr(ext_tensor, "__dlpack_device__"):
@@ -56,6 +90,8 @@ def from_dlpack(ext_tensor: Any) -> Tensor:
     if code not in _DLPACK_DEVICES:
         raise RuntimeError(f"from_dlpack: DLPack device type {code} has no backend. Move the array to the CPU.")
     device = Device(_DLPACK_DEVICES[code])
+    if device is CPU and np.lib.NumpyVersion(np.__version__) < "2.2.5":
+        return borrow(np.asarray(_ForOldNumpy(ext_tensor)), device)
     return borrow(backends[device].library.from_dlpack(ext_tensor), device)
 
 
