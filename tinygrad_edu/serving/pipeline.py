@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from contextvars import Context
 from dataclasses import dataclass
+from importlib import import_module
 from numbers import Real
 from time import perf_counter
 from typing import Any, Self
@@ -87,7 +88,7 @@ class Pipeline:
         check_mode(modules_of(model))
         modules = Reached(model).modules.values()
         self._device: Device = next((x.device for each in modules for x in (*each.parameters(), *each.buffers())), CPU)
-        recorder.replaying_backend(self._device)  # A fork in the middle of another thread's import would hang.
+        _import_ahead(self._device)
         self._model: Callable[..., Any] = model
         self._max_wait: float = float(max_wait)
         self._closed: bool = False
@@ -285,6 +286,13 @@ class Pipeline:
 
 
 _pipelines = WeakSet[Pipeline]()
+
+
+def _import_ahead(device: Device) -> None:
+    """What a first capture would import. A child that is forked amid another thread's import waits for it for ever."""
+    recorder.replaying_backend(device)
+    import_module("scipy.special")
+    import_module("tqdm").tqdm.get_lock()
 
 
 def _after_fork() -> None:

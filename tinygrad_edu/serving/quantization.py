@@ -52,9 +52,10 @@ def _quantized(path: str, weight: Tensor) -> dict[str, Tensor]:
     if not weight.isfinite().all():
         raise ValueError(f"`{path}` holds NaN or infinity, for which int8 has no number. Has training diverged?")
     whole, scale = quantize(weight.float() if weight.dtype.is_narrow else weight)  # In 16 bits a small scale is 0.
-    for x in (whole, scale):
+    buffers = {"weight": whole, "scale": scale, "_like": weight.new_zeros(0)}
+    for x in buffers.values():
         x._storage.serve_as("parameter")
-    return {"weight": whole, "scale": scale, "_like": weight.new_zeros(0)}
+    return buffers
 
 
 def with_int8_weights(model: nn.Module) -> nn.Module:
