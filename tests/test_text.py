@@ -52,7 +52,7 @@ def test_a_code_page_in_a_submissions_comment_does_no_harm(tmp_path):
 
 
 def test_a_copy_of_a_chapter(save, tmp_path):
-    save(tmp_path / "a.ipynb", (FIXTURES / "version_1.chapter.json").read_text("utf-8"))
+    save(tmp_path / "a.ipynb", (FIXTURES / "version_2.chapter.json").read_text("utf-8"))
     assert copies._examine(tmp_path / "a.ipynb")[1]  # It is known, and unedited.
 
 
