@@ -155,6 +155,14 @@ def test_an_optimizer_refuses_what_pytorch_does(name):
     t.where(T([True]), T([2], dtype=t.int8), 200)
     F.pad(T([2], dtype=t.uint8), (1, 1), value=300)
     T([1]) + 2**70
+    T(2**63)
+    T([2**63, -1])
+    T([-(2**63) - 1])
+    T([[1], [2**64]])
+    t.as_tensor([2**63])
+    ones(3)[[2**64 - 1]]
+    t.arange(2**63 - 2, 2**63 + 2)
+    t.linspace(0, 300, 3, dtype=t.uint8)
     t.randperm(300, dtype=t.uint8)
     t.randperm(5000, dtype=t.half)
     t.distributions.Bernoulli(T(0.5)).log_prob(T(2.0))
@@ -168,6 +176,16 @@ def test_other_mistakes_that_pytorch_refuses(line):
     with pytest.raises((*REFUSAL, AssertionError, ArithmeticError)):
         evaluate(torch, line, ones=torch.ones)
     assert is_refused(evaluate, te, line, ones=te.ones)
+
+
+@cases("""
+    t.arange(254, 258, dtype=t.uint8)
+    t.arange(0, 2**64, 2**62, dtype=t.float32)
+    t.logspace(0, 30, 3, dtype=t.int64)
+""")
+def test_a_range_does_not_wrap_round(line):
+    with pytest.raises(RuntimeError, match="cannot hold"):
+        evaluate(te, line)
 
 
 PAIRED = "hinge_embedding_loss huber_loss kl_div l1_loss mse_loss poisson_nll_loss smooth_l1_loss soft_margin_loss"
@@ -206,6 +224,8 @@ def test_windows_that_overlap_cannot_be_written_to():
     ones(0).chunk(10**9)
     ones(1).expand(10**9).split(1)
     ones(1).expand(10**9).unbind()
+    F.adaptive_avg_pool1d(ones(1, 4), 100_001)
+    nn.AdaptiveMaxPool2d((10**9, 1))(ones(1, 4, 4))
     nn.LSTM(2, 2, 10**9)
     nn.Transformer(4, 2, 10**9, 1, 4)
     nn.TransformerDecoder(nn.TransformerDecoderLayer(4, 2, 4), 10**9)

@@ -93,3 +93,18 @@ def test_integer_division_by_zero_is_an_error():
 
 def test_gradients_have_the_dtype_of_their_leaf():
     assert_agrees("x * y + z", x=np.float32([1, 2]), y=np.float64([3, 4]), z=np.complex64([1j, 2]))
+
+
+@cases("""
+    T([-(2**63), 2**63 - 1])
+    T([2**64, 0.5])
+    T([2**63, 2**64], dtype=t.float64)
+    t.arange(254, 256, dtype=t.uint8)
+""")
+def test_the_largest_numbers_that_fit_are_taken(line):
+    assert_agrees(line)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "float32", "float64"])
+def test_bincount_adds_weights_in_a_dtype_that_holds_their_sum(dtype):
+    assert_agrees("t.bincount(T([0, 0, 2]), w)", grad=False, w=np.array([200, 200.25, 1]).astype(dtype))

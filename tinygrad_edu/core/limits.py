@@ -7,6 +7,7 @@ from typing import Any
 
 MOST_PIECES = 10_000_000  # That one tensor is cut into.
 MOST_LAYERS = 10_000  # In one recurrent or Transformer module.
+MOST_BINS = 100_000  # Results of adaptive pooling along one dimension.
 MOST_SAMPLES = 100_000_000  # In a batch, or in a random order, which is held as a list.
 
 

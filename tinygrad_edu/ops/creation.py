@@ -56,8 +56,9 @@ def options_like(x: Tensor, options: dict[str, Any]) -> dict[str, Any]:
     return {**options, "dtype": options.get("dtype") or x.dtype, "device": options.get("device") or x.device}
 
 
-def _from_host(op: str, values: Any, default: DType, **options: Any) -> Tensor:
+def _from_host(op: str, values: Any, default: DType, *extremes: Any, **options: Any) -> Tensor:
     def make(dtype: DType, device: Device) -> Tensor:
+        check_holds(op, dtype, *extremes)
         if dtype.is_narrow:  # So that it is rounded as by `.to`.
             return primitives.pack(make(dtypes.float32, device), dtype)
         with np.errstate(all="ignore"):
@@ -100,15 +101,16 @@ def tensor(data: Any, **options: Any) -> Tensor:
         values = np.asarray(data)
     except ValueError:
         raise ValueError("tensor: the nested lists are of unequal length. Pad them to one length.") from None
-    if values.dtype.kind not in "biufc" and values.dtype.name not in dtypes.NARROW:
+    past_64_bits = values.dtype == object and set(map(type, values.flat)) <= {bool, int, float}
+    if values.dtype.kind not in "biufc" and values.dtype.name not in dtypes.NARROW and not past_64_bits:
         raise TypeError(f"tensor takes numbers, nested lists of numbers or an array of them, not {data!r:.60}.")
     default = dtypes.bool_ if values.size or isinstance(data, np.ndarray) else dtypes.float32
     for kind in set(_kinds(data)) if options.get("dtype") is None else ():
         found = dtypes.DEFAULT[dtypes.EXACT[kind].kind] if isinstance(kind, type) else dtypes.from_numpy(kind)
         default = dtypes.promote_types(default, found)
-    if options.get("dtype") is not None and values.size and not isinstance(data, np.ndarray):
-        check_holds("tensor", dtypes.checked(options["dtype"]), values.min().item(), values.max().item())
-    return _from_host("tensor", values, default, **options)
+    may_wrap = options.get("dtype") is not None or (default is dtypes.int64 and values.dtype != np.int64)
+    extremes = (values.min(), values.max()) if may_wrap and values.size and not isinstance(data, np.ndarray) else ()
+    return _from_host("tensor", values, default, *_numbers(*extremes), **options)
 
 
 def as_tensor(data: Any, dtype: DType | None = None, device: str | Device | None = None) -> Tensor:
@@ -190,11 +192,14 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Te
         raise RuntimeError(f"arange cannot count integers from {start} to {end} in steps of {step}. Round those first.")
     whole = all(isinstance(number, int) for number in (start, end, step))
     count = len(range(start, end, step)) if whole else math.ceil((end - start) / step)
-    return _from_host("arange", start + step * np.arange(count), dtypes.int64 if whole else dtypes.float32, **options)
+    default, ends = dtypes.int64 if whole else dtypes.float32, (start, start + step * (count - 1)) if count else ()
+    check_holds("arange", default, *ends)
+    return _from_host("arange", start + step * np.arange(count), default, *ends, **options)
 
 
 def _spaced(op: str, values: Any, **options: Any) -> Tensor:
-    return _from_host(op, values, dtypes.complex64 if np.iscomplexobj(values) else dtypes.float32, **options)
+    default = dtypes.complex64 if np.iscomplexobj(values) else dtypes.float32
+    return _from_host(op, values, default, *_numbers(*values[:1], *values[-1:]), **options)
 
 
 def _evenly(op: str, start: Any, end: Any, steps: int, options: dict[str, Any]) -> Any:

@@ -159,6 +159,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     if input.ndim != 1 or input.dtype.kind is not dtypes.Kind.INTEGER or (input < 0).any():
         raise RuntimeError("bincount needs a vector of integers, none below 0.")
     values = input.new_ones(input.shape, dtype=dtypes.int64) if weights is None else weights
+    values = values if weights is None or weights.dtype is dtypes.float32 else weights.to(dtypes.float64)
     size = max(int(input.max()) + 1 if len(input) else 0, minlength)
     return zeros(size, dtype=values.dtype, device=input.device).index_add(0, input.long(), values)
 

@@ -14,6 +14,7 @@ from ...core import layout as layouts
 from ...core.array import restrided
 from ...core.expr import ScalarOp
 from ...core.layout import Layout, as_int
+from ...core.limits import MOST_BINS, checked_count
 from ...ops.calling import composite, renamed
 from ...ops.creation import positions
 from ...ops.pointwise import formula
@@ -151,6 +152,7 @@ def _bins(op: str, x: Tensor, ndim: int, output_size: Any) -> list[tuple[int, li
     found = []
     for dim in range(-1, -ndim - 1, -1):
         n, count = x.shape[dim], counts[dim] or x.shape[dim]
+        checked_count(f"{op}: the number of results along a dimension", count, 0, MOST_BINS)
         found.append((dim, [(i * n // count, -(-(i + 1) * n // count) - i * n // count) for i in range(count)]))
     return found
 
