@@ -2,9 +2,12 @@
 
 import gc
 import importlib.util
+import sys
 import weakref
+from types import SimpleNamespace
 
 import pytest
+from IPython.core.formatters import DisplayFormatter
 
 import tinygrad_edu as te
 from tinygrad_edu import nn
@@ -74,10 +77,35 @@ def test_each_surrounding_gets_what_it_can_show(monkeypatch):
     loss = te.ones(2, requires_grad=True).sum()
     assert te.explore(loss)._repr_mimebundle_() == {"text/plain": "Graph of 2 nodes: 1 leaf, 1 sum"}
     monkeypatch.setattr(explorer_module, "_in_notebook", lambda: True)
-    assert set(te.explore(loss)._repr_mimebundle_()) == {"text/plain", "image/svg+xml", WIDGET}
+    assert set(te.explore(loss)._repr_mimebundle_()[0]) == {"text/plain", "image/svg+xml", WIDGET}
     assert set(te.explore(loss, live=False)._repr_mimebundle_()) == {"text/plain", "image/svg+xml", "text/html"}
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     assert "<iframe" in te.explore(te.graph(loss))._repr_mimebundle_()["text/html"]
+
+
+def arena_layout():
+    with te.Arena(1024) as arena:
+        te.ones(4)
+    return arena.layout()
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        lambda: te.ones(2, requires_grad=True).sum(),
+        lambda: te.BackwardStepper(te.ones(2, requires_grad=True).sum()),
+        lambda: te.strides(te.ones(2, 3)),
+        lambda: te.tiling("cuda/shared_tiles"),
+        arena_layout,
+    ],
+)
+def test_colab_is_told_which_manager_draws_the_widget(notebook, monkeypatch, subject):
+    """Colab adds that by itself to what `display` sends, but not to the result of a cell."""
+    colab = SimpleNamespace(enable_custom_widget_manager=lambda: None, _widgets=SimpleNamespace(_installed_url="m.js"))
+    monkeypatch.setitem(sys.modules, "google.colab.output", colab)
+    data, metadata = DisplayFormatter().format(explorer := te.explore(subject()))
+    assert metadata == {WIDGET: {"colab": {"custom_widget_manager": {"url": "m.js"}}}}
+    assert data[WIDGET]["model_id"] == explorer._views[0].model_id and data["text/plain"] == repr(explorer)
 
 
 @pytest.mark.parametrize(("suffix", "start"), [(".html", "<!DOCTYPE"), (".svg", "<svg"), (".dot", "digraph")])

@@ -17,6 +17,8 @@ from tinygrad_edu.tilings import tiling
 
 from .page import page
 
+Bundle = dict[str, Any]  # By MIME type.
+
 _CLOSED = "This view is closed, and has let go of its tensors. Call te.explore again."
 
 
@@ -96,7 +98,7 @@ class Explorer:
         if not self._views:
             self.close()
 
-    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, Any]:
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Bundle | tuple[Bundle, Bundle]:
         try:
             shown = self._open()
         except RuntimeError as error:
@@ -112,8 +114,8 @@ class Explorer:
         self._views.append(view := LiveView(self._start(shown), self._answer, self._closed))
         if isinstance(shown, Session) and shown.stepper is not None:
             shown.stepper._watchers.add(view)
-        model = {"version_major": 2, "version_minor": 0, "model_id": view.model_id}
-        return {**bundle, "application/vnd.jupyter.widget-view+json": model}
+        widget, metadata = view._repr_mimebundle_() or ({}, {})  # Colab draws it only if the metadata says how.
+        return {**widget, **bundle}, metadata
 
     def __repr__(self) -> str:
         if not isinstance(shown := self._shown, Session):
