@@ -44,7 +44,7 @@ def test_what_the_cache_would_skip_is_refused():
 
 @pytest.mark.parametrize("batch", [0, -1, 2.5, 10**12])
 def test_a_batch_out_of_range_is_refused(batch):
-    with pytest.raises(ValueError, match="batch is a whole number from 1 to 65,536"):
+    with pytest.raises(ValueError, match="batch must be a whole number from 1 to 65,536"):
         KVCache(GPT(11, 6, 16, 1, 2), batch)
 
 

@@ -8,12 +8,13 @@ from .. import ops
 from .._tensor import Tensor
 from ..autograd.modes import no_grad
 from ..core.device import CPU
+from ..core.limits import checked_count
 from ..core.primitives import require
 from ..nn import Module, Sequential
 from ..nn import functional as F
 from ..records.text import bytes_text
 from ..training.models import GPT, Block, SelfAttention
-from .limits import MOST_ROWS, checked_count
+from .limits import MOST_ROWS
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, keys: Tensor, values: Tensor, position: Tensor) -> Tensor:
@@ -55,7 +56,7 @@ class KVCache(Module):
         super().__init__()
         if not isinstance(model, GPT):
             raise TypeError(f"KVCache takes a tinygrad_edu.training.models.GPT, not {type(model).__name__}.")
-        batch = checked_count("batch", batch, MOST_ROWS)
+        batch = checked_count("batch", batch, most=MOST_ROWS)
         _check_unchanged(model)
         self.model, weight = model, model.positions.weight
         heads = model.blocks[0].attention.heads if len(model.blocks) else 1

@@ -21,12 +21,13 @@ from .._tensor import Tensor
 from ..compiler import recorder
 from ..core import plugged
 from ..core.device import CPU, Device
+from ..core.limits import checked_count
 from ..records.timeline import Span, Timeline
 from . import lanes
 from .batches import Answer, Batch
 from .guard import KeptRequest, Reached, check_mode
 from .lanes import Lane, StreamLane
-from .limits import LONGEST_WAIT, MOST_BYTES, MOST_QUEUED, MOST_ROWS, MOST_SHAPES, MOST_STREAMS, checked_count
+from .limits import LONGEST_WAIT, MOST_BYTES, MOST_QUEUED, MOST_ROWS, MOST_SHAPES, MOST_STREAMS
 from .plans import modules_of
 
 REMEMBERED = 256  # Batches, for the latencies and the timeline.
@@ -80,9 +81,9 @@ class Pipeline:
     ) -> None:
         if not callable(model):
             raise TypeError(f"Pipeline takes a module or a function, not {type(model).__name__}.")
-        self._max_batch = checked_count("max_batch", max_batch, MOST_ROWS)
-        self._max_queue = checked_count("max_queue", max_queue, MOST_QUEUED)
-        self._streams = checked_count("streams", streams, MOST_STREAMS)
+        self._max_batch = checked_count("max_batch", max_batch, most=MOST_ROWS)
+        self._max_queue = checked_count("max_queue", max_queue, most=MOST_QUEUED)
+        self._streams = checked_count("streams", streams, most=MOST_STREAMS)
         if not isinstance(max_wait, Real) or not 0 <= max_wait <= LONGEST_WAIT:
             raise ValueError(f"max_wait is a number of seconds from 0 to {LONGEST_WAIT:,}, not {max_wait!r}.")
         check_mode(modules_of(model))
