@@ -104,6 +104,44 @@ def test_a_lone_request_is_answered_and_sees_new_weights(replay_on_numpy):
         assert pipeline(te.ones(2)).tolist() == [10, 10]
 
 
+def two_layers(where):
+    """It multiplies by 4. With the state that comes with it, by 9, and with half of that state, by 6."""
+    model = nn.Sequential(doubler(where), doubler(where)).eval()
+    return model, {name: 1.5 * weight for name, weight in model.state_dict().items()}
+
+
+def test_a_request_waits_for_a_load_that_is_half_done(where, monkeypatch):
+    (model, state), answers, copy = two_layers(where), [], te.Tensor.copy_
+
+    def copy_slowly(target, source):
+        copy(target, source)
+        if source is state["0.weight"]:
+            answers.append(pipeline.submit(np.ones(2, np.float32)))
+            with pytest.raises(TimeoutError):
+                answers[0].result(0.5)
+        return target
+
+    with Pipeline(model, max_batch=1) as pipeline:
+        pipeline.warm_up(te.ones(2))
+        monkeypatch.setattr(te.Tensor, "copy_", copy_slowly)
+        model.load_state_dict(state)
+    assert answers[0].result().tolist() == [9, 9]
+
+
+def test_a_batch_that_a_load_overtook_is_run_again(where, monkeypatch):
+    (model, state), run = two_layers(where), lanes.Lane.run
+
+    def overtaken(*args):
+        monkeypatch.undo()
+        results, spans = run(*args)
+        model.load_state_dict(state)
+        return results * 1.5, spans  # As if the second layer had been replaced before its turn.
+
+    with Pipeline(model, max_batch=1) as pipeline:
+        monkeypatch.setattr(lanes.Lane, "run", overtaken)
+        assert pipeline(te.ones(2)).tolist() == [9, 9]
+
+
 @pytest.mark.filterwarnings("ignore:.*draws random numbers")
 def test_the_determinism_check_finds_noise(replay_on_numpy):
     def checked(model):

@@ -15,6 +15,7 @@ from ..core import dtypes
 from ..core.missing import no_such_name
 from ..core.undoing import undoing
 from .hooks import with_backward_hooks
+from .loading import loads
 from .parameter import Parameter
 
 __all__ = ["Module"]
@@ -278,7 +279,7 @@ class Module:
                 problems.append(f"{key} has shape {tuple(own[key].shape)} in the model, and is {found} in the state")
         if problems:
             raise RuntimeError(f"The state does not fit this {type(self).__name__}:\n  " + "\n  ".join(problems))
-        with no_grad():
+        with no_grad(), loads.one_more():
             for key in shared:
                 own[key].copy_(state_dict[key])
         return keys

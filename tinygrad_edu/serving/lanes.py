@@ -19,6 +19,7 @@ from ..autograd.modes import no_grad
 from ..core import dtypes, tf32
 from ..core.device import Device
 from ..core.dispatch import backends
+from ..nn.loading import loads
 from ..records.timeline import Span
 from .mixing import how_rows_mix
 from .plans import Captured, Plan
@@ -38,6 +39,7 @@ class Lane:
     def __init__(self, name: str, model: Callable[..., Any], device: Device, launching: threading.Lock) -> None:
         self.name, self._model, self._device, self._launching = name, model, device, launching
         self._plans: OrderedDict[Any, Plan | None] = OrderedDict()  # None if such requests have to run one at a time.
+        self._loads_seen = loads.begun
 
     def _host(self, x: Tensor) -> NDArray[Any]:
         return x.numpy(force=True)
@@ -53,6 +55,27 @@ class Lane:
                 self._plans.popitem(last=False)
         self._plans.move_to_end(key)
         return self._plans[key]
+
+    def _wait_for_weights(self) -> None:
+        """Here a copy is done when its call returns."""
+
+    def _after_the_loads(self) -> int:
+        """Waits for a `load_state_dict` that is under way, and gives the number of them so far."""
+        with loads.lock:
+            if self._loads_seen != loads.begun:
+                self._wait_for_weights()
+                self._loads_seen = loads.begun
+            return self._loads_seen
+
+    def answer(self, padded: NDArray[Any], count: int) -> tuple[NDArray[Any], list[Span]]:
+        """As `run`, but never from a mix of old and new weights. Only a batch that met a load holds up the next one."""
+        before = self._after_the_loads()
+        done = self.run(padded, count)
+        if loads.begun == before:
+            return done
+        with loads.lock:
+            self._after_the_loads()
+            return self.run(padded, count)
 
     @no_grad()
     def run(self, padded: NDArray[Any], count: int) -> tuple[NDArray[Any], list[Span]]:
@@ -115,6 +138,9 @@ class StreamLane(Lane):
         self._own = self._cuda.Stream(non_blocking=True)
         self._events = [self._cuda.Event() for _ in range(4)]
         self._cuda.runtime.deviceSynchronize()  # The weights may still be on their way, on another stream.
+
+    def _wait_for_weights(self) -> None:
+        self._cuda.Stream.null.synchronize()  # Waiting for the whole device would break another lane's capture.
 
     def _host(self, x: Tensor) -> NDArray[Any]:
         memory = self._cuda.alloc_pinned_memory(max(x.nbytes, 1))

@@ -227,7 +227,7 @@ class Pipeline:
     def _run(self, lane: Lane, padded: NDArray[Any], count: int) -> tuple[NDArray[Any], list[Span]]:
         try:
             if not self._kept:
-                done = lane.run(padded, count)
+                done = lane.answer(padded, count)
         except KeptRequest as error:
             self._kept = str(error)
         if self._kept:  # Another lane may have found that meanwhile.
