@@ -1,7 +1,8 @@
-"""Reads a user's text file. It lies here, in the lowest layer, because the kernel tasks need it too."""
+"""Text from a user's file, and to their terminal. It lies in the lowest layer because the kernel tasks need it too."""
 
 import codecs
 import re
+import sys
 from pathlib import Path
 
 _NOT_TEXT = {
@@ -44,3 +45,11 @@ def decode(
         raise ValueError(f"{name}, line {line}: a zero byte shows that it is no text, or in another encoding. {remedy}")
     # A tool may add a second mark, and old ones on Windows end a file with Ctrl-Z.
     return re.sub(r"\r\r\n|\r\n?", "\n", text.lstrip("\ufeff").removesuffix("\x1a"))
+
+
+def printable(text: str, cross: str = "x") -> str:
+    """For `print`, which on Windows may write to a file or a pipe in an encoding that has no tick."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    if not "✓".encode(encoding, "ignore").decode(encoding):
+        text = text.replace("✓", "ok").replace("✗", cross)
+    return text.encode(encoding, "backslashreplace").decode(encoding)

@@ -23,6 +23,8 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.text import printable
+
 from ..autograd.modes import aside, enable_grad
 from ..core import plugged
 from ..core.site import is_ours
@@ -51,6 +53,9 @@ class Verdict:
 
     def __repr__(self) -> str:
         return f"{'✓' if self.ok else '✗'} {self.message}"
+
+    def __str__(self) -> str:
+        return printable(repr(self))
 
     def _ipython_display_(self) -> None:
         print(self)  # nbgrader would try to read a cell's result as a mark.

@@ -6,6 +6,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ..text import printable
 from .ptx import Values
 
 SECTOR = 32  # Global memory is moved in pieces of this many bytes.
@@ -127,6 +128,9 @@ class Trace:
             "lines": {str(line): vars(each).copy() for line, each in self.lines.items()},
             "printed": self.printed,
         }
+
+    def __str__(self) -> str:
+        return printable(repr(self))
 
     def __repr__(self) -> str:
         costs, count = self.costs, len(self.faults)

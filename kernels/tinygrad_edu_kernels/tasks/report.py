@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-import sys
 import textwrap
 from dataclasses import dataclass, field
 from typing import Any
+
+from ..text import printable
 
 
 @dataclass(repr=False)
@@ -29,16 +30,10 @@ class Grade:
         return dataclasses.asdict(self)
 
     def __str__(self) -> str:
-        """For `print`, which on Windows may write to a file or a pipe in an encoding that has no tick."""
-        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-        marks = ("✓", "✗") if "✓".encode(encoding, "ignore").decode(encoding) else ("ok", "FAILED")
-        return self._text(*marks).encode(encoding, "backslashreplace").decode(encoding)
+        return printable(repr(self), cross="FAILED")
 
     def __repr__(self) -> str:
-        return self._text("✓", "✗")
-
-    def _text(self, tick: str, cross: str) -> str:
-        lines = [f"{tick} {check}: {seen}" for check, seen in self.checks.items()]
-        lines += [] if self.passed else f"{cross} {self.reason}: {self.message}".splitlines()
+        lines = [f"✓ {check}: {seen}" for check, seen in self.checks.items()]
+        lines += [] if self.passed else f"✗ {self.reason}: {self.message}".splitlines()
         lines += [f"{self.task}: {'passed' if self.passed else 'not passed yet'}."]
         return "\n".join(textwrap.fill(line, 110, subsequent_indent="  ") for line in lines)
