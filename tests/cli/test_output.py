@@ -6,10 +6,14 @@ import sys
 
 import pytest
 
+import tinygrad_edu as te
 from tinygrad_edu.cli import COMMANDS, main
+from tinygrad_edu.course import exercise
+from tinygrad_edu.course.exercises import slicing
 from tinygrad_edu_kernels import tasks
 
 VERIFY = ["verify", "--backends", "numpy", "--dtypes", "float32", "--", "matmul"]
+BENCH = ["bench", "128 x 128", "--threads", "1", "--rounds", "1", "--peers"]
 
 
 @pytest.fixture(params=["cp1252", "ascii"])
@@ -56,13 +60,42 @@ def test_our_own_marks_become_letters(said, monkeypatch):
     assert said("verify") == (1, "x 3 cases fail\n")
 
 
-def test_verify_keeps_the_earlier_report_if_it_cannot_write_the_new(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_verdicts_and_faults_can_be_printed_from_python(monkeypatch, encoding):
+    source = 'extern "C" __global__ void stray(float* x) { x[9] = 1; }'
+    monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), encoding))
+    print(exercise("slicing").check(slicing.solution), exercise("slicing").plug_in(lambda: 0), sep="\n")
+    print(te.simulate(source, "stray", grid=1, block=1, args=[te.zeros(1).numpy()]))
+    stream.seek(0)
+    right, wrong, _, fault, *_ = stream.readlines()
+    assert right.startswith("ok Right") and wrong.startswith("x It raised") and fault.startswith("x out_of_bounds")
+
+
+@pytest.fixture
+def earlier(tmp_path, monkeypatch):
+    """A file on a disk that has since filled up."""
+
     def full(handle):
         raise OSError("No space left on device")
 
-    (path := tmp_path / "report.json").write_text("earlier")
+    (path := tmp_path / "report.html").write_text("earlier")
     monkeypatch.setattr(os, "fsync", full)
-    assert main([VERIFY[0], "--output", str(path), *VERIFY[1:]]) == 1 and "matmul" in capsys.readouterr().out
-    path.chmod(0o444)
-    assert main([VERIFY[0], "--output", str(path), *VERIFY[1:]]) == 1 and "read-only" in capsys.readouterr().err
-    assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
+    return path
+
+
+@pytest.mark.parametrize(("words", "result"), [(VERIFY, "matmul"), (BENCH, "128 x 128")], ids=["verify", "bench"])
+def test_a_command_keeps_the_earlier_report_if_it_cannot_write_the_new(earlier, capsys, words, result):
+    command = [words[0], "--output", str(earlier), *words[1:]]
+    assert main(command) == 1 and result in capsys.readouterr().out
+    earlier.chmod(0o444)
+    assert main(command) == 1 and "read-only" in capsys.readouterr().err
+    assert [each.read_text() for each in earlier.parent.iterdir()] == ["earlier"]
+
+
+def test_a_page_or_a_trace_replaces_a_file_whole_or_not_at_all(earlier):
+    with te.profile() as run:
+        loss = te.ones(2, requires_grad=True).sum()
+    for save in (te.explore(loss).save, run.export_chrome_trace):
+        with pytest.raises(OSError, match="No space"):
+            save(earlier)
+    assert [each.read_text() for each in earlier.parent.iterdir()] == ["earlier"]

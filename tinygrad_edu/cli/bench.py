@@ -19,6 +19,7 @@ from ..bench.cases import CASES, Case
 from ..bench.contestants import ENTRIES, OURS, OURS_COMPILED
 from ..bench.gpu import command as on_gpu
 from ..bench.worker import Worker
+from ..serialization.files import check_report, write_report
 
 _PEERS = [name for name in ENTRIES if name not in (OURS, OURS_COMPILED)]
 _EXTRAS = ("dispatch", "compile-time")
@@ -105,6 +106,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise ValueError(f"--rounds must be 1 or more, not {arguments.rounds}.")
     if arguments.output and (arguments.output.is_dir() or not arguments.output.parent.is_dir()):
         raise ValueError(f"--output must name a file in a folder that exists, not {arguments.output}.")
+    if arguments.output:
+        check_report(arguments.output)
     if arguments.device == "cuda":
         return on_gpu.run(arguments)
     cases, cores = _chosen(arguments.only), get_num_threads()
@@ -127,7 +130,7 @@ def run(arguments: argparse.Namespace) -> int:
     _measure(arguments, cases, names, found)
     found["cores_used_by_others"] = max(0.0, _others_cpu_seconds() - others) / (time.perf_counter() - start)
 
+    print(json.dumps(found, indent=2) if arguments.json else report.markdown(found), flush=True)
     if arguments.output:
-        arguments.output.write_text(json.dumps(found, indent=2) + "\n", encoding="utf-8")
-    print(json.dumps(found, indent=2) if arguments.json else report.markdown(found))
+        write_report(arguments.output, json.dumps(found, indent=2) + "\n")
     return 1 if report.problems(found, (OURS, OURS_COMPILED)) else 0

@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 
 from ..core import dispatch
-from ..serialization.files import check_writable, write_whole
+from ..serialization.files import check_report, write_report
 from ..verification.cases import KERNELS
 from ..verification.survey import DTYPES, survey, table
 
@@ -25,9 +25,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise ValueError(f"There is no kernel {unknown[0]!r}. There are: {', '.join(KERNELS)}.")
     if arguments.output and (arguments.output.is_dir() or not arguments.output.parent.is_dir()):
         raise ValueError(f"--output must name a file in a folder that exists, not {arguments.output}.")
-    is_stream = arguments.output and arguments.output.exists() and not arguments.output.is_file()  # As /dev/stdout is.
-    if arguments.output and not is_stream:
-        check_writable(arguments.output)
+    if arguments.output:
+        check_report(arguments.output)
     found = survey(
         arguments.backends or dispatch.names(), arguments.kernels or KERNELS, arguments.dtypes or list(DTYPES)
     )
@@ -35,8 +34,6 @@ def run(arguments: argparse.Namespace) -> int:
         found["passed"] = False
     report = json.dumps(found, indent=2)
     print(report if arguments.json else table(found), flush=True)
-    if is_stream:
-        arguments.output.write_text(report + "\n", encoding="utf-8")
-    elif arguments.output:
-        write_whole(arguments.output, [f"{report}\n".encode()])
+    if arguments.output:
+        write_report(arguments.output, report + "\n")
     return 0 if found["passed"] else 1

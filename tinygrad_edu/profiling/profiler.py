@@ -17,6 +17,7 @@ from ..core.device import CPU
 from ..core.dispatch import Backend, backends
 from ..records.profile import Event, Profile
 from ..records.roofline import Roofline
+from ..serialization.files import write_report
 from . import roofs, work
 from .callers import op_name
 
@@ -135,7 +136,7 @@ class profile:
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         """Writes a timeline that Perfetto and chrome://tracing open."""
-        Path(path).write_text(json.dumps(self.record.to_chrome_trace()), encoding="utf-8")
+        write_report(Path(path), json.dumps(self.record.to_chrome_trace()))
 
     def __repr__(self) -> str:
         return repr(self._record) if self._record else "A profiler. Use it as `with te.profile() as run:`."

@@ -44,6 +44,24 @@ def write_whole(path: Path, pieces: Iterable[bytes | memoryview], check: Callabl
         draft.unlink(missing_ok=True)
 
 
+def _is_stream(path: Path) -> bool:
+    return path.exists() and not (path.is_file() or path.is_dir())
+
+
+def check_report(path: Path) -> None:
+    """For asking before the work is done whether `write_report` will be able to."""
+    if not _is_stream(path):
+        check_writable(path)
+
+
+def write_report(path: Path, text: str) -> None:
+    """As `write_whole`, but the path may also be a stream, such as /dev/stdout."""
+    if _is_stream(path):
+        path.write_text(text, encoding="utf-8")
+    else:
+        write_whole(path, [text.encode()])
+
+
 def _copy_permissions(old: Path, new: Path) -> None:
     """So that those who could read it still can, and nobody else."""
     status = old.stat()

@@ -13,6 +13,7 @@ from tinygrad_edu.debugging.answers import all_answers
 from tinygrad_edu.debugging.session import Session
 from tinygrad_edu.records import Graph, svg
 from tinygrad_edu.records.record import Record
+from tinygrad_edu.serialization.files import write_report
 from tinygrad_edu.tilings import tiling
 
 from .page import page
@@ -71,7 +72,7 @@ class Explorer:
         path, formats = Path(path), {".html": self.to_html, ".svg": self.to_svg, ".dot": self.to_dot}
         if path.suffix.lower() not in formats:
             raise ValueError(f"The name {path.name!r} must end in one of {', '.join(formats)}, to choose the format.")
-        path.write_text(formats[path.suffix.lower()](), encoding="utf-8")
+        write_report(path, formats[path.suffix.lower()]())
 
     # The notebook.
 
