@@ -142,6 +142,24 @@ def test_a_batch_that_a_load_overtook_is_run_again(where, monkeypatch):
         assert pipeline(te.ones(2)).tolist() == [9, 9]
 
 
+def test_a_load_during_the_check_of_a_plan_does_not_end_batching(where, monkeypatch, recwarn):
+    (model, state), run = two_layers(where), lanes.Lane.run
+    loader = threading.Thread(target=model.load_state_dict, args=[state])
+
+    def interrupted(lane, padded, count):
+        if len(padded) == 1 and loader.ident is None:  # The check has its answers together, and now wants them alone.
+            loader.start()
+            loader.join(0.5)
+        return run(lane, padded, count)
+
+    monkeypatch.setattr(lanes.Lane, "run", interrupted)
+    with Pipeline(model, max_batch=2, max_wait=60) as pipeline:
+        answers = [pipeline.submit(np.ones(2, np.float32)) for _ in range(2)]
+    loader.join()
+    assert {answer.result()[0].item() for answer in answers} in ({4}, {9})
+    assert not [each for each in recwarn if "one request at a time" in str(each.message)]
+
+
 @pytest.mark.filterwarnings("ignore:.*draws random numbers")
 def test_the_determinism_check_finds_noise(replay_on_numpy):
     def checked(model):

@@ -90,7 +90,10 @@ class Lane:
 
     def _check(self, plan: Plan, captured: Captured, padded: NDArray[Any]) -> bool:
         """Whether requests can share a batch. If not, the plan is given up."""
-        if not (reason := how_rows_mix(*captured) or self._how_the_place_matters(plan, captured, padded)):
+        with loads.lock:  # Answers can be compared only if they come from the same weights.
+            self._after_the_loads()
+            reason = how_rows_mix(*captured) or self._how_the_place_matters(plan, captured, padded)
+        if not reason:
             plan.unchecked = None
             return True
         self._plans[padded.shape, padded.dtype] = None
