@@ -98,6 +98,21 @@ def test_stepping_by_button_key_and_slider_moves_gradients_and_not_boxes(show):
     expect(widget.locator(".counter")).to_have_text("3 / 3")
 
 
+def test_a_hook_is_given_as_the_reason_for_what_cannot_be_shown(show, request):
+    hooked = "x = te.ones(2, requires_grad=True)\nh = x.exp()\nh.register_hook(lambda grad: 0 * grad)\nloss = h.sum()\n"
+    widget = show(hooked + "view = te.explore(loss, gradients=True)")
+    expect(widget.locator(".status")).to_contain_text("Edges cannot be coloured. A hook at h may change")
+    widget = show(hooked + "view = te.explore(te.BackwardStepper(loss))")
+    press(widget, "Step")
+    expect(widget.locator(".counter")).to_have_text("1 / 2")
+    press(widget, "Step")
+    if request.node.callspec.params["show"] == "jupyterlab":
+        expect(box(widget, "x")).to_contain_text("grad [0, 0]")
+    else:
+        widget.page.evaluate("new Promise(requestAnimationFrame)")
+        expect(widget.locator(".status")).to_contain_text("before one that runs your own code or hook")
+
+
 def test_breakpoints_into_and_over_in_a_transformer(show):
     widget = show(
         TRANSFORMER + "stepper = te.BackwardStepper(loss)\nstepper.break_at(op='gelu')\nview = te.explore(stepper)"

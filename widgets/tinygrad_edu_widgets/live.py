@@ -9,6 +9,8 @@ import anywidget
 import traitlets
 from IPython import get_ipython
 
+from tinygrad_edu.debugging.session import Hooked
+
 from .page import script, style_sheet
 
 
@@ -43,6 +45,8 @@ class LiveView(anywidget.AnyWidget):
         self._answering = True
         try:
             answer = self._answer(message["question"], **message["arguments"])
+        except Hooked as reason:
+            answer = {"error": str(reason)}
         except (Exception, KeyboardInterrupt) as error:  # A user's own backward can raise anything.
             answer = {"error": " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])}
         finally:

@@ -42,7 +42,8 @@ class SavedAnswers {
 
   seek(parameters) {
     this.position = Math.max(0, Math.min(parameters.position, this.answers.steps.length));
-    return parameters.position > this.position ? undefined : this.state(parameters);
+    if (parameters.position <= this.position) return this.state(parameters);
+    return this.note ? { error: this.note } : LEFT_OUT;
   }
 
   run(parameters) {
