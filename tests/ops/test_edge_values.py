@@ -52,7 +52,9 @@ def test_every_pair_of_special_values(line):
     assert_agrees(line, grad=False, x=SPECIAL[:, None], y=SPECIAL)
 
 
-@pytest.mark.parametrize("line", ALONG + WHOLE + ["x.topk(2)", "x @ x.T", "F.max_pool1d(x, 2)", "F.normalize(x)"])
+@pytest.mark.parametrize(
+    "line", ALONG + WHOLE + ["x.topk(2)", "x @ x.T", "F.max_pool1d(x, 2)", "F.normalize(x)", "x.norm(0, -1)"]
+)
 def test_nan_and_infinity_along_a_dimension(line):
     assert_agrees(line, grad=False, x=ROWS)
 

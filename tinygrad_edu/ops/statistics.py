@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ..core import dtypes, primitives
 from ..core.dtypes import DType
 from .calling import composite
-from .conversion import check_floating, floating
+from .conversion import check_floating, check_not_negative, floating
 from .creation import as_tensor, zeros
 from .reductions import Dims, ValuesAndIndices, as_reduced, count_of, reduced_dims, with_dims_last
 from .sorting import searchsorted
@@ -158,6 +158,7 @@ def corrcoef(input: Tensor) -> Tensor:
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     if input.ndim != 1 or input.dtype.kind is not dtypes.Kind.INTEGER or (input < 0).any():
         raise RuntimeError("bincount needs a vector of integers, none below 0.")
+    check_not_negative("bincount", minlength=minlength)
     values = input.new_ones(input.shape, dtype=dtypes.int64) if weights is None else weights
     values = values if weights is None or weights.dtype is dtypes.float32 else weights.to(dtypes.float64)
     size = max(int(input.max()) + 1 if len(input) else 0, minlength)
