@@ -71,6 +71,11 @@ def show(request, notebook, browser, tmp_path):
     assert not errors
 
 
+@pytest.fixture
+def is_live(request):
+    return request.node.callspec.params["show"] == "jupyterlab"
+
+
 def press(widget, label):
     widget.get_by_role("button", name=label, exact=True).click()
 
@@ -98,7 +103,7 @@ def test_stepping_by_button_key_and_slider_moves_gradients_and_not_boxes(show):
     expect(widget.locator(".counter")).to_have_text("3 / 3")
 
 
-def test_a_hook_is_given_as_the_reason_for_what_cannot_be_shown(show, request):
+def test_a_hook_is_given_as_the_reason_for_what_cannot_be_shown(show, is_live):
     hooked = "x = te.ones(2, requires_grad=True)\nh = x.exp()\nh.register_hook(lambda grad: 0 * grad)\nloss = h.sum()\n"
     widget = show(hooked + "view = te.explore(loss, gradients=True)")
     expect(widget.locator(".status")).to_contain_text("Edges cannot be coloured. A hook at h may change")
@@ -106,7 +111,7 @@ def test_a_hook_is_given_as_the_reason_for_what_cannot_be_shown(show, request):
     press(widget, "Step")
     expect(widget.locator(".counter")).to_have_text("1 / 2")
     press(widget, "Step")
-    if request.node.callspec.params["show"] == "jupyterlab":
+    if is_live:
         expect(box(widget, "x")).to_contain_text("grad [0, 0]")
     else:
         widget.page.evaluate("new Promise(requestAnimationFrame)")
@@ -175,12 +180,14 @@ def test_the_first_nan_names_its_forward_line(show):
     expect(widget.locator(".anomaly")).to_contain_text("roots = w.sqrt()")
 
 
-def test_checking_a_node_and_asking_why(show):
+def test_checking_a_node_and_asking_why(show, is_live):
+    """A saved page runs no code of the user's, so it has only the checks that were asked for before."""
     code = "a, b = te.ones(2, requires_grad=True), te.ones(2, requires_grad=True)\nfixed = b.detach()\n"
-    widget = show(BROKEN + code + "view = te.explore((Cube.apply(a) * fixed).sum())")
+    code += "view = te.explore((Cube.apply(a) * fixed).sum())"
+    widget = show(BROKEN + code + ("" if is_live else "\nview._answer('check_all')"))
     expect(widget.locator(".missing")).to_contain_text("fixed = b.detach()")
     widget.get_by_label("Parameter").select_option("a")
-    expect(widget.locator(".why")).to_contain_text("a does get a gradient")
+    expect(widget.locator(".why")).to_contain_text("a does get a gradient" if is_live else "use te.why_no_grad")
     box(widget, "Cube").click()
     press(widget, "Check this node")
     expect(widget.locator(".wrong")).to_contain_text("each by a factor of 0.6667")
