@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from cuda_ladder import products_of
@@ -37,15 +38,22 @@ def kernels() -> Iterator[tuple[str, str, int, Callable[[], Any]]]:
         yield name, name.split(",")[0], 2 * SIZE**3, run
     x, w = te.randn(16, 32, 32, 32, device="cuda"), te.randn(64, 32, 3, 3, device="cuda")
     yield "convolution, 16 x 32 x 32 x 32 to 64", "fitted_tiles", 18 * 64 * x.numel(), lambda: F.conv2d(x, w, padding=1)
-    q, k, v, dy = te.randn(4, 64, 6, 256, 64, device="cuda").bfloat16().requires_grad_()
-    y, flops = F.scaled_dot_product_attention(q, k, v, is_causal=True), 256 * q.numel()
-    yield (
-        "causal attention, bfloat16",
-        "attention",
-        2 * flops,
-        lambda: F.scaled_dot_product_attention(q, k, v, is_causal=True),
+    x, w = (
+        each.bfloat16() for each in (te.randn(512, 256, 8, 8, device="cuda"), te.randn(256, 256, 3, 3, device="cuda"))
     )
-    yield "its backward", "attention_backward", 5 * flops, lambda: te.autograd.grad(y, (q, k, v), dy, True)
+    on_hopper = dispatch.load("cuda").chip.capability == 90  # type: ignore[attr-defined]
+    rung = "warp_groups" if on_hopper else "async_copies"
+    yield "convolution, bfloat16", rung, 18 * 256 * x.numel(), lambda: F.conv2d(x, w, padding=1)
+
+    q, k, v, dy = te.randn(4, 16, 12, 1024, 64, device="cuda").bfloat16().requires_grad_()
+    attend = partial(F.scaled_dot_product_attention, q, k, v, is_causal=True)
+    backward, product = partial(te.autograd.grad, attend(), (q, k, v), dy, True), 1024 * q.numel()
+    yield "causal attention, bfloat16", "hopper_attention" if on_hopper else "attention", 2 * product, attend
+    if on_hopper:
+        yield "its dq", "hopper_attention_dq", 3 * product, backward
+        yield "its dk and dv", "hopper_attention_dkv", 4 * product, backward
+    else:
+        yield "its backward", "attention_backward", 5 * product, backward
     rows, other = te.randn(2, 2**17, 384, device="cuda")
     yield "a sum of two tensors", "map", rows.numel(), lambda: rows + other
     yield "sums of rows", "reduce", rows.numel(), lambda: rows.sum(1)
@@ -58,7 +66,8 @@ def launch_each() -> None:
     for title, name, flops, run in kernels():
         with te.Pool("cuda"):
             run()
-            launch = next(node.launch for node in backend._draft([run]).nodes if node.launch.name == name)
+            draft = backend._draft([run])  # It holds the launch's scratch.
+            launch = next(node.launch for node in draft.nodes if node.launch.name == name)
             runtime.profilerStart(), backend._start(launch), runtime.profilerStop()
         print(json.dumps({"title": title, "flops": flops}), file=sys.stderr)
 

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from . import ops
 from .autograd.function import Context, Op
 from .core import dtypes
-from .core.layout import axes
+from .core.array import widest_float
+from .core.device import Device
+from .core.layout import as_int, axes
 from .core.missing import missing_from
 from .ops.calling import composite, renamed
+from .ops.conversion import check_not_negative
+from .ops.creation import create
 from .ops.library import call_library
+from .ops.pointwise import formula
 from .ops.views import size_along
 
 if TYPE_CHECKING:
@@ -139,9 +142,22 @@ def ifftshift(input: Tensor, dim: Any = None) -> Tensor:
     return _shifted(input, dim, -1)
 
 
-def fftfreq(n: int, d: float = 1.0, *, dtype: dtypes.DType | None = None, **options: Any) -> Tensor:
-    return ops.tensor(np.fft.fftfreq(n, d), dtype=dtype or dtypes.float32, **options)
+_FREQUENCY = formula("frequency", lambda do, at, n, half, d: do.where(at < half, at, at - n) / (n * d))
 
 
-def rfftfreq(n: int, d: float = 1.0, *, dtype: dtypes.DType | None = None, **options: Any) -> Tensor:
-    return ops.tensor(np.fft.rfftfreq(n, d), dtype=dtype or dtypes.float32, **options)
+def _frequencies(op: str, count: int, n: int, half: int, d: float, options: dict[str, Any]) -> Tensor:
+    def make(dtype: dtypes.DType, device: Device) -> Tensor:
+        return _FREQUENCY.giving(dtype, widest_float(device))(ops.arange(count, device=device), n, half, d)
+
+    check_not_negative(op, n=as_int(n))
+    return create(op, make, dtypes.float32, **options)
+
+
+def fftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
+    """The frequency of each result of `fft`, for n samples that lie `d` apart. The second half are negative."""
+    return _frequencies("fftfreq", n, n, (n + 1) // 2, d, options)
+
+
+def rfftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
+    """The frequency of each result of `rfft`."""
+    return _frequencies("rfftfreq", n // 2 + 1, n, n + 1, d, options)

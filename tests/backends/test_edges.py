@@ -42,7 +42,8 @@ def elementwise_ops():
             yield op, needed
     yield lambda a, b: te.div(a, b, rounding_mode="trunc"), 2
     yield lambda a, b: te.where(a != 0, a, b), 2
-    yield lambda a, b: te.lerp(a, b, a), 2
+    # Beyond these weights a product overflows on the way, unless the chip fuses it with the addition.
+    yield lambda a, b: te.lerp(a, b, a if a.is_complex() else a.clamp(0, 1)), 2
 
 
 def disagreement(function, device, *inputs):

@@ -41,6 +41,7 @@ MOVES = [
     lambda a, b, state: a + b,
     lambda a, b, state: a * b.tanh(),
     lambda a, b, state: a.clone(),
+    lambda a, b, state: te.cat([a[:, :5], b[:, 5:]], 1).double().float(),
     lambda a, b, state: (a + b[0]).flip(0) * (a * b[:, :1]).flip(1),
     lambda a, b, state: a.relu().where(b > 0, a.sin()),
     lambda a, b, state: a - b.mean(0),
@@ -186,3 +187,18 @@ def test_the_records_say_what_ran(replay_on_numpy):
     for record in (graph, step.graph("capture"), layout):
         assert json.dumps(record.to_dict()) and ElementTree.fromstring(record.to_svg()) is not None and record.to_dot()
     assert "Planned" in te.explore(layout, te.Pool().layout()).to_svg() and te.explore(step).to_html()
+
+
+@pytest.mark.parametrize("keeps_the_whole", [False, True])
+def test_pieces_are_converted_on_their_way_into_the_whole(where, keeps_the_whole):
+    def rotate(x):
+        first, second = x.chunk(2, -1)
+        whole = te.cat([first * 0.6 - second * 0.8, second * 0.6 + first * 0.8], -1)
+        return whole.half(), whole.sum() if keeps_the_whole else x.sum()
+
+    x = te.randn(64, 64, device=where)
+    f = compiled(rotate, x)
+    for found, wanted in zip(f(x), rotate(x)):
+        np.testing.assert_allclose(found.numpy(force=True), wanted.numpy(force=True), rtol=2e-3, atol=1e-3)
+    wide = [k for k in f._last.stages["schedule"].kernels if k.out.value.buffer.nbytes == x.nbytes]
+    assert bool(wide) == keeps_the_whole

@@ -8,6 +8,8 @@ import pytest
 
 import tinygrad_edu as te
 from tinygrad_edu.compiler.compiled import MOST_KEPT
+from tinygrad_edu.compiler.replay import bytes_of
+from tinygrad_edu.core.storage import Storage
 
 F, T = te.nn.functional, te.tensor
 
@@ -60,7 +62,8 @@ def test_a_scatter_does_not_start_from_what_was_in_the_arena(where):
     for _ in range(3):
         f(T([[9.0, 1.0, 8.0, 2.0]], requires_grad=True, device=where))
     replay = f._replays[0].replay
-    replay.backend.carve(replay.arenas[replay.device], 0, replay.nbytes)[0][...] = 255  # Every float is now NaN.
+    arena = replay.backend.carve(replay.arenas[replay.device], 0, replay.nbytes)[0]
+    bytes_of(Storage(arena, replay.nbytes, replay.device)).fill_(255)  # Every float is now NaN.
     assert f(T([[1.0, 9.0, 2.0, 8.0]], requires_grad=True, device=where)).tolist() == [[2, 1, 0, 1]]
 
 

@@ -194,3 +194,24 @@ with te.Pool():
     te.memory.pool.kept = te.zeros(3)
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr == ""
+
+
+@pytest.mark.gpu
+def test_a_block_that_was_lent_is_not_reused_while_the_borrower_reads_it():
+    import cupy
+
+    source = """extern "C" __global__ void late(const float* x, float* y) {
+        for (long long start = clock64(); clock64() - start < 200000000;) {}
+        *y = *(const volatile float*)x;
+    }"""
+    seen, theirs = cupy.zeros(1, "float32"), cupy.cuda.Stream(non_blocking=True)
+    with te.Pool("cuda") as pool:
+        te.full((1,), 0.0, device="cuda")  # Loading a kernel waits for the GPU, so that is done first.
+        x = te.full((1,), 1.0, device="cuda")
+        te.cuda.synchronize()
+        with theirs:
+            cupy.RawKernel(source, "late")((1,), (1,), (cupy.from_dlpack(x), seen))
+        del x
+        te.full((1,), 2.0, device="cuda")
+    theirs.synchronize()
+    assert pool.stats().misses == 1 and seen.item() == 1

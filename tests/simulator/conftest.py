@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from simulated import SimulatedBackend
+from tinygrad_edu.backends.cuda import planning
 from tinygrad_edu.compiler import recorder
 from tinygrad_edu.core import dispatch
 from tinygrad_edu.core.device import CPU
@@ -37,13 +38,31 @@ def simulated(monkeypatch):
     return backend
 
 
+@pytest.fixture
+def watched_gpu(monkeypatch):
+    backend = dispatch.load("cuda")
+    carry_out = backend._carry_out
+
+    def watched(plan, values):
+        backend.launched.extend(step.launch.name for step in plan.steps)
+        carry_out(plan, values)
+
+    monkeypatch.setattr(backend, "launched", [], raising=False)
+    monkeypatch.setattr(backend, "_carry_out", watched)
+    return backend
+
+
 @pytest.fixture(params=["simulator", pytest.param("gpu", marks=pytest.mark.gpu)])
-def engine(request, monkeypatch):
+def engine(request):
     """The backend, and the device to put tensors on. Its `launched` lists the names of the kernels that have run."""
     if request.param == "simulator":
         return request.getfixturevalue("simulated"), "cpu"
-    backend = dispatch.load("cuda")
-    start = backend._start
-    monkeypatch.setattr(backend, "launched", [], raising=False)
-    monkeypatch.setattr(backend, "_start", lambda launch: (backend.launched.append(launch.name), start(launch)))
-    return backend, "cuda"
+    return request.getfixturevalue("watched_gpu"), "cuda"
+
+
+@pytest.fixture(autouse=True)
+def no_plan_outlives_a_test():
+    """Tests change what the planners choose."""
+    planning.plan.cache_clear()
+    yield
+    planning.plan.cache_clear()

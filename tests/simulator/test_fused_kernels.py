@@ -1,4 +1,6 @@
-"""Attention, reductions, an embedding's gradient and whole graphs, on a GPU and in the simulator."""
+"""Attention, reductions and whole graphs, on a GPU and in the simulator."""
+
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,9 +8,14 @@ import pytest
 import tinygrad_edu as te
 from simulated import T4
 from tinygrad_edu import nn
-from tinygrad_edu.backends.cuda import backend as backend_module
-from tinygrad_edu.backends.cuda import graph
+from tinygrad_edu.backends.cuda import graph, siblings
+from tinygrad_edu.core import scalar
+from tinygrad_edu.core.array import restrided
+from tinygrad_edu.core.expr import trace
+from tinygrad_edu.core.layout import Layout
+from tinygrad_edu.core.together import together
 from tinygrad_edu.nn import functional as F
+from tinygrad_edu.ops import statistics
 from tinygrad_edu_kernels.cuda import Launch
 
 
@@ -28,6 +35,7 @@ ATTENTIONS = {
     "causal": ("float32", (2, 2, 40, 16), (2, 2, 40, 16), {"is_causal": True}),
     "masked, odd, with dropout": ("float32", (2, 19, 5), (1, 37, 5), {"attn_mask": SEEN, "dropout_p": 0.3}),
     "on tensor cores": ("bfloat16", (1, 2, 70, 24), (1, 2, 76, 24), {"is_causal": True, "dropout_p": 0.25}),
+    "grouped": ("float32", (2, 4, 20, 8), (2, 2, 35, 8), {"is_causal": True, "enable_gqa": True, "dropout_p": 0.2}),
     "on a T4": ("float16", (21, 16), (18, 16), {"scale": 0.4}),
 }
 
@@ -50,7 +58,8 @@ def test_tiled_attention_equals_the_ops_that_it_stands_for(engine, monkeypatch, 
 def test_tiled_attention_has_a_second_derivative(engine, monkeypatch, normal):
     backend, device = engine
     monkeypatch.setattr(backend, "rung", "coalesced")  # Quicker to compile.
-    values, options = normal(4, 2, 19, 5), {"attn_mask": SEEN[:, :19], "dropout_p": 0.3}
+    values = [normal(heads, 19, 5) for heads in (4, 2, 2, 4)]
+    options = {"attn_mask": SEEN[:, :19], "dropout_p": 0.3, "enable_gqa": True}
     found = attend(values, device, te.float32, True, **options)
     with te.use_backend("numpy"):
         for ours, exact in zip(found, attend(values, "cpu", te.float64, True, **options)):
@@ -67,16 +76,34 @@ def test_a_long_reduction_is_cut_into_parts(engine, normal, shape, dims, launche
     assert backend.launched == ["reduce"] * launches
 
 
-@pytest.mark.parametrize("sorted_first", [False, True])
-def test_an_embeddings_gradient_needs_no_atomics(engine, monkeypatch, normal, sorted_first):
-    backend, device = engine
-    monkeypatch.setattr(backend_module, "MOST_SEARCHED", 0 if sorted_first else 2**26)
-    index, values, expected = np.abs(2 * normal(300)).astype(int), normal(300, 133), np.zeros((11, 133))
-    np.add.at(expected, index, values)
-    table = te.zeros(11, 133, device=device, requires_grad=True)
-    F.embedding(te.tensor(index, device=device), table).backward(te.tensor(values, device=device))
-    np.testing.assert_allclose(table.grad.numpy(force=True), expected, 1e-5, 1e-5)
-    assert "add_rows" in backend.launched and ("merge" in backend.launched) == sorted_first
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_mean_and_a_variance_take_one_pass_and_do_not_cancel(engine, normal, dtype):
+    (backend, device), values = engine, (normal(300, 8) + [0, 0, 0, 1e3, 3e4, -3e4, 0, 0]).astype(dtype)
+    values[0, 1], values[:, 2] = 1e3, 0.1  # The first element is an outlier; and one column is constant.
+    x, exact = te.tensor(values, device=device), values.astype(float)
+    backend.launched.clear()
+    mean, variance = (each.numpy(force=True)[0] for each in statistics.mean_and_variance(x, (0,)))
+    np.testing.assert_allclose([mean, variance], [exact.mean(0), exact.var(0)], 2e-7, 1e-20)
+    assert backend.launched.count("reduce") == 1 and variance[2] == 0
+
+
+def test_a_compiled_network_keeps_its_channels_last_between_convolutions(engine, normal):
+    device, values = engine[1], [normal(2, 8, 16, 12), normal(8, 8, 3, 3) / 8, normal(8, 16, 1, 1) / 4]
+
+    def gradients(x, first, second):
+        hidden = F.batch_norm(F.conv2d(x, first, padding=1), None, None, training=True).relu()
+        y = F.conv2d(te.cat([hidden, x], 1), second, stride=2, padding=1)
+        return te.autograd.grad(y.float().square().mean(), (first, second))
+
+    with te.use_backend("numpy"):
+        exact = gradients(*(te.tensor(x).half().double().requires_grad_() for x in values))
+    x, *weights = (te.tensor(each, device=device).half() for each in values)
+    compiled = te.compile(lambda x: gradients(x, *(w.detach().requires_grad_() for w in weights)))
+    for found, wanted in zip([compiled(x) for _ in range(3)][-1], exact):
+        np.testing.assert_allclose(found.numpy(force=True), wanted.numpy(), 0, 0.02 * wanted.abs().max().item())
+    large = [k for k in compiled._last.stages["schedule"].kernels if k.is_map and np.prod(k.shape) >= x.numel()]
+    channels_first = [k for k in large if (16 * 12, 8) in zip(k.out.layout.strides, k.out.layout.shape)]
+    assert large and not channels_first
 
 
 @pytest.mark.parametrize("name", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
@@ -86,6 +113,43 @@ def test_casts_round_as_on_the_cpu(engine, name):
     found = te.tensor(values, device=engine[1]).to(getattr(te, name)).float().numpy(force=True)
     with te.use_backend("numpy"):
         np.testing.assert_array_equal(found, te.tensor(values).to(getattr(te, name)).float().numpy())
+
+
+@pytest.mark.parametrize("options", [{}, {"amsgrad": True, "weight_decay": 0.1}], ids=str)
+def test_adams_update_is_two_launches(engine, torch, normal, options):
+    (backend, device), (start, *grads), results = engine, normal(3, 6, 10), []
+    for library, where in ((torch, "cpu"), (te, device)):
+        weight = library.tensor(start, device=where).T.detach().requires_grad_()
+        optimizer = library.optim.AdamW([weight], 0.1, **options)
+        for grad in grads:
+            weight.grad = library.tensor(grad.T.copy(), device=where)
+            backend.launched.clear()
+            optimizer.step()
+        launched, results = list(backend.launched), [*results, weight.numpy(force=True)]
+    np.testing.assert_allclose(*results, 1e-5, 1e-6)
+    assert launched == ["maps"] * 2
+
+
+def test_ops_that_share_memory_are_not_joined(engine):
+    x = te.arange(4.0, device=engine[1])
+    with together(x.device) as each:
+        each(scalar.add, each(scalar.mul, x[:3], 2), x[1:], out=x[1:])
+    assert x.tolist() == [0, 1, 4, 7]
+
+
+@pytest.mark.parametrize(("in_between", "count"), [("nothing", 1), ("a reader", 3), ("reversed", 2)])
+def test_a_graph_joins_maps_only_where_that_changes_nothing(engine, monkeypatch, in_between, count):
+    (backend, device), double = engine, trace(scalar.add, (te.float32,) * 2, te.float32)
+    monkeypatch.setattr(siblings, "WORTH_SHARING", 8)
+    x, first, second = te.arange(64.0, device=device), *te.zeros(2, 64, device=device)
+    total = te.zeros((), device=device)
+    later = restrided(first, Layout((64,), (-1,), 63)) if in_between == "reversed" else first
+    calls = [partial(backend.fused, first, double, None, x, x), partial(backend.fused, second, double, None, x, later)]
+    calls[1:1] = [partial(backend.reduce, total, first, scalar.add, (0,))] * (in_between == "a reader")
+    assert len(siblings.joined(backend, calls)) == count
+    backend.prepare(calls)()
+    assert second.tolist() == [n + 2 * (63 - n if in_between == "reversed" else n) for n in range(64)]
+    assert total.item() == 63 * 64 * (in_between == "a reader")
 
 
 def test_a_graph_waits_only_where_bytes_overlap_and_batches_what_is_independent():

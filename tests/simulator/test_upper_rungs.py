@@ -5,7 +5,7 @@ import pytest
 
 import tinygrad_edu as te
 from simulated import L4, T4
-from tinygrad_edu.backends.cuda import matrices
+from tinygrad_edu.backends.cuda import planning
 from tinygrad_edu.core import dispatch, primitives, scalar, tf32
 from tinygrad_edu.core.expr import ScalarOp, trace
 from tinygrad_edu.nn import functional as F
@@ -20,10 +20,9 @@ H200 = Chip(90, 132, 227 * 1024)
 def force(monkeypatch):
     def choose(rung, tiles=-1, parts=1):
         monkeypatch.setattr(products, "choose", lambda *_: Choice(rung, products.RUNGS[rung][tiles], parts))
-        matrices.plan.cache_clear()
+        planning.plan.cache_clear()
 
-    yield choose
-    matrices.plan.cache_clear()
+    return choose
 
 
 @pytest.fixture

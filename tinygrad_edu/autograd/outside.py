@@ -78,6 +78,8 @@ def lend(x: Array) -> Any:
         loan = np.lib.stride_tricks.as_strided(array.view(f"u{array.itemsize}") if x.dtype.is_narrow else array)
         array = loan.view(array.dtype)
         array.flags.writeable = storage.writable
+    if storage.block:
+        storage.block.was_lent = True
     if storage.loans is None:
         storage.loans = WeakValueDictionary()
     storage.loans[id(loan)] = loan

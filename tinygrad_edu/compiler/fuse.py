@@ -14,6 +14,7 @@ from .loops import fewest_loops, reshaped, seen_through
 from .programs import cost, inlined
 
 CHEAP = 8  # So much work for each element takes less time than storing the result and loading it again.
+GPU_SPEEDUP = 4  # A GPU does so many times as much work in the time that a load takes.
 MOST_OPERANDS, MOST_INSTRUCTIONS = 16, 160
 
 
@@ -57,6 +58,7 @@ def _pays(kernel: Kernel, out: View, users: list[Kernel]) -> bool:
         return False  # It is broadcast, so the work would be done over and over.
     large = [value.buffer.nbytes for value in kernel.reads if value.buffer.nbytes > max(SMALL, _bytes(out) // 16)]
     saved = any(user.stretch != kernel.stretch for user in users)
+    work //= 1 if out.value.buffer.device is CPU else GPU_SPEEDUP
     return worth_fusing(work, uses, sum(large), _bytes(out), saved)
 
 

@@ -113,7 +113,7 @@ class Kernel:
         if self.primitive == "transfer":
             return f"transfer to {self.device.type}"
         if self.primitive != "fused":
-            return self.primitive.removesuffix("_views")
+            return self.primitive.removesuffix("_views").removesuffix("_windows")
         program, op = self.args[:2]
         return program.name if op is None else {"add": "sum", "mul": "prod"}.get(op.name, op.name[:3])
 

@@ -5,8 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..core.device import Device
+from . import recorder
 from .fuse import fuse, fuse_epilogues
 from .ir import Step
+from .joins import convert_pieces
+from .layouts import choose_layouts
 from .levels import level_updates
 from .place import place
 from .recompute import recompute
@@ -26,8 +29,11 @@ class Options(NamedTuple):
 def run_passes(step: Step, options: Options, home: Device) -> dict[str, Step]:
     """The step after each pass. One that is switched off leaves it as it was."""
     stages = {"capture": step}
-    stages["simplify"] = step = simplify(step) if options.simplify else step
-    fused = fuse(step) if options.fuse else step
+    if options.simplify:
+        step = convert_pieces(simplify(step))
+        step = simplify(choose_layouts(step)) if recorder.replaying_backend(home).likes_channels_last else step
+    stages["simplify"] = step
+    fused = fuse(fuse(step)) if options.fuse else step  # Merging a cast into a kernel can make that worth merging too.
     stages["fuse"] = step = fuse_epilogues(fused) if options.fuse else fused
     if options.recompute:
         step = drop_dead(recompute(fused))  # An epilogue would hide what is cheap inside a matmul, which is not.

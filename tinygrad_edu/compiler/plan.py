@@ -8,8 +8,11 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from ..memory.arena import ALIGNMENT
-from .ir import Buffer, Kernel, Step
+from . import recorder
+from .ir import SMALL, Buffer, Kernel, Step
 from .packing import Lifetime, pack
+
+NEARBY = 4  # Kernels.
 
 
 class Place(NamedTuple):
@@ -26,6 +29,22 @@ def _lives(step: Step) -> dict[Buffer, list[int]]:
         for buffer in (value.buffer for value in values if value.buffer.in_arena):
             lives.setdefault(buffer, [0 if buffer.kind == "input" else at, 0])[1] = at + 1
     return lives
+
+
+def _leave_room_to_join(step: Step, lives: dict[Buffer, list[int]]) -> None:
+    """A GPU runs kernels side by side, and joins a map to one nearby that reads its result, unless they share bytes.
+
+    So there, tiny buffers keep theirs for good, and such a map's operands until that reader has run.
+    """
+    for buffer, life in lives.items():
+        life[1] = max(life[1], len(step.kernels) * (buffer.nbytes <= ALIGNMENT))
+    for at, kernel in enumerate(step.kernels):
+        if kernel.is_map and kernel.out and kernel.out.value.buffer.nbytes > SMALL:
+            nearby = enumerate(step.kernels[at + 1 : at + 1 + NEARBY], at + 1)
+            readers = [place for place, other in nearby if other.is_map and kernel.out.value in other.reads]
+            end = max(readers, default=-1) + 1
+            for life in (lives[value.buffer] for value in kernel.reads if value.buffer in lives):
+                life[1] = max(life[1], end)
 
 
 def _overwritable(kernel: Kernel) -> list[Buffer]:
@@ -66,6 +85,8 @@ def most_alive(step: Step) -> int:
 def plan(step: Step, reuse: bool) -> dict[Buffer, Place]:
     """Without `reuse`, every buffer has bytes of its own, as from a bump allocator."""
     lives = _lives(step)
+    if lives and all(recorder.replaying_backend(device).batches for device in {buffer.device for buffer in lives}):
+        _leave_room_to_join(step, lives)
     everywhere = _chains(step, lives) if reuse else [[buffer] for buffer in lives]
     places, top = dict[Buffer, Place](), 0
     for device in dict.fromkeys(buffer.device for buffer in lives):  # Each has a stretch of the offsets to itself.

@@ -22,8 +22,12 @@ def cost(program: Program) -> int:
     return sum(1 if op in _ONE_INSTRUCTION else 4 if op in ("div", "sqrt") else 16 for op in ops)
 
 
+def is_conversion(program: Program) -> bool:
+    return [each.op for each in program.instructions] == ["input", "cast"]
+
+
 def is_copy(program: Program) -> bool:
-    return program.inputs == (program.dtype,) and [each.op for each in program.instructions] == ["input", "cast"]
+    return program.inputs == (program.dtype,) and is_conversion(program)
 
 
 def inlined(

@@ -30,6 +30,10 @@ from ..memory.origin import current_origin
 from .ir import Buffer, Kernel, Value, View
 from .loops import fewest_loops
 
+_WRITTEN_DOWN_AS_THEY_ARE = (
+    "scan", "matmul", "matmul_views", "matmul_windows", "attention", "gather", "scatter", "argsort", "top_k", "search",
+    "random_bits",
+)  # fmt: skip
 _swapping = renewed_by_fork()  # The table of backends is shared by all threads.
 
 
@@ -175,7 +179,7 @@ class _Tap:
             return real
         if name == "multiplies_views":  # What counts is the backend that will replay.
             return replaying_backend(self._real.device).multiplies_views
-        if name in ("scan", "matmul", "matmul_views", "attention", "gather", "scatter", "argsort", "random_bits"):
+        if name in _WRITTEN_DOWN_AS_THEY_ARE:
             return partial(self._primitive, name, real)
         return getattr(self, f"_{name}") if f"_{name}" in vars(_Tap) else real
 

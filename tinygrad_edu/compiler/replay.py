@@ -11,7 +11,7 @@ import numpy as np
 
 from .._tensor import Tensor
 from ..core import dtypes, primitives, scalar
-from ..core.array import allocate, allocators, wrap
+from ..core.array import DEFAULT_ALLOCATORS, allocate, allocators, wrap
 from ..core.device import Device
 from ..core.dispatch import Backend, backends
 from ..core.elementwise import elementwise
@@ -63,7 +63,12 @@ class Replay:
 
     def _lay_out(self, device: Device, offsets: dict[Buffer, int]) -> None:
         first, end = min(offsets.values()), max(offset + buffer.nbytes for buffer, offset in offsets.items())
-        self.arenas[device] = memory = recorder.replaying_backend(device).reserve(end - first)
+        source: Any = DEFAULT_ALLOCATORS.get(device)
+        if isinstance(source, Pool):
+            source.empty_cache()  # It still has the blocks of the captures, which the arena replaces.
+        else:
+            source = recorder.replaying_backend(device)
+        self.arenas[device] = memory = source.reserve(end - first)
         self._storages |= {x: _carve(device, memory, offset - first, x.nbytes) for x, offset in offsets.items()}
 
     def tensor(self, view: View) -> Tensor:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .capturing import capturing
 from .device import CPU, Device
@@ -19,6 +19,15 @@ if TYPE_CHECKING:
     from .elementwise import Plan
     from .expr import Program, ScalarOp
     from .layout import Layout, Shape
+    from .storage import Storage
+
+
+class Map(NamedTuple):
+    """One step of `Backend.maps`, with the positions of its result and its operands."""
+
+    program: Program
+    out: int
+    operands: tuple[int, ...]
 
 
 class Backend(ABC):
@@ -47,9 +56,13 @@ class Backend(ABC):
     def carve(self, memory: Any, offset: int, nbytes: int) -> tuple[Any, Any]:
         """A storage's buffer within reserved memory, and an object that lives as long as any array can reach it."""
 
-    def fence(self) -> Callable[[], None] | None:
-        """If kernels run on several streams: a function that makes later ones wait for all that were launched."""
+    def fence(self, was_lent: bool) -> Callable[[], None] | None:
+        """If freed memory may still be in use on another stream: a function that makes later kernels wait for that."""
         return None
+
+    def overlap(self, first: Storage, second: Storage) -> bool:
+        """Whether they may share bytes, as they can if another library has lent one of them."""
+        return bool(self.library.may_share_memory(first.buffer, second.buffer))
 
     @abstractmethod
     def native(self, x: Array) -> Any:
@@ -95,12 +108,33 @@ class Backend(ABC):
         """`matmul` of floats, for operands that would first have to be reshaped, by merging or splitting dimensions."""
         raise NotImplementedError
 
-    #: Whether `fused` is quick to set up for a new shape, so that it pays outside a compiled step too.
+    #: Whether its products of 16-bit floats are quicker if a convolution's images have their channels last.
+    likes_channels_last = False
+
+    def gathers_windows(self, images: Layout, windows: Any) -> bool:
+        """Whether it has `matmul_windows` for these. Without that, the images are padded, and the windows a view."""
+        return False
+
+    def matmul_windows(self, out: Array, images: Array, other: Array, windows: Any, over_windows: bool) -> None:
+        """W @ other, or `over_windows` other.T @ W, where W has a row for each window of the 16-bit `images`.
+
+        Those are (images, height, width, channels), and `windows` are the size, stride, dilation and borders. A row has
+        each pixel's channels in turn, filled up with zeros to a multiple of 64. `other` is a row- or column-major
+        matrix, whose stride is a multiple of 8.
+        """
+        raise NotImplementedError
+
+    #: Whether `fused` is quick to set up for a new shape, so that it pays outside a compiled step too. It then has
+    #: `maps`, and reduces narrow floats as they are.
     fuses_eagerly = False
 
     @abstractmethod
     def fused(self, out: Array, program: Program, op: ScalarOp | None, *operands: Array | Number) -> None:
         """`map`, for a compiled step. All arrays have one shape. Where `out` has stride 0, `op` combines results."""
+
+    def maps(self, steps: tuple[Map, ...], new: tuple[tuple[Shape, DType], ...], *operands: Array | Number) -> None:
+        """Several of `map` in turn, on arrays that share no memory. The `new` temporaries follow the operands."""
+        raise NotImplementedError
 
     #: The widest head that `attention` takes. Without it, attention is made of products and a softmax.
     widest_head = 0
@@ -108,9 +142,10 @@ class Backend(ABC):
     def attention(
         self, out: Array, how: Attending, mask: Array | None, random_key: Array | None, *inputs: Array
     ) -> None:
-        """Forward from a query, key and value of (outer, heads, rows, width), or with three more inputs backward.
+        """Forward from a query, key and value of (outer, heads, rows, width), or with two more inputs backward.
 
-        Those are dy, sum(dy * y) in float32, and forward's `out`. `how` knows where each result lies in the flat `out`.
+        Those are dy and forward's `out`. `how` knows where each result lies in the flat `out`. The key and value may
+        have fewer heads, each of which serves several neighbouring heads of the query.
         """
         raise NotImplementedError
 
@@ -125,6 +160,17 @@ class Backend(ABC):
     @abstractmethod
     def argsort(self, out: Array, x: Array) -> None:
         """The stable ascending order of each row of a row-major matrix, with NaN last."""
+
+    #: Whether it has `top_k` and `search`. Without them, the core makes do with `argsort` and `gather`.
+    selects = False
+
+    def top_k(self, out: Array, x: Array, descending: bool) -> None:
+        """`argsort`, in either direction, but only as many columns of it as `out` has. NaN counts as the largest."""
+        raise NotImplementedError
+
+    def search(self, out: Array, rows: Array, values: Array, after_equals: bool) -> None:
+        """Where each of the values would be inserted into its sorted row. All three are row-major matrices."""
+        raise NotImplementedError
 
     @abstractmethod
     def random_bits(self, out: Array, key: Array, offset: int) -> None:

@@ -196,7 +196,7 @@ def shares_memory(a: Array, b: Array) -> bool:
         return True
     if not (first.borrowed or second.borrowed) or first.device is not second.device:
         return False
-    return bool(backends[first.device].library.may_share_memory(first.buffer, second.buffer))
+    return backends[first.device].overlap(first, second)
 
 
 def spoils(out: Array, x: object) -> bool:

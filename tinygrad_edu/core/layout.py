@@ -160,6 +160,7 @@ def unsqueezed(layout: Layout, dim: int) -> Layout:
     return Layout(checked_shape((*shape[:dim], 1, *shape[dim:])), (*strides[:dim], stride, *strides[dim:]), offset)
 
 
+@lru_cache(maxsize=4096)
 def windowed(layout: Layout, dim: int, size: int, step: int, dilation: int = 1) -> Layout:
     """Sliding windows: `dim` counts them, and a new last dimension walks through one. They may overlap."""
     starts = sliced(layout, dim, 0, layout.shape[dim] - dilation * (size - 1), step)
@@ -168,6 +169,7 @@ def windowed(layout: Layout, dim: int, size: int, step: int, dilation: int = 1) 
     )
 
 
+@lru_cache(maxsize=4096)
 def expanded(layout: Layout, shape: Shape) -> Layout:
     """Broadcasts to `shape`. A stride of 0 reads the same element again and again."""
     added = len(checked_shape(shape)) - len(layout.shape)

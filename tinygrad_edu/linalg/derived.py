@@ -12,6 +12,7 @@ from ..autograd.function import Context
 from ..core import dtypes
 from ..core.layout import as_int
 from ..ops.calling import composite, refuse
+from ..ops.pointwise import formula
 from .factorisations import eigvalsh, svd, svdvals
 from .norms import matrix_norm
 from .solving import MatrixOp, check, identity_like, inv
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 matmul = ops.matmul
+_DETERMINANT = formula("cross", lambda do, a, b, c, d: a * d - b * c)
 
 
 @composite
@@ -39,7 +41,8 @@ def cross(input: Tensor, other: Tensor, dim: int = -1) -> Tensor:
             f"cross needs equally many dimensions, and size 3 in dimension {dim}, not shapes {tuple(input.shape)} "
             f"and {tuple(other.shape)}."
         )
-    return input.roll(-1, dim) * other.roll(1, dim) - input.roll(1, dim) * other.roll(-1, dim)
+    a, b = (ops.cat([x, x.narrow(dim, 0, 2)], dim) for x in (input, other))  # x, y, z, x, y
+    return _DETERMINANT(a.narrow(dim, 1, 3), a.narrow(dim, 2, 3), b.narrow(dim, 1, 3), b.narrow(dim, 2, 3))
 
 
 def cross_of(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:

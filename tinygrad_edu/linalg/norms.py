@@ -10,11 +10,15 @@ from ..core.dtypes import DType
 from ..core.layout import Shape, as_ints, axes
 from ..ops.calling import composite, renamed
 from ..ops.conversion import check_floating, check_not_negative
+from ..ops.pointwise import formula
 from ..ops.reductions import Dims, as_reduced, reduced_dims
 from .factorisations import svdvals
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
+
+_SQUARE = formula("square", lambda do, x: x * x)
+_POWER = formula("power", lambda do, x, p: abs(x) ** p)
 
 
 class Norm(Op):
@@ -22,7 +26,8 @@ class Norm(Op):
 
     @staticmethod
     def forward(ctx: Context, x: Tensor, p: float, dims: Shape) -> Tensor:
-        y = (x.abs() ** p).sum(dims, True) ** (1 / p)
+        sizes = x.abs() if x.dtype.is_complex else x
+        y = _SQUARE.sum(dims, sizes).sqrt() if p == 2 else _POWER.sum(dims, sizes, p) ** (1 / p)
         ctx.save_for_backward(x, y)
         ctx.p = p
         return y
@@ -40,7 +45,7 @@ class Norm(Op):
 def vector_norm(
     x: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
-    x, dims = x.to(dtype), reduced_dims(x, dim)
+    x, dims = x if dtype is None else x.to(dtype), reduced_dims(x, dim)
     check_floating("A norm", x)
     if ord == 0:
         return x.abs().sign().masked_fill(x.isnan(), 1).sum(dims, keepdim)

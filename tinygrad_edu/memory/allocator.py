@@ -9,7 +9,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 from weakref import ref
 
@@ -30,24 +30,30 @@ REMEMBERED = 10_000  # So many of the blocks that have been freed stay in the pi
 _outer: ContextVar[tuple[Any, ...]] = ContextVar("outer", default=())  # What each open `with` block replaced.
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Block:
     """The bytes that one storage was given. Time is counted in allocations."""
 
     offset: int  # In the allocator's picture.
-    nbytes: int
     size: int  # What was set aside for it, which is at least `nbytes`.
     memory: Any
     start: int  # In `memory`.
+    nbytes: int
     born: int
     origin: Origin
-    role: str
+    role: str | None = None  # If not that of the phase that made it.
     dies: int | None = None
+    was_lent: bool = False  # To another library, whose kernels may still be using it when it is freed.
     storage: ref[Storage] | None = None
-    holders: list[ref[Any]] = field(default_factory=list)  # One of them lives as long as any array can reach it.
+    holders: tuple[_Holder, ...] = ()  # One of them lives as long as any array can reach it.
 
     def is_held(self) -> bool:
         return any(holder() is not None for holder in self.holders)
+
+
+class _Holder(ref[Any]):
+    __slots__ = ("block",)
+    block: Block
 
 
 class Allocator(ABC):
@@ -68,33 +74,34 @@ class Allocator(ABC):
     def _give_back(self, block: Block) -> None: ...
 
     def allocate(self, nbytes: int) -> Storage:
-        origin, _ = current_origin()
+        origin = current_origin()[0]
         with self._lock:
-            offset, size, memory, start = self._take(nbytes)
-            block = Block(offset, nbytes, size, memory, start, self._clock, origin, ROLES[origin.phase])
-            self._live[block.born] = block
+            self._live[self._clock] = block = Block(*self._take(nbytes), nbytes, self._clock, origin)
             self._clock += 1
             storage = Storage(self._carve(block), nbytes, self.device)
         storage.may_expire, storage.block, block.storage = True, block, ref(storage)
         return storage
 
     def _carve(self, block: Block) -> Any:
-        buffer, holder = backends[self.device].carve(block.memory, block.start, block.nbytes)
-        block.holders.append(ref(holder, lambda _: self._dropped(block)))
+        buffer, owner = backends[self.device].carve(block.memory, block.start, block.nbytes)
+        holder = _Holder(owner, self._dropped)
+        holder.block, block.holders = block, (*block.holders, holder)
         return buffer
 
-    def _dropped(self, block: Block, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+    def _dropped(self, holder: _Holder, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
         if is_exiting():  # Python may have emptied the modules by now, so even `sys` cannot be looked up.
             return
         with self._lock:
-            if block.dies is None and not block.is_held() and not (block.storage and block.storage()):
+            block = holder.block
+            is_held = (len(block.holders) > 1 and block.is_held()) or (block.storage and block.storage())
+            if block.dies is None and not is_held:
                 self._close(block)
 
     def _close(self, block: Block) -> None:
         block.dies = self._clock
         self._freed.append(self._live.pop(block.born))
         self._give_back(block)
-        block.memory, block.holders = None, []
+        block.memory, block.holders = None, ()
 
     def __enter__(self) -> Self:
         _outer.set((*_outer.get(), allocators.get()))
@@ -170,7 +177,7 @@ class Allocator(ABC):
                     nbytes=block.nbytes,
                     born=block.born - first,
                     dies=(self._clock if block.dies is None else block.dies) - first,
-                    role=block.role,
+                    role=block.role or ROLES[block.origin.phase],
                     name=block.origin.label,
                     source=describe(block.origin.site),
                 )

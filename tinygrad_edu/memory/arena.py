@@ -57,10 +57,11 @@ class Arena(Allocator):
     def _take_back(self, since: int, how: str) -> None:
         with self._lock:
             super()._take_back(since, how)
+            was_lent = False
             while self._handed_out and self._handed_out[-1].born >= since:
-                self._handed_out.pop()
+                was_lent |= self._handed_out.pop().was_lent
             self._top = self._handed_out[-1].offset + self._handed_out[-1].size if self._handed_out else 0
-            if wait := backends[self.device].fence():
+            if wait := backends[self.device].fence(was_lent):
                 wait()
 
     def __repr__(self) -> str:

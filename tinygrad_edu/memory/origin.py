@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..autograd.modes import current_call, current_scope, updating, visiting
 from ..autograd.node import Scope
-from ..core.site import Site, is_ours
+from ..core.site import Site, _in_package
 
 #: What a tensor is taken for, by the phase of a step that made it.
 ROLES = {"forward": "activation", "backward": "gradient", "update": "scratch"}
@@ -24,15 +24,20 @@ class Origin(NamedTuple):
         return f"gradient of {self.op}" if self.phase == "backward" and self.op != "leaf" else self.op
 
 
+_origin = tuple.__new__  # Every allocation makes one, and this takes half the time of calling the class.
+
+
 def current_origin() -> tuple[Origin, Scope | None]:
     """The scope stands apart because it holds modules, which an allocator's books must not keep alive."""
     if node := visiting.get():
-        return Origin("backward", node.call.name, node.call.site), node.call.scope
+        return _origin(Origin, ("backward", node.call.name, node.call.site)), node.call.scope
+    phase = "update" if updating.get() else "forward"
     if call := current_call.get():
-        return Origin("update" if updating.get() else "forward", call.name, call.site), call.scope
+        return _origin(Origin, (phase, call.name, call.site)), call.scope
     frame, name, in_module = sys._getframe(1), "tensor", False
-    while is_ours(frame.f_code) and frame.f_back:  # The op is the outermost function inside the innermost module.
-        in_module = in_module or frame.f_code.co_qualname == "Module.__call__"
-        name = name if in_module or frame.f_code.co_name in _WRAPPERS else frame.f_code.co_name
-        frame = frame.f_back
-    return Origin("update" if updating.get() else "forward", name, (frame.f_code, frame.f_lasti)), current_scope.get()
+    while _in_package[(code := frame.f_code).co_filename] and (caller := frame.f_back):
+        in_module = in_module or code.co_qualname == "Module.__call__"
+        if not (in_module or code.co_name in _WRAPPERS):
+            name = code.co_name  # The op is the outermost function inside the innermost module.
+        frame = caller
+    return _origin(Origin, (phase, name, (code, frame.f_lasti))), current_scope.get()

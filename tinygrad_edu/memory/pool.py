@@ -6,25 +6,24 @@ import gc
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..core.device import Device
+from ..core.device import CPU, Device
 from ..core.dispatch import backends
 from ..records.text import bytes_text, counted
 from .allocator import Allocator, Block, by_line
 
 SMALLEST, LARGEST = 2**10, 2**28
+FINER_FROM, STEPS = 2**21, 8  # On a GPU, each doubling from this size on has so many bins.
 
 
 def bin_size(nbytes: int, smallest: int) -> int:
     """The power of two that a request is rounded up to."""
-    return max(smallest, 1 << max(nbytes - 1, 0).bit_length())
+    return 1 << (nbytes - 1).bit_length() if nbytes > smallest else smallest
 
 
-class _Free(NamedTuple):
-    offset: int
-    memory: Any
-    wait: Callable[[], None] | None  # For the kernels, on any stream, that may still be using it.
+#: A block in a bin: its offset, its memory, and a wait for the kernels, on any stream, that may still be using it.
+_Free = tuple[int, Any, Callable[[], None] | None]
 
 
 @dataclass(frozen=True)
@@ -51,24 +50,28 @@ class PoolStats:
 
 
 class Pool(Allocator):
-    """Bins of each power of two from 1 KB to 256 MB. A larger request goes to the system, and straight back."""
+    """Bins of each power of two from 1 KB to 256 MB. A larger request goes to the system, and straight back.
+
+    A GPU's memory is scarcer, and handing it back waits for the GPU. There, large bins lie closer and have no end.
+    """
 
     def __init__(self, device: str | Device = "cpu") -> None:
         super().__init__(device)
+        self._largest = LARGEST if self.device is CPU else FINER_FROM  # Of the bins that are powers of two.
         self._bins: dict[int, list[_Free]] = defaultdict(list)
         self._hits = self._misses = self._live_bytes = self._peak_bytes = self._reserved_bytes = 0
         self._top = 0  # The picture lays blocks end to end, in the order in which they were reserved.
         self._gaps: dict[int, list[int]] = defaultdict(list)  # Its places for blocks that went back, by size.
 
     def _take(self, nbytes: int) -> tuple[int, int, Any, int]:
-        size = nbytes if nbytes > LARGEST else bin_size(nbytes, SMALLEST)
+        size = bin_size(nbytes, SMALLEST) if nbytes <= self._largest else self._size_of_large(nbytes)
         if waiting := self._bins.get(size):
             self._hits += 1
             offset, memory, wait = waiting.pop()
             if wait:
                 wait()
         else:
-            memory = self._reserve(size)
+            memory = self.reserve(size)
             self._misses += 1
             self._reserved_bytes += size
             if self._gaps.get(size):
@@ -76,10 +79,16 @@ class Pool(Allocator):
             else:
                 offset, self._top = self._top, self._top + size
         self._live_bytes += nbytes
-        self._peak_bytes = max(self._peak_bytes, self._live_bytes)
+        if self._live_bytes > self._peak_bytes:
+            self._peak_bytes = self._live_bytes
         return offset, size, memory, 0
 
-    def _reserve(self, size: int) -> Any:
+    def _size_of_large(self, nbytes: int) -> int:
+        step = 1 if self.device is CPU else bin_size(nbytes, SMALLEST) // (2 * STEPS)
+        return -(-nbytes // step) * step
+
+    def reserve(self, size: int) -> Any:
+        """Memory from the system. If that has none left, the bins are emptied for it."""
         try:
             return backends[self.device].reserve(size)
         except MemoryError:
@@ -95,10 +104,11 @@ class Pool(Allocator):
 
     def _give_back(self, block: Block) -> None:
         self._live_bytes -= block.nbytes
-        if block.nbytes > LARGEST:
+        if block.nbytes > self._largest and self.device is CPU:
             self._release(block.offset, block.size)
         else:
-            self._bins[block.size].append(_Free(block.offset, block.memory, backends[self.device].fence()))
+            wait = backends[self.device].fence(block.was_lent)
+            self._bins[block.size].append((block.offset, block.memory, wait))
 
     def _release(self, offset: int, size: int) -> None:
         self._reserved_bytes -= size
@@ -109,8 +119,8 @@ class Pool(Allocator):
         with self._lock:
             bins, self._bins = self._bins, defaultdict(list)
             for size, waiting in bins.items():
-                for free in waiting:
-                    self._release(free.offset, size)
+                for offset, *_ in waiting:
+                    self._release(offset, size)
 
     def stats(self) -> PoolStats:
         with self._lock:

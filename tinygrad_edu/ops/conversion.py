@@ -126,6 +126,12 @@ def check_same_dtype(op: str, a: Tensor, b: Tensor | None) -> None:
         )
 
 
+def check_same_when_wide(op: str, x: Tensor, other: Tensor | None) -> None:
+    """For an op that reads a narrow x as it is, and has had its other operands widened."""
+    if other is not None and other.dtype is not dtypes.widened(x.dtype):
+        check_same_dtype(op, x, other)
+
+
 def result_type(*values: Any) -> DType:
     """The dtype of an elementwise op on these tensors and numbers."""
     tensors = [x for x in values if isinstance(x, Array.result_class)]

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core import dtypes, exchange, primitives
-from ..core.array import Array
+from ..core import dtypes, exchange, primitives, scalar
+from ..core.array import Array, restrided
 from ..core.device import CPU, Device
 from ..core.dtypes import DType, Number
-from ..core.layout import as_int, as_ints, checked_shape
+from ..core.elementwise import elementwise
+from ..core.expr import ScalarOp
+from ..core.layout import as_int, as_ints, checked_shape, packed
 from .calling import deliver, refuse, renamed
 from .conversion import ROW_MAJOR, check_holds, check_memory_format, check_not_negative
 
@@ -184,6 +187,34 @@ def _wants_integers(options: dict[str, Any]) -> bool:
     return dtype is not None and dtypes.checked(dtype).kind is dtypes.Kind.INTEGER
 
 
+def _counting_device(count: int, options: dict[str, Any]) -> Device | None:
+    """The GPU, if it would take longer to send it so many numbers than to have it work them out."""
+    device = Device(options.get("device") or CPU)
+    return device if primitives.counts_by_itself(count, device) else None
+
+
+def _computed(op: str, kernel: ScalarOp, operands: Any, default: DType, *extremes: Any, **options: Any) -> Tensor:
+    def make(dtype: DType, device: Device) -> Tensor:
+        check_holds(op, dtype, *extremes)
+        return elementwise(_stored_as(kernel, dtype), *operands)
+
+    return create(op, make, default, **options)
+
+
+@lru_cache(maxsize=64)
+def _stored_as(kernel: ScalarOp, dtype: DType) -> ScalarOp:
+    """No operand is promoted, so Python's floats count as float64, as they do on the host."""
+    return ScalarOp(kernel.name, lambda *operands: kernel(*operands).to(dtype), conditions=8)
+
+
+_STEPS = ScalarOp("steps", lambda at, start, step: start + step * at)
+_EVENLY = ScalarOp(
+    "evenly", lambda at, start, end, last: scalar.where(at == last, end, start + (end - start) / last * at)
+)
+_POWERS = ScalarOp("powers", lambda base, *evenly: scalar.power(base, _EVENLY(*evenly)))
+_EQUAL = ScalarOp("eye", lambda row, column: row == column)
+
+
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
     start, end, step = _numbers(*((0, start, step) if end is None else (start, end, step)))
     if not step or not math.isfinite(end - start) or (end - start) * step < 0:
@@ -194,36 +225,52 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Te
     count = len(range(start, end, step)) if whole else math.ceil((end - start) / step)
     default, ends = dtypes.int64 if whole else dtypes.float32, (start, start + step * (count - 1)) if count else ()
     check_holds("arange", default, *ends)
+    if device := _counting_device(count, options):
+        operands = primitives.count_up(count, dtypes.int64, device), start, step
+        return _computed("arange", _STEPS, operands, default, *ends, **options)
     return _from_host("arange", start + step * np.arange(count), default, *ends, **options)
 
 
-def _spaced(op: str, values: Any, **options: Any) -> Tensor:
-    default = dtypes.complex64 if np.iscomplexobj(values) else dtypes.float32
-    return _from_host(op, values, default, *_numbers(*values[:1], *values[-1:]), **options)
-
-
-def _evenly(op: str, start: Any, end: Any, steps: int, options: dict[str, Any]) -> Any:
+def _spaced(op: str, start: Any, end: Any, steps: int, base: float | None, options: dict[str, Any]) -> Tensor:
     """As in PyTorch, an integer dtype cuts the bounds to integers, and later the values too."""
     bounds, steps = _numbers(start, end), as_int(steps)
     check_not_negative(op, steps=steps)
-    return np.linspace(*(map(int, bounds) if _wants_integers(options) else bounds), steps)  # type: ignore[call-overload]
+    is_real = not np.iscomplexobj([*bounds, base or 0])
+    if _wants_integers(options):
+        bounds = list(map(int, bounds))
+    elif is_real and (device := _counting_device(steps, options)):
+        operands = primitives.count_up(steps, dtypes.int64, device), *map(float, bounds), steps - 1
+        kernel, bases = (_EVENLY, ()) if base is None else (_POWERS, (float(base),))
+        return _computed(op, kernel, (*bases, *operands), dtypes.float32, **options)
+    with np.errstate(all="ignore"):
+        values = np.linspace(bounds[0], bounds[1], steps)
+        values = values if base is None else base**values
+    default = dtypes.float32 if is_real else dtypes.complex64
+    return _from_host(op, values, default, *_numbers(*values[:1], *values[-1:]), **options)
 
 
 def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
-    return _spaced("linspace", _evenly("linspace", start, end, steps, options), **options)
+    return _spaced("linspace", start, end, steps, None, options)
 
 
 def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Any) -> Tensor:
-    with np.errstate(all="ignore"):
-        return _spaced("logspace", base ** _evenly("logspace", start, end, steps, options), **options)
+    return _spaced("logspace", start, end, steps, base, options)
 
 
 def eye(n: int, m: int | None = None, **options: Any) -> Tensor:
     rows, columns = checked_shape(as_ints([n, n if m is None else m]))
+    if device := _counting_device(rows * columns, options):
+        numbers = primitives.count_up(max(rows, columns), dtypes.int64, device)
+        sides = restrided(numbers, packed((rows, 1))), restrided(numbers, packed((columns,)))
+        return _computed("eye", _EQUAL, sides, dtypes.float32, **options)
     return _from_host("eye", np.eye(rows, columns, dtype=bool), dtypes.float32, **options)
 
 
-def positions(x: Tensor, dim: int) -> Tensor:
-    """0, 1, 2, ... along one dimension of `x`, shaped to broadcast against it."""
-    shape = [size if other == dim % x.ndim else 1 for other, size in enumerate(x._layout.shape)]
-    return primitives.from_host(np.arange(math.prod(shape)).reshape(shape), x.device)
+def positions(x: Tensor, dim: int, short: bool = False) -> Tensor:
+    """0, 1, 2, ... along one dimension of `x`, shaped to broadcast against it, and only to be read.
+
+    If `short`, they are int32 where that will do.
+    """
+    shape = tuple([size if other == dim % x.ndim else 1 for other, size in enumerate(x._layout.shape)])
+    dtype = dtypes.int32 if short and math.prod(shape) < 2**30 else dtypes.int64
+    return restrided(primitives.count_up(math.prod(shape), dtype, x.device, to_read=True), packed(shape))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..autograd.function import Context, Op
 from ..core import dtypes, primitives, scalar
 from ..core.array import Array, restrided
+from ..core.elementwise import elementwise
 from ..core.expr import ScalarOp
 from ..core.layout import Shape, axis, broadcast
 from .calling import composite, refuse
@@ -32,25 +33,27 @@ class Gather(Op):
     """y[i] = x[index[i]], so dx[index[i]] += dy[i]."""
 
     @staticmethod
-    def forward(ctx: Context, x: Tensor, dim: int, index: Tensor) -> Tensor:
+    def forward(ctx: Context, x: Tensor, dim: int, index: Tensor, trusted: bool = False) -> Tensor:
         ctx.save_for_backward(index)
         ctx.dim, ctx.shape = dim, x._layout.shape
-        return primitives.gather(_trimmed(x, dim, index), dim, index)
+        return primitives.gather(_trimmed(x, dim, index), dim, index, trusted)
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (index,) = ctx.saved_tensors
-        return Scatter.apply(dy.new_zeros(()).expand(ctx.shape), dy, ctx.dim, index, scalar.add)
+        return Scatter.apply(dy.new_zeros(()).expand(ctx.shape), dy, ctx.dim, index, scalar.add, True)
 
 
 class Scatter(Op):
     """y is x with src[i] put at, or added to, y[index[i]]. So dsrc[i] = dy[index[i]]."""
 
     @staticmethod
-    def forward(ctx: Context, x: Tensor, src: Tensor, dim: int, index: Tensor, op: ScalarOp | None) -> Tensor:
+    def forward(
+        ctx: Context, x: Tensor, src: Tensor, dim: int, index: Tensor, op: ScalarOp | None, trusted: bool = False
+    ) -> Tensor:
         wide = dtypes.widened(x.dtype)  # Many small terms must not be rounded away one by one.
         y = primitives.pack(x, wide)
-        primitives.scatter(_trimmed(y, dim, index), dim, index, src.to(wide), op)
+        primitives.scatter(_trimmed(y, dim, index), dim, index, src.to(wide), op, trusted)
         y = y.to(x.dtype)
         ctx.save_for_backward(index, *((x, src, y) if op in (scalar.maximum, scalar.minimum) else ()))
         ctx.dim, ctx.op = dim, op
@@ -67,6 +70,16 @@ class Scatter(Op):
             share = dy / scatter_add(x_won.long(), dim, index, src_won.long())
             return share.where(x_won, 0), gather(share, dim, index).where(src_won, 0)
         return dy if ctx.op else scatter(dy, dim, index, 0), gather(dy, dim, index)
+
+
+def picked_by(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    """`gather`, for an index that the engine has made or checked. A check would wait for a GPU to catch up."""
+    return Gather.apply(x, axis(dim, x.ndim), index, True) if x.ndim else x.gather(dim, index)
+
+
+def selected_by(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    """`index_select`, likewise."""
+    return picked_by(x, dim, _spread("index_select", x, dim, index))
 
 
 def as_index(op: str, index: Tensor) -> Tensor:
@@ -161,9 +174,12 @@ def _spread_for(op: str, x: Tensor, dim: int, index: Tensor, source: Tensor) -> 
     return spread
 
 
+_FROM_THE_FRONT = ScalarOp("from_the_front", lambda at, size: scalar.where((at < 0) & (at >= -size), at + size, at))
+
+
 def from_the_front(index: Tensor, size: int) -> Tensor:
     """Counts negative indices from the end. One that is too far back stays as it is, for the error."""
-    return index + size * ((index < 0) & (index >= -size))
+    return elementwise(_FROM_THE_FRONT, index, size)
 
 
 @composite
@@ -185,9 +201,12 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
 
 @composite
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
-    index = from_the_front(as_index("index_fill", index), atleast_1d(input).size(dim))
-    chosen = input.new_zeros(input.shape, dtype=dtypes.bool_)
-    return input.masked_fill(scatter(chosen, dim, _spread("index_fill", input, dim, index), True), value)
+    dim, size = axis(dim, input.ndim), atleast_1d(input).size(dim)
+    chosen = input.new_zeros(size, dtype=dtypes.bool_)
+    index = _spread("index_fill", chosen, 0, from_the_front(as_index("index_fill", index), size))
+    primitives.check_range(index, 0, size, f"index_fill: index {{}} is out of range for size {size} (dimension {dim}).")
+    primitives.scatter(chosen, 0, index, chosen.new_ones(()).expand(index.shape), None, trusted=True)
+    return input.masked_fill(chosen.view([size, *[1] * (input.ndim - dim - 1)][: input.ndim]), value)
 
 
 @composite

@@ -25,7 +25,7 @@ from ..core.layout import Layout, Shape
 from .calling import composite
 from .conversion import check_same_dtype
 from .creation import tensor
-from .gathering import from_the_front
+from .gathering import from_the_front, picked_by
 from .piecewise import check_mask
 from .views import broadcast_tensors, checked_index, picked
 
@@ -41,15 +41,17 @@ def _rows(x: Tensor, indices: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     Those dimensions become a single one of stride 1, along which an index is the sum of each index times its stride.
     """
     (shape, strides, offset), count = x._layout, len(indices)
-    places: Any = sum(index * stride for index, stride in zip(indices, strides))
-    length = layouts.span(Layout(shape[:count], strides[:count]))
-    rows = restrided(x, Layout((length, *shape[count:]), (1, *strides[count:]), offset))
+    places, rows = indices[0], x
+    if count > 1:
+        places = sum((index * stride for index, stride in zip(indices[1:], strides[1:])), places * strides[0])
+        length = layouts.span(Layout(shape[:count], strides[:count]))
+        rows = restrided(x, Layout((length, *shape[count:]), (1, *strides[count:]), offset))
     return rows, places.reshape(places.numel(), *[1] * (len(shape) - count)).expand(-1, *shape[count:])
 
 
 def _put(x: Tensor, values: Tensor, accumulate: bool, indices: Sequence[Tensor]) -> Tensor:
     rows, places = _rows(x, indices)
-    primitives.scatter(rows, 0, places, values.reshape(places.shape), scalar.add if accumulate else None)
+    primitives.scatter(rows, 0, places, values.reshape(places.shape), scalar.add if accumulate else None, trusted=True)
     return x
 
 
@@ -61,7 +63,7 @@ class Index(Op):
         ctx.save_for_backward(*indices)
         ctx.shape = x._layout.shape
         rows, places = _rows(x, indices)
-        y = primitives.gather(rows, 0, places)
+        y = primitives.gather(rows, 0, places, trusted=True)  # `_parse` has checked the indices.
         return restrided(y, layouts.packed((*indices[0].shape, *ctx.shape[len(indices) :])))
 
     @staticmethod
@@ -117,6 +119,13 @@ def _in_range(index: Tensor, size: int, dim: int) -> Tensor:
     return from_the_front(index, size)
 
 
+def _flattened(layout: Layout, first: int, count: int) -> Layout | None:
+    """With so many dimensions as one, if a stride can walk them."""
+    shape = (*layout.shape[:first], prod(layout.shape[first : first + count]), *layout.shape[first + count :])
+    strides = layouts.reshaped_strides(layout.shape, layout.strides, shape)
+    return None if strides is None else Layout(shape, strides, layout.offset)
+
+
 def _parse(x: Tensor, key: Any) -> tuple[Callable[[Layout], Layout], dict[int, Tensor]]:
     """How to get the view, and the index tensors for those of its dimensions that have one."""
     shape = x._layout.shape
@@ -128,6 +137,12 @@ def _parse(x: Tensor, key: Any) -> tuple[Callable[[Layout], Layout], dict[int, T
         raise IndexError(f"Too many indices for shape {shape}: {len(shape) - spare} dimensions were indexed.")
 
     steps: list[Callable[[Layout], Layout]] = []
+
+    def pick(layout: Layout) -> Layout:
+        for step in steps:
+            layout = step(layout)
+        return layout
+
     indices: dict[int, Tensor] = {}
     old = new = 0  # The next dimension of x, and of the view.
     for part in parts:
@@ -148,17 +163,14 @@ def _parse(x: Tensor, key: Any) -> tuple[Callable[[Layout], Layout], dict[int, T
         elif part.dtype is dtypes.int64:
             indices[new] = _in_range(part, shape[old], old)
         elif part.shape == shape[old : old + part.ndim]:
+            if _flattened(pick(x._layout), new, part.ndim):  # One index is less work than one for each dimension.
+                steps.append(partial(_flattened, first=new, count=part.ndim))  # type: ignore[arg-type]
+                old, part = old + part.ndim - 1, part.flatten()
             indices.update(enumerate(part.nonzero(as_tuple=True), new))
         else:
             raise IndexError(f"A mask of shape {tuple(part.shape)} does not match shape {shape} at dimension {old}.")
         old += _dims_taken(part)
         new += 0 if type(part) is int else max(_dims_taken(part), 1)
-
-    def pick(layout: Layout) -> Layout:
-        for step in steps:
-            layout = step(layout)
-        return layout
-
     return pick, indices
 
 
@@ -241,7 +253,10 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     check_mask("masked_scatter", mask)
     x, mask = broadcast_tensors(input, mask)
     check_same_dtype("masked_scatter", source, input)
-    count = int(mask.sum())
+    ranks = mask.flatten().cumsum(0)  # Which element of the source each place gets, counted from 1.
+    count = int(ranks[-1]) if len(ranks) else 0
     if source.numel() < count:
         raise RuntimeError(f"masked_scatter: the mask has {count} places, and the source {source.numel()} elements.")
-    return index_put(x, (mask,), source.flatten()[:count])
+    if not count:
+        return index_put(x, (mask,), source.flatten()[:0])
+    return picked_by(source.flatten(), 0, (ranks - 1).clamp(min=0)).view(x.shape).where(mask, x)

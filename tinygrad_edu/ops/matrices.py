@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..core.layout import as_int, axes
+from ..core import dtypes
+from ..core.layout import as_int, as_ints, axes, checked_shape
 from .calling import composite
 from .creation import ones, positions
 from .joining import cat
+from .pointwise import formula
 from .views import atleast_2d, diagonal_of, put_back
 
 if TYPE_CHECKING:
@@ -22,26 +24,41 @@ def check_matrices(op: str, x: Tensor, *, square: bool = False) -> None:
         raise RuntimeError(f"{op} needs {kind} or a batch of them, not shape {tuple(x.shape)}.")
 
 
+_ABOVE = formula("above", lambda do, row, column, diagonal: column - row > diagonal)
+
+
+def _within(x: Tensor, diagonal: int) -> int:
+    return max(-x.shape[-2], min(as_int(diagonal), x.shape[-1]))
+
+
 @composite
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zeroes what lies above a diagonal."""
     check_matrices("tril", input)
-    return input.masked_fill(positions(input, -1) - positions(input, -2) > as_int(diagonal), 0)
+    return input.masked_fill(
+        _ABOVE(positions(input, -2, True), positions(input, -1, True), _within(input, diagonal)), 0
+    )
 
 
 @composite
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zeroes what lies below a diagonal."""
     check_matrices("triu", input)
-    return input.masked_fill(positions(input, -1) - positions(input, -2) < as_int(diagonal), 0)
+    return input.masked_fill(
+        _ABOVE(positions(input, -1, True), positions(input, -2, True), -_within(input, diagonal)), 0
+    )
+
+
+def _all_true(rows: int, columns: int, device: Any) -> Tensor:
+    return ones((), dtype=dtypes.bool_, device=device).expand(checked_shape(as_ints([rows, columns])))
 
 
 def tril_indices(row: int, col: int, offset: int = 0, *, dtype: Any = int, device: Any = None) -> Tensor:
-    return tril(ones(row, col, device=device), offset).nonzero().T.to(dtype)
+    return tril(_all_true(row, col, device), offset).nonzero().T.to(dtype)
 
 
 def triu_indices(row: int, col: int, offset: int = 0, *, dtype: Any = int, device: Any = None) -> Tensor:
-    return triu(ones(row, col, device=device), offset).nonzero().T.to(dtype)
+    return triu(_all_true(row, col, device), offset).nonzero().T.to(dtype)
 
 
 @composite

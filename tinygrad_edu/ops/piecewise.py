@@ -15,7 +15,7 @@ from ..core.scalar import NUMBERS, REAL
 from .calling import composite
 from .complex_numbers import complex
 from .conversion import check_holds, floating
-from .pointwise import Pointwise, SavesInputs, SavesOutput, binary, stepwise, unary
+from .pointwise import Pointwise, SavesInputs, SavesOutput, binary, formula, stepwise, unary
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -45,6 +45,9 @@ class Where(Pointwise):
         return None, da, db
 
 
+_DRELU = formula("drelu", lambda do, y, dy: do.where(y <= 0, 0, dy))
+
+
 class Relu(SavesOutput):
     """y = max(x, 0), so dx = dy where y > 0, and 0 elsewhere."""
 
@@ -53,7 +56,7 @@ class Relu(SavesOutput):
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (y,) = ctx.saved_tensors
-        return where(y <= 0, 0, dy)
+        return _DRELU(y, dy)
 
 
 class Abs(SavesInputs):
@@ -215,6 +218,14 @@ def copysign(input: Tensor, other: Any) -> Tensor:
     return abs(floating(input)) * (_unit(other) if isinstance(other, Array) else math.copysign(1, other))
 
 
+_REPLACED = formula(
+    "nan_to_num",
+    lambda do, x, nan, high, low: do.where(
+        x != x, nan, do.where(x == math.inf, high, do.where(x == -math.inf, low, x))
+    ),
+)
+
+
 @composite
 def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
@@ -224,6 +235,4 @@ def nan_to_num(
     if input.dtype.is_complex:
         return complex(*(nan_to_num(part, nan, posinf, neginf) for part in (input.real, input.imag)))
     largest = dtypes.finfo(input.dtype).max
-    y = where(input.isnan(), nan or 0.0, input)
-    y = where(input.isposinf(), largest if posinf is None else posinf, y)
-    return where(input.isneginf(), -largest if neginf is None else neginf, y)
+    return _REPLACED(input, nan or 0.0, largest if posinf is None else posinf, -largest if neginf is None else neginf)

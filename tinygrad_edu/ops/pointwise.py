@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..autograd.function import Context, Op
 from ..autograd.inplace import is_recorded
 from ..core import primitives, scalar
+from ..core.array import Array, wrap
+from ..core.dispatch import backends
+from ..core.dtypes import DType, widened
 from ..core.elementwise import elementwise
 from ..core.expr import ScalarOp
-from ..core.layout import Shape, broadcast
+from ..core.layout import Layout, Shape, broadcast
 from .calling import composite, prepare_out, renamed
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
+
+
+_ALL_OF_THEM = sys.maxsize  # As `conditions`: no operand is promoted.
 
 
 class Pointwise(Op):
@@ -93,6 +99,41 @@ class formula:
         if is_recorded(*operands):
             return self(*operands).sum(dims, True)
         return primitives.reduce_results(scalar.add, self.kernel, operands, dims)
+
+    @lru_cache(maxsize=1024)  # noqa: B019  # Formulas are never dropped.
+    def giving(self, dtype: DType, within: DType | None = None) -> formula:
+        """The same, but stored as `dtype`, and worked out `within` that or float32, whatever its operands' dtypes.
+
+        So 16-bit operands need no wide copy, and a wide result needs no second kernel to round it.
+        """
+        function, conditions, wide = self.function, self.kernel.conditions, within or widened(dtype)
+
+        def converted(do: Any, *operands: Any) -> Any:
+            values = (x.to(wide) if hasattr(x, "to") else x for x in operands[conditions:])
+            return function(do, *operands[:conditions], *values).to(dtype)
+
+        return formula(self.kernel.name, converted, conditions=_ALL_OF_THEM)
+
+
+@lru_cache(maxsize=1024)
+def _pair(first: formula, second: formula) -> ScalarOp:
+    return ScalarOp(
+        second.kernel.name, lambda *x: scalar.make_complex(first.kernel(*x), second.kernel(*x)), conditions=_ALL_OF_THEM
+    )
+
+
+def two_sums(first: formula, second: formula, dtype: DType, dims: Shape, *operands: Any) -> tuple[Tensor, Tensor]:
+    """Of two formulas of the same operands. On a GPU that is one pass: they travel as one complex number's parts."""
+    first, second, device = (
+        first.giving(dtype),
+        second.giving(dtype),
+        next(x.device for x in operands if isinstance(x, Array)),
+    )
+    if not (dims and dtype.is_floating_point and backends[device].fuses_eagerly) or is_recorded(*operands):
+        return first.sum(dims, *operands), second.sum(dims, *operands)
+    both = primitives.reduce_results(scalar.add, _pair(first, second), operands, dims)
+    shape, strides = both._layout.shape, tuple([2 * stride for stride in both._layout.strides])
+    return wrap(both._storage, Layout(shape, strides, 0), dtype), wrap(both._storage, Layout(shape, strides, 1), dtype)
 
 
 def scalar_op(function: Callable[..., Any]) -> Callable[..., Tensor]:

@@ -37,6 +37,18 @@ WIDENED_INSIDE = {"adaptive_avg_pool1d", "adaptive_avg_pool2d", "avg_pool1d", "a
 #: They widen inside by themselves, and under autocast they hand the wide result back.
 TOTALS = {"cumprod", "cumsum", "prod", "sum"}
 
+#: Of the ops that widen, these read their first argument as it is, and store their result as `stored_as` says.
+_READ_NARROW = {
+    "batch_norm",
+    "cross_entropy",
+    "group_norm",
+    "instance_norm",
+    "layer_norm",
+    "log_softmax",
+    "rms_norm",
+    "softmax",
+}
+
 _WITH_STATE = {"batch_norm", "instance_norm"}  # Their running statistics are changed in place, so cannot be copies.
 Targets = dict[Device, DType]
 
@@ -57,6 +69,11 @@ def in_force() -> Targets:
 def restored(targets: Targets) -> AbstractContextManager[None]:
     """For running a forward pass again, during backward."""
     return setting(autocasting, Autocast(targets, visiting.get()) if targets else None)
+
+
+def stored_as(op: str, x: Array) -> DType:
+    """The dtype of the result of an op that widens x."""
+    return float32 if x.dtype.is_narrow and x.device in in_force() and op not in WIDENED_INSIDE else x.dtype
 
 
 def _is_narrow(x: Any) -> bool:
@@ -98,12 +115,16 @@ def _widening(function: Callable[..., Any]) -> Callable[..., Any]:
         state = (*args[1:3], kwargs.get("running_mean"), kwargs.get("running_var")) if name in _WITH_STATE else ()
 
         def widened(each: Any) -> Any:
-            return each.to(float32) if _is_narrow(each) and not any(each is kept for kept in state) else each
+            is_kept = any(each is kept for kept in state) or (each is x and name in _READ_NARROW)
+            return each.to(float32) if _is_narrow(each) and not is_kept else each
 
         def rounded(y: Any) -> Any:
             return y.to(kwargs.get("dtype") or x.dtype) if y.dtype is float32 else y
 
-        result = _call(function, widened, args, kwargs)
+        if name in _READ_NARROW:  # It has to see whether autocast is on.
+            result = function(*map(widened, args), **{key: widened(each) for key, each in kwargs.items()})
+        else:
+            result = _call(function, widened, args, kwargs)
         if stays_wide or any(each is float32 for each in args):  # That is a `dtype`, given by position.
             return result
         return tuple(map(rounded, result)) if isinstance(result, tuple) else rounded(result)

@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..autograd.function import Context, Op
-from ..core.dtypes import DType
+from ..core.dispatch import backends
+from ..core.dtypes import DType, widened
 from ..core.layout import Shape, axis
 from .calling import composite
 from .conversion import check_floating
 from .pointwise import formula
+from .precision import stored_as
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -18,6 +20,8 @@ __all__ = ["log_softmax", "softmax"]
 
 SHIFTED_EXP = formula("shifted_exp", lambda do, x, largest: do.exp(x - largest))
 _SHIFTED_LOG = formula("shifted_log", lambda do, x, largest, log_total: x - largest - log_total)
+_ITSELF = formula("itself", lambda do, dy: dy)
+_SHARE = formula("share", lambda do, x, largest, total: do.exp(x - largest) * (1 / total))
 _TIMES = formula("times", lambda do, dy, y: dy * y)
 _DSOFTMAX = formula("dsoftmax", lambda do, dy, y, total: y * (dy - total))
 _DLOG_SOFTMAX = formula("dlog_softmax", lambda do, dy, y, total: dy - do.exp(y) * total)
@@ -27,51 +31,56 @@ def _along(x: Tensor, dim: int) -> Shape:
     return (dim,) if x.ndim else ()
 
 
-def softmax_rule(dy: Tensor, y: Tensor, dim: int) -> Tensor:
+def softmax_rule(dy: Tensor, y: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """y * (dy - sum(dy * y)), in two passes over memory."""
-    return _DSOFTMAX(dy, y, _TIMES.sum(_along(y, dim), dy, y))
+    return _DSOFTMAX.giving(dtype or y.dtype)(dy, y, _TIMES.giving(widened(y.dtype)).sum(_along(y, dim), dy, y))
 
 
 class Softmax(Op):
     """y = exp(x) / sum(exp(x)), so dx = y * (dy - sum(dy * y))."""
 
     @staticmethod
-    def forward(ctx: Context, x: Tensor, dim: int) -> Tensor:
-        y = SHIFTED_EXP(x, x.amax(dim, True) if x.numel() else 0)
-        y /= y.sum(dim, True)
+    def forward(ctx: Context, x: Tensor, dim: int, dtype: DType) -> Tensor:
+        largest, shifted_exp = x.amax(dim, True) if x.numel() else 0, SHIFTED_EXP.giving(widened(dtype))
+        if x.dtype.is_narrow or backends[x.device].fuses_eagerly:  # A GPU would rather compute exp twice than store it.
+            y = _SHARE.giving(dtype)(x, largest, shifted_exp.sum(_along(x, dim), x, largest))
+        else:
+            y = shifted_exp(x, largest)
+            y /= y.sum(dim, True)
         ctx.save_for_backward(y)
-        ctx.dim = dim
+        ctx.dim, ctx.dtype = dim, x.dtype
         return y
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (y,) = ctx.saved_tensors
-        return softmax_rule(dy, y, ctx.dim)
+        return softmax_rule(dy, y, ctx.dim, ctx.dtype)
 
 
 class LogSoftmax(Op):
     """y = x - log(sum(exp(x))), so dx = dy - exp(y) * sum(dy)."""
 
     @staticmethod
-    def forward(ctx: Context, x: Tensor, dim: int) -> Tensor:
+    def forward(ctx: Context, x: Tensor, dim: int, dtype: DType) -> Tensor:
         largest = x.amax(dim, True) if x.numel() else 0
-        y = _SHIFTED_LOG(x, largest, SHIFTED_EXP.sum(_along(x, dim), x, largest).log())
+        total = SHIFTED_EXP.giving(widened(dtype)).sum(_along(x, dim), x, largest)
+        y = _SHIFTED_LOG.giving(dtype)(x, largest, total.log())
         ctx.save_for_backward(y)
-        ctx.dim = dim
+        ctx.dim, ctx.dtype = dim, x.dtype
         return y
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (y,) = ctx.saved_tensors
-        return _DLOG_SOFTMAX(dy, y, dy.sum(ctx.dim, True))
+        return _DLOG_SOFTMAX.giving(ctx.dtype)(dy, y, _ITSELF.giving(widened(y.dtype)).sum(_along(y, ctx.dim), dy))
 
 
-def _scores(op: str, x: Tensor, dim: int | None, dtype: DType | None) -> tuple[Tensor, int]:
+def _scores(op: str, x: Tensor, dim: int | None, dtype: DType | None) -> tuple[Tensor, int, DType]:
     x = x if dtype is None else x.to(dtype)
     check_floating(op, x)
     if dim is None:
         raise TypeError(f"{op} needs dim, the dimension that sums to 1. For a batch of scores that is dim=-1.")
-    return x, axis(dim, x.ndim)
+    return x, axis(dim, x.ndim), stored_as(op, x)
 
 
 @composite

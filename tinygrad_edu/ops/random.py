@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from ..autograd.inplace import write
 from ..core import dtypes, primitives, scalar
-from ..core.array import Array
+from ..core.array import Array, restrided
 from ..core.device import Device
 from ..core.dtypes import DType
 from ..core.elementwise import elementwise
 from ..core.expr import Expr, ScalarOp
 from ..core.generator import Generator, default_generator
-from ..core.layout import Shape, as_ints, broadcast, checked_shape
+from ..core.layout import Shape, as_ints, broadcast, checked_shape, packed
 from .calling import composite
 from .conversion import check_floating, check_holds
 from .creation import create, like, options_like
@@ -39,8 +39,8 @@ def _words(count: int, shape: Shape, device: Device, generator: Generator | None
     generator = generator or default_generator
     needed = count * math.prod(checked_shape(shape))
     blocks = -(-needed // 4)
-    bits = generator._draw(blocks, device).view(-1 if blocks else 0)
-    return tuple(part.view(shape) for part in bits[:needed].view(count, needed // count).unbind())
+    bits = generator._draw(blocks, device)
+    return tuple([restrided(bits, packed(shape)._replace(offset=at * needed // count)) for at in range(count)])
 
 
 def _join(high: Expr, low: Expr) -> Expr:
@@ -52,6 +52,8 @@ _UNIT32 = ScalarOp("uniform", lambda word: (word & 0xFFFFFF).to(dtypes.float32) 
 _UNIT64 = ScalarOp("uniform", lambda high, low: (_join(high, low) >> 10).to(dtypes.float64) * 2.0**-53)
 _BITS63 = ScalarOp("bits", _join)
 _BOX_MULLER = ScalarOp("normal", lambda u, v: scalar.sqrt(-2 * scalar.log(1 - u)) * scalar.cos(2 * math.pi * v))
+_NORMAL32 = ScalarOp("normal", lambda u, v: _BOX_MULLER(_UNIT32(u), _UNIT32(v)))
+_BELOW = ScalarOp("randint", lambda high, low, count, first: scalar.fmod(_join(high, low), count) + first, conditions=4)
 
 
 def unit_floats(words: Tensor) -> Tensor:
@@ -77,6 +79,8 @@ def _normal(shape: Shape, dtype: DType, device: Device, generator: Generator | N
         return elementwise(scalar.make_complex, *parts)
     if dtype.is_narrow:
         return _normal(shape, dtypes.float32, device, generator).to(dtype)
+    if dtype is dtypes.float32:
+        return elementwise(_NORMAL32, *(_words(1, shape, device, generator)[0] for _ in "uv"))
     return elementwise(_BOX_MULLER, *(_uniform(shape, dtype, device, generator) for _ in "uv"))
 
 
@@ -106,8 +110,7 @@ def randint(
 
     def make(dtype: DType, device: Device) -> Tensor:
         check_holds("randint", dtype, low, high - 1)
-        bits = elementwise(_BITS63, *_words(2, as_ints(size), device, generator))
-        return (bits % (high - low) + low).to(dtype)
+        return elementwise(_BELOW, *_words(2, as_ints(size), device, generator), high - low, low).to(dtype)
 
     return create("randint", make, dtypes.int64, **options)
 
@@ -139,8 +142,17 @@ def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) ->
     return create("normal", lambda *where: mean + std * _normal(shape, *where, generator), dtypes.float32, **options)  # type: ignore[call-arg]
 
 
+_IS_PROBABILITY = ScalarOp("is_probability", lambda p: (p >= 0) & (p <= 1))
+_IS_WEIGHT = ScalarOp("is_weight", lambda weight, largest: (weight >= 0) & (largest > 0) & (largest < math.inf))
+_WAIT = ScalarOp("wait", lambda uniform, rate: -scalar.log(uniform) / rate)
+
+
 def _happens(p: Any, x: Tensor, generator: Generator | None) -> Tensor:
-    primitives.require((p >= 0) & (p <= 1), RuntimeError("bernoulli: probabilities must lie between 0 and 1."))
+    error = RuntimeError("bernoulli: probabilities must lie between 0 and 1.")
+    if isinstance(p, Array):
+        primitives.require_all(_IS_PROBABILITY, p, error=error)
+    elif not 0 <= p <= 1:
+        raise error
     return rand(x.shape, device=x.device, generator=generator) < p
 
 
@@ -155,19 +167,20 @@ def multinomial(
 ) -> Tensor:
     """Draws indices from each row, in proportion to its weights."""
     check_floating("multinomial", input)
-    weights = input.detach().double()
-    if weights.ndim not in (1, 2) or num_samples < 1:
+    weights = input.detach()
+    if weights.ndim not in (1, 2) or num_samples < 1 or not weights.shape[-1]:
         raise RuntimeError("multinomial takes a vector or a matrix of weights, and draws at least one sample.")
     message = "multinomial: weights must be finite and not negative, and not all 0. If these are logits, apply softmax."
-    primitives.require((weights >= 0) & weights.isfinite() & (weights.sum(-1, True) > 0), RuntimeError(message))
+    primitives.require_all(_IS_WEIGHT, weights, weights.amax(-1, True), error=RuntimeError(message))
     if replacement:
-        totals = weights.cumsum(-1)
-        draws = _uniform((*weights.shape[:-1], num_samples), weights.dtype, weights.device, generator)
+        totals = weights.double().cumsum(-1)
+        draws = _uniform((*weights.shape[:-1], num_samples), totals.dtype, weights.device, generator)
         return searchsorted(totals, (1 - draws) * totals[..., -1:])
     if num_samples > weights.shape[-1]:
         raise RuntimeError(f"multinomial: cannot draw {num_samples} of {weights.shape[-1]} without replacement=True.")
     # A race: each index arrives after an exponential wait, with its weight as the rate.
-    return (-rand_like(weights, generator=generator).log() / weights).topk(num_samples, largest=False).indices
+    waits = elementwise(_WAIT, _uniform(weights.shape, dtypes.float64, weights.device, generator), weights)
+    return waits.argmin(-1, True) if num_samples == 1 else waits.topk(num_samples, largest=False).indices
 
 
 @composite

@@ -11,6 +11,7 @@ from ..core.array import restrided
 from ..core.layout import Layout, Shape, as_ints, axes, axis
 from .calling import composite
 from .creation import arange
+from .gathering import selected_by
 from .joining import cat
 from .sorting import searchsorted
 from .views import meshgrid, size_along
@@ -118,7 +119,7 @@ def repeat_interleave(
         raise RuntimeError(f"repeat_interleave needs one count, or {input.shape[dim]}, and none below 0.")
     else:
         places = arange(int(repeats.sum()), device=input.device)
-        y = input.index_select(dim, searchsorted(repeats.cumsum(0), places, right=True))
+        y = selected_by(input, dim, searchsorted(repeats.cumsum(0), places, right=True))
     if output_size not in (None, y.shape[dim]):
         raise RuntimeError(f"repeat_interleave: output_size is {output_size}, but the counts add up to {y.shape[dim]}.")
     return y

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..autograd.function import Context, Op
 from ..core import dtypes, primitives, scalar
-from ..core.array import Array
+from ..core.array import Array, restrided
 from ..core.dtypes import DType
-from ..core.elementwise import elementwise
 from ..core.expr import ScalarOp
 from ..core.layout import MAX_DIMS, Shape, as_ints, axes, axis, expanded, packed
 from .calling import composite
 from .conversion import floating
 from .creation import positions
+from .pointwise import formula
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -120,9 +120,18 @@ class Extreme(Op):
         return (dy / sum(chosen, ctx.dims, True)).where(chosen, 0)
 
 
-_PLACE_IF_BEST = ScalarOp(
+PLACE_IF_BEST = ScalarOp(
     "place_if_best", lambda x, best, place, none: scalar.where((x == best) | (x != x), place, none), conditions=2
 )
+_LONG_ROW = 2**14  # From this length on, counting places in 32 bits saves more time than converting the result takes.
+
+
+def _first_places(x: Tensor, op: ScalarOp, dim: int) -> tuple[Tensor, Tensor]:
+    """The extreme elements and where the first of each lies, with `keepdim`."""
+    size, y = x._layout.shape[dim], primitives.reduce(op, x, (dim,), True)
+    operands = x, y, positions(x, dim, short=size > _LONG_ROW), size
+    indices = primitives.reduce_results(scalar.minimum, PLACE_IF_BEST, operands, (dim,))
+    return y, indices if indices.dtype is dtypes.int64 else primitives.pack(indices, dtypes.int64)
 
 
 class FirstExtreme(Op):
@@ -130,17 +139,15 @@ class FirstExtreme(Op):
 
     @staticmethod
     def forward(ctx: Context, x: Tensor, op: ScalarOp, dim: int) -> tuple[Tensor, Tensor]:
-        y = primitives.reduce(op, x, (dim,), True)
-        ctx.places = positions(x, dim).to(dtypes.int32 if x.shape[dim] < 2**31 else dtypes.int64)
-        candidates = elementwise(_PLACE_IF_BEST, x, y, ctx.places, x.shape[dim])
-        indices = primitives.reduce(scalar.minimum, candidates, (dim,), True).to(dtypes.int64)
+        y, indices = _first_places(x, op, dim)
+        ctx.dim, ctx.shape = dim, x._layout.shape
         ctx.save_for_backward(indices)
         return y, indices
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor, _: Tensor) -> Tensor:
         (indices,) = ctx.saved_tensors
-        return dy.where(ctx.places == indices, 0)
+        return dy.where(positions(indices.expand(ctx.shape), ctx.dim, short=True) == indices, 0)
 
 
 @composite
@@ -159,9 +166,12 @@ def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     return Sum.apply(widened(input, None), dims, True).reshape(shape)
 
 
+_UNLESS_NAN = formula("unless_nan", lambda do, x: do.where(x != x, 0, x))
+
+
 @composite
 def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
-    return sum(input.masked_fill(input.isnan(), 0), dim, keepdim, dtype=dtype)
+    return sum(_UNLESS_NAN(input) if input.dtype.is_differentiable else input, dim, keepdim, dtype=dtype)
 
 
 @composite
@@ -185,10 +195,15 @@ def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> 
     return MinAndMax(amin(input, dim, keepdim), amax(input, dim, keepdim))
 
 
-def _first(op: ScalarOp, x: Tensor, dim: int | None, keepdim: bool) -> ValuesAndIndices:
+def _first(op: ScalarOp, x: Tensor, dim: int, keepdim: bool) -> ValuesAndIndices:
+    results = FirstExtreme.apply(x if x.ndim else x.flatten(), op, dim)
+    return ValuesAndIndices(*(as_reduced(each, x._layout.shape, (dim,), keepdim) for each in results))
+
+
+def _place_of_first(op: ScalarOp, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     dims = reduced_dims(x, dim)
-    results = FirstExtreme.apply(x, op, dims[0]) if len(dims) == 1 else FirstExtreme.apply(x.flatten(), op, 0)
-    return ValuesAndIndices(*(as_reduced(each, x._layout.shape, dims, keepdim) for each in results))
+    _, indices = _first_places(x, op, dims[0]) if len(dims) == 1 else _first_places(x.detach().flatten(), op, 0)
+    return restrided(indices, packed(primitives.reduced_shape(x._layout.shape, dims, keepdim)))
 
 
 @composite
@@ -209,12 +224,12 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
 
 @composite
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    return _first(scalar.maximum, input.detach(), dim, keepdim).indices
+    return _place_of_first(scalar.maximum, input, dim, keepdim)
 
 
 @composite
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    return _first(scalar.minimum, input.detach(), dim, keepdim).indices
+    return _place_of_first(scalar.minimum, input, dim, keepdim)
 
 
 def _logical(op: ScalarOp, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:

@@ -13,6 +13,7 @@ from ..core.layout import axis
 from .calling import composite
 from .conversion import check_not_negative, floating
 from .creation import positions
+from .gathering import picked_by
 from .joining import cat
 from .reductions import ValuesAndIndices, products_before, widened
 from .views import size_along
@@ -95,7 +96,7 @@ def _running_best(op: ScalarOp, x: Tensor, dim: int) -> ValuesAndIndices:
     dim, plain = axis(dim, x.ndim), x.detach()
     is_record = (plain == primitives.scan(op, plain, dim)) | plain.isnan()
     indices = primitives.scan(scalar.maximum, positions(x, dim) * is_record, dim)
-    return ValuesAndIndices(x.gather(dim, indices), indices)
+    return ValuesAndIndices(picked_by(x, dim, indices), indices)
 
 
 @composite
@@ -117,7 +118,12 @@ def _neighbours(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
 def diff(input: Tensor, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
     check_not_negative("diff", n=n)
     dim, _ = size_along("diff", input, dim)
-    x = cat([part for part in (prepend, input, append) if part is not None], dim) if n else input.clone()
+    x = (
+        cat([part for part in (prepend, input, append) if part is not None], dim)
+        if n and (prepend is not None or append is not None)
+        else input
+    )
+    x = x if min(n, x.shape[dim]) else x.clone()
     for _ in range(min(n, x.shape[dim])):
         before, after = _neighbours(x, dim)
         x = after != before if x.dtype is dtypes.bool_ else after - before

@@ -5,11 +5,16 @@ from __future__ import annotations
 from math import prod
 from typing import TYPE_CHECKING, Any
 
-from ..core import dtypes, primitives
-from ..core.layout import axis
+from ..core import dtypes, primitives, scalar
+from ..core.array import allocate, restrided
+from ..core.elementwise import elementwise
+from ..core.expr import ScalarOp
+from ..core.layout import as_int, axis, selected
 from .calling import composite
 from .conversion import result_type
-from .creation import arange, as_tensor, zeros
+from .creation import as_tensor
+from .gathering import Scatter, picked_by, selected_by
+from .joining import cat
 from .reductions import ValuesAndIndices
 
 if TYPE_CHECKING:
@@ -21,23 +26,28 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _order(x: Tensor, dim: int, descending: bool, count: int | None = None) -> Tensor:
+    """The first `count` places of the order along `dim`, or all."""
+    if x.dtype.is_complex:
+        raise RuntimeError("Complex numbers have no order. Sort by their .abs() or .real instead.")
+    rows = x.detach().transpose(dim, -1)
+    if not x.ndim:
+        return primitives.argsort(rows)
+    return (
+        primitives.top_k(rows, rows.shape[-1] if count is None else count, descending).transpose(dim, -1).contiguous()
+    )
+
+
 @composite
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Tensor:
     """Always stable: equal elements keep their order. NaN counts as the largest."""
-    if input.dtype.is_complex:
-        raise RuntimeError("Complex numbers have no order. Sort by their .abs() or .real instead.")
-    rows = input.detach().transpose(dim, -1)
-    if descending and input.ndim:
-        order = rows.shape[-1] - 1 - primitives.argsort(rows.flip(-1)).flip(-1)
-    else:
-        order = primitives.argsort(rows)
-    return order.transpose(dim, -1).contiguous()
+    return _order(input, dim, bool(descending))
 
 
 @composite
 def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> ValuesAndIndices:
     indices = argsort(input, dim, descending)
-    return ValuesAndIndices(input.gather(dim, indices), indices)
+    return ValuesAndIndices(picked_by(input, dim, indices), indices)
 
 
 @composite
@@ -49,9 +59,9 @@ def _ranked(op: str, x: Tensor, dim: int, descending: bool, start: int, stop: in
     size = x.shape[axis(dim, x.ndim)] if x.ndim else 1
     if not 0 <= start <= stop <= size:
         raise RuntimeError(f"{op}: k is {stop}, and dimension {dim} has {size} elements.")
-    indices = argsort(x, dim, descending)
+    indices = _order(x, dim, bool(descending), as_int(stop))
     indices = indices.narrow(dim, start, stop - start).contiguous() if x.ndim else indices
-    return ValuesAndIndices(x.gather(dim, indices), indices)
+    return ValuesAndIndices(picked_by(x, dim, indices), indices)
 
 
 @composite
@@ -76,7 +86,7 @@ def searchsorted(
     side: str | None = None,
     sorter: Tensor | None = None,
 ) -> Tensor:
-    """Where each value would be inserted. All values are searched for at once, one bit of the answer at a time."""
+    """Where each value would be inserted."""
     if side not in (None, "left", "right") or (side == "left" and right):
         raise RuntimeError(f'searchsorted: side must be "left" or "right", and agree with right={right}.')
     if sorter is not None and sorter.shape != sorted_sequence.shape:
@@ -88,12 +98,7 @@ def searchsorted(
         raise RuntimeError(
             f"searchsorted: shapes {tuple(sequence.shape)} and {tuple(given.shape)} may differ only at the end."
         )
-    size, found = sequence.shape[-1], zeros(values.shape, dtype=dtypes.int64, device=values.device)
-    for bit in reversed(range(size.bit_length())):
-        tried = (found + 2**bit).clamp(max=size)
-        last_skipped = sequence.gather(-1, tried - 1)
-        too_far = last_skipped > values if right or side == "right" else last_skipped >= values
-        found = found.where(too_far, tried)
+    found = primitives.search(sequence.to(values.dtype), values, bool(right) or side == "right")
     return found.reshape(given.shape).to(dtypes.int32 if out_int32 else dtypes.int64)
 
 
@@ -102,14 +107,23 @@ def bucketize(input: Any, boundaries: Tensor, *, out_int32: bool = False, right:
     return searchsorted(boundaries, input, out_int32=out_int32, right=right)
 
 
+_DIGIT = ScalarOp(
+    "digit", lambda place, step, size: scalar.fmod(scalar.quotient(place - scalar.fmod(place, step), step), size)
+)
+
+
 @composite
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """The index of each element that is not zero: a row for each, or with `as_tuple` a vector for each dimension."""
-    is_zero = (input == 0).flatten()
-    places = primitives.argsort(is_zero)[: len(is_zero) - int(is_zero.sum())]
-    indices = zeros(len(places), input.ndim or int(as_tuple), dtype=dtypes.int64, device=input.device)
-    for dim in reversed(range(input.ndim if len(places) else 0)):
-        indices[:, dim], places = places % input.shape[dim], places // input.shape[dim]
+    places = primitives.true_places((input if input.dtype is dtypes.bool_ else input != 0).detach().flatten())
+    if input.ndim == 1:
+        return (places,) if as_tuple else places.unsqueeze(1)
+    if not input.ndim:
+        return (places,) if as_tuple else places.new_zeros(len(places), 0)
+    indices = allocate((len(places), input.ndim), dtypes.int64, input.device)
+    for dim, size in enumerate(input.shape if len(places) else ()):
+        column = restrided(indices, selected(indices._layout, 1, dim))
+        elementwise(_DIGIT, places, prod(input.shape[dim + 1 :]), size, out=column)
     return indices.unbind(1) if as_tuple else indices
 
 
@@ -121,14 +135,22 @@ def argwhere(input: Tensor) -> Tensor:
 def _runs(x: Tensor, dim: int | None, sort: bool, return_inverse: bool, return_counts: bool) -> Any:
     """Keeps the first of each run of equal elements or, with `dim`, of equal slices."""
     items = x.detach().flatten() if dim is None else x.detach().movedim(dim, 0)
-    rows, order = items.reshape(len(items), prod(items.shape[1:])), arange(len(items), device=x.device)
+    rows, order = items.reshape(len(items), prod(items.shape[1:])), None
     for column in reversed(rows.unbind(1) if sort else ()):  # Stable sorts, last column first, order whole rows.
-        order = order[argsort(column[order])]
-    starts = (rows[order] != rows[order.roll(1)]).any(1)
-    starts[:1] = True
-    run, kept = starts.cumsum(0) - 1, items[order[starts]].movedim(0, dim or 0)
-    inverse = run.scatter(0, order, run).reshape(x.shape if dim is None else run.shape)
-    extras = [inverse] * return_inverse + [run.bincount()] * return_counts
+        order = argsort(column) if order is None else picked_by(order, 0, argsort(picked_by(column, 0, order)))
+    rows = rows if order is None else selected_by(rows, 0, order)
+    differs = rows[1:] != rows[:-1]
+    starts = cat(
+        [x.new_ones(min(len(rows), 1), dtype=dtypes.bool_), differs[:, 0] if rows.shape[1] == 1 else differs.any(1)]
+    )
+    firsts, extras = primitives.true_places(starts), []
+    kept = selected_by(rows, 0, firsts).view(len(firsts), *items.shape[1:]).movedim(0, dim or 0)
+    if return_inverse:
+        run = starts.cumsum(0) - 1
+        run = run if order is None else Scatter.apply(run, run, 0, order, None, True)
+        extras.append(run.reshape(x.shape if dim is None else run.shape))
+    if return_counts:
+        extras.append(cat([firsts[1:], firsts.new_full((min(len(rows), 1),), len(rows))]) - firsts)
     return (kept, *extras) if extras else kept
 
 

@@ -5,11 +5,18 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from ..core import dtypes, primitives
+from ..autograd.inplace import is_recorded
+from ..core import dtypes, primitives, scalar
+from ..core.array import restrided
+from ..core.dispatch import backends
 from ..core.dtypes import DType
+from ..core.layout import Shape
 from .calling import composite
+from .complex_numbers import complex
 from .conversion import check_floating, check_not_negative, floating
 from .creation import as_tensor, zeros
+from .gathering import Scatter, picked_by
+from .pointwise import formula, two_sums
 from .reductions import Dims, ValuesAndIndices, as_reduced, count_of, reduced_dims, with_dims_last
 from .sorting import searchsorted
 
@@ -35,43 +42,89 @@ def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DT
     return input.nansum(dim, keepdim, dtype=dtype) / (~input.isnan()).sum(dim, keepdim)
 
 
-@composite
-def var(
-    input: Tensor, dim: Any = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: Any = None
-) -> Tensor:
-    """Divides by n - 1, or n - correction. The mean is taken out first: mean(x**2) - mean(x)**2 would cancel."""
+_APART = formula("apart", lambda do, x, first: x - first)
+_SQUARED = formula("squared", lambda do, x, centre: (x - centre) * (x - centre))
+_MEAN = formula("mean", lambda do, first, total, count: first + total / count)
+_VARIANCE = formula(
+    "variance", lambda do, total, squares, count, freedom: do.maximum(squares - total * total / count, 0) / freedom
+)
+
+
+def is_measured_in_one_pass(x: Tensor, dims: Shape) -> bool:
+    is_plain = dtypes.widened(x.dtype) is dtypes.float32 and dims and x.numel() and not is_recorded(x)
+    return bool(is_plain) and backends[x.device].fuses_eagerly
+
+
+def mean_and_variance(x: Tensor, dims: Shape, correction: float = 0, with_mean: bool = True) -> tuple[Any, Tensor]:
+    """With `keepdim`, in float32 at least. mean(x**2) - mean(x)**2 would cancel when the mean is large.
+
+    So the mean is taken out first, in a pass of its own. A GPU spares that pass: it takes out the first element, and
+    adds up in float64, which has digits to spare for what then still cancels.
+    """
+    count, wide = count_of(x, dims), dtypes.widened(x.dtype)
+    freedom = max(count - correction, 0)
+    if not is_measured_in_one_pass(x, dims):
+        centre = x.sum(dims, True, dtype=wide) / count
+        return centre, _SQUARED.giving(wide).sum(dims, x, centre) / freedom
+    first = restrided(x, x._layout._replace(shape=primitives.reduced_shape(x._layout.shape, dims, True)))
+    total, squares = two_sums(_APART, _SQUARED, dtypes.float64, dims, x, first)
+    variance = _VARIANCE.giving(wide, dtypes.float64)(total, squares, count, freedom)
+    return _MEAN.giving(wide, dtypes.float64)(first, total, count) if with_mean else None, variance
+
+
+def _var_and_mean(
+    with_mean: bool,
+    x: Tensor,
+    dim: Any = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: Any = None,
+) -> tuple[Tensor, Any]:
     if isinstance(dim, bool):
         dim, unbiased = None, dim
     if correction is None:
         correction = 0 if unbiased is False else 1
-    dims = reduced_dims(input, dim)
-    centred = input - mean(input, dims, True)
-    return (centred * centred.conj()).real.sum(dims, keepdim) / max(count_of(input, dims) - correction, 0)
+    check_floating("var", x)
+    dims, shape = reduced_dims(x, dim), x._layout.shape
+    if x.dtype.is_complex:
+        (real, of_real), (imag, of_imag) = (mean_and_variance(part, dims, correction) for part in (x.real, x.imag))
+        centre, variance = complex(real, imag), of_real + of_imag
+    else:
+        centre, variance = mean_and_variance(x, dims, correction, with_mean)
+    return as_reduced(variance, shape, dims, keepdim), as_reduced(centre, shape, dims, keepdim) if with_mean else None
+
+
+_ROOT = formula("root", lambda do, v: do.where(v == 0, 0, do.sqrt(do.where(v == 0, 1, v))))
+
+
+@composite
+def var(
+    input: Tensor, dim: Any = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: Any = None
+) -> Tensor:
+    """Divides by n - 1, or n - correction."""
+    return _var_and_mean(False, input, dim, unbiased, keepdim, correction=correction)[0]
 
 
 @composite
 def std(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """The square root of `var`, with its arguments. Where that is 0, so is the gradient."""
-    variance = var(input, *args, **kwargs)
-    return variance.masked_fill(variance == 0, 1).sqrt().masked_fill(variance == 0, 0)
-
-
-def _with_mean(spread: Tensor, x: Tensor, dim: Any) -> tuple[Tensor, Tensor]:
-    return spread, mean(x, None if isinstance(dim, bool) else dim).reshape(spread.shape)
+    return _ROOT(_var_and_mean(False, input, *args, **kwargs)[0])
 
 
 @composite
 def var_mean(input: Tensor, dim: Any = None, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
-    return _with_mean(var(input, dim, *args, **kwargs), input, dim)
+    return _var_and_mean(True, input, dim, *args, **kwargs)
 
 
 @composite
 def std_mean(input: Tensor, dim: Any = None, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
-    return _with_mean(std(input, dim, *args, **kwargs), input, dim)
+    variance, centre = _var_and_mean(True, input, dim, *args, **kwargs)
+    return _ROOT(variance), centre
 
 
 def _picked(x: Tensor, rows: Tensor, indices: Tensor, dim: Dims, keepdim: bool) -> ValuesAndIndices:
-    results = rows.gather(-1, indices), indices
+    results = picked_by(rows, -1, indices), indices
     return ValuesAndIndices(*(as_reduced(each, x._layout.shape, reduced_dims(x, dim), keepdim) for each in results))
 
 
@@ -156,13 +209,27 @@ def corrcoef(input: Tensor) -> Tensor:
 
 @composite
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
-    if input.ndim != 1 or input.dtype.kind is not dtypes.Kind.INTEGER or (input < 0).any():
+    if input.ndim != 1 or input.dtype.kind is not dtypes.Kind.INTEGER or (len(input) and int(input.amin()) < 0):
         raise RuntimeError("bincount needs a vector of integers, none below 0.")
     check_not_negative("bincount", minlength=minlength)
-    values = input.new_ones(input.shape, dtype=dtypes.int64) if weights is None else weights
-    values = values if weights is None or weights.dtype is dtypes.float32 else weights.to(dtypes.float64)
-    size = max(int(input.max()) + 1 if len(input) else 0, minlength)
-    return zeros(size, dtype=values.dtype, device=input.device).index_add(0, input.long(), values)
+    if weights is not None and weights.shape != input.shape:
+        raise RuntimeError(f"bincount needs a weight for each of {len(input)} numbers, not {tuple(weights.shape)}.")
+    weights = weights if weights is None or weights.dtype is dtypes.float32 else weights.to(dtypes.float64)
+    return _counted(input.long(), weights, max(int(input.amax()) + 1 if len(input) else 0, minlength))
+
+
+def _counted(bins: Tensor, weights: Tensor | None, size: int) -> Tensor:
+    values = bins.new_ones(()).expand(bins.shape) if weights is None else weights
+    return Scatter.apply(zeros(size, dtype=values.dtype, device=bins.device), values, 0, bins, scalar.add, True)
+
+
+_BIN = formula(
+    "bin",
+    lambda do, x, low, high, width, bins: do.where(
+        (x >= low) & (x <= high), do.minimum((x - low) * bins / width, bins - 1), bins
+    ),
+    floating=True,
+)
 
 
 @composite
@@ -176,5 +243,5 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
         min, max = min - 1, max + 1
     if not -math.inf < min < max < math.inf:
         raise RuntimeError(f"histc needs a finite range, not {min} to {max}. Pass min and max.")
-    x = x[(x >= min) & (x <= max)]
-    return bincount(((x - min) * bins / (max - min)).long().clamp(max=bins - 1), minlength=bins).to(input.dtype)
+    places = _BIN.giving(dtypes.int64, dtypes.widened(floating(x[:0]).dtype))(x, min, max, max - min, bins)
+    return _counted(places, None, bins + 1)[:bins].to(input.dtype)  # One more takes what lies outside.

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from ..autograd.function import Context
 from ..core import scalar
 from .calling import composite
-from .pointwise import SavesInputs, SavesOutput, binary, unary
+from .pointwise import SavesInputs, SavesOutput, binary, formula, unary
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -182,13 +183,18 @@ asinh, acosh, atanh = unary(Asinh), unary(Acosh), unary(Atanh)
 arcsin, arccos, arctan, arctan2 = asin, acos, atan, atan2
 
 
+@partial(formula, "sinc", floating=True)
+def _sinc(do: Any, x: Any) -> Any:
+    angle = math.pi * x
+    is_near = abs(angle) < 0.01
+    near, far = do.where(is_near, angle, 0), do.where(is_near, 1, angle)
+    return do.where(is_near, 1 - near**2 / 6 + (near**2) ** 2 / 120, do.sin(far) / far)
+
+
 @composite
 def sinc(input: Tensor) -> Tensor:
     """sin(pi * x) / (pi * x). Near 0 that is 0 / 0, so there it is the Taylor series, which has every derivative."""
-    angle = math.pi * input
-    is_near = angle.abs() < 0.01
-    near, far = angle.where(is_near, 0), angle.masked_fill(is_near, 1)
-    return (1 - near**2 / 6 + near**4 / 120).where(is_near, sin(far) / far)
+    return _sinc(input)
 
 
 @composite

@@ -11,6 +11,7 @@ from ..core import scalar
 from ..core.array import widest_float
 from ..core.elementwise import elementwise
 from ..core.expr import ScalarOp
+from ..core.together import together
 from ..ops.calling import refuse
 from .optimizer import Optimizer, Options
 
@@ -64,11 +65,15 @@ def _descent(parameter: Tensor, grad: Tensor, options: Options, decay: bool = Tr
     return grad + options["weight_decay"] * parameter if decay and options["weight_decay"] else grad
 
 
-def _count_step(parameter: Tensor, state: State, *buffers: str) -> Tensor:
-    """On a parameter's first step, its buffers start as zeros."""
+def _start(parameter: Tensor, state: State, *buffers: str) -> None:
+    """On a parameter's first step, its count and its buffers start as zeros."""
     if not state:
         state["step"] = parameter.new_zeros((), dtype=widest_float(parameter.device))
     state.update({name: ops.zeros_like(parameter) for name in buffers if name not in state})
+
+
+def _count_step(parameter: Tensor, state: State, *buffers: str) -> Tensor:
+    _start(parameter, state, *buffers)
     return elementwise(scalar.add, state["step"], 1, out=state["step"])
 
 
@@ -130,15 +135,17 @@ class Adam(_Rule):
         super().__init__(params, extras, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad)
 
     def update(self, parameter: Tensor, grad: Tensor, state: State, options: Options) -> None:
-        step = _count_step(parameter, state, "exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * options["amsgrad"])
+        _start(parameter, state, "exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * options["amsgrad"])
         grad, (beta1, beta2) = _descent(parameter, grad, options, not self._decoupled), options["betas"]
-        mean = elementwise(_MEAN, state["exp_avg"], grad, beta1, 1 - beta1, out=state["exp_avg"])
-        square = elementwise(_SQUARE, state["exp_avg_sq"], grad, beta2, 1 - beta2, out=state["exp_avg_sq"])
-        if options["amsgrad"]:
-            square = ops.maximum(state["max_exp_avg_sq"], square, out=state["max_exp_avg_sq"])
         kept = 1 - options["lr"] * options["weight_decay"] if self._decoupled and options["weight_decay"] else 1
-        rate, gain = elementwise(_CORRECTED, options["lr"], beta1, step), elementwise(_CORRECTED, 1, beta2, step)
-        elementwise(_ADAM, parameter, kept, mean, rate, square, gain, options["eps"], out=parameter)
+        with together(parameter.device) as each:  # It is `elementwise`, but that a GPU joins the calls.
+            step = each(scalar.add, state["step"], 1, out=state["step"])
+            rate, gain = each(_CORRECTED, options["lr"], beta1, step), each(_CORRECTED, 1, beta2, step)
+            mean = each(_MEAN, state["exp_avg"], grad, beta1, 1 - beta1, out=state["exp_avg"])
+            square = each(_SQUARE, state["exp_avg_sq"], grad, beta2, 1 - beta2, out=state["exp_avg_sq"])
+            if options["amsgrad"]:
+                square = each(scalar.maximum, state["max_exp_avg_sq"], square, out=state["max_exp_avg_sq"])
+            each(_ADAM, parameter, kept, mean, rate, square, gain, options["eps"], out=parameter)
 
 
 class AdamW(Adam):

@@ -13,7 +13,7 @@ from ..core.layout import span
 
 PRIMITIVES: tuple[str, ...] = (
     "map", "reduce", "fused", "scan", "matmul", "matmul_views", "gather", "scatter", "argsort", "random_bits",
-    "attention",
+    "attention", "matmul_windows", "top_k", "search",
 )  # fmt: skip
 _FREE = ("input", "constant", "cast")
 
@@ -33,6 +33,8 @@ def flops(primitive: str, args: Sequence[Any]) -> int:
     if primitive == "attention":  # Two products forward, and five backward. A causal mask spares half of each.
         products = 2 if len(args) == 7 else 5
         return 2 * products * prod(args[4]._layout.shape) * args[5]._layout.shape[2] // (1 + args[1].causal)
+    if primitive == "matmul_windows":
+        return 2 * results * args[2]._layout.shape[0]
     if primitive in ("reduce", "scan"):
         return prod(args[1]._layout.shape)
     if primitive in ("matmul", "matmul_views"):  # Each element of A is multiplied and added once for each column.

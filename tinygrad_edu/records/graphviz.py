@@ -31,6 +31,7 @@ def lay_out(dots: Sequence[str]) -> list[dict[str, Any]]:
     if done.returncode:
         raise RuntimeError(
             "Graphviz could not lay out the graph. Try: pip install --upgrade pygraphviz\n"
+            "On a minimal Debian or Ubuntu it also needs: apt install libglib2.0-0 libxrender1 libxext6\n"
             + done.stderr.decode(errors="replace")[-1000:]
         )
     return [json.loads(line) for line in done.stdout.splitlines()]

@@ -10,14 +10,15 @@ extern "C" __global__ void __launch_bounds__(THREADS) attention(const Attention 
     Head head{job, blockIdx.x % count};
     int first_query = (gridDim.x - 1 - blockIdx.x) / count * TILE;  // Late queries see the most keys, so they start.
     int lane = threadIdx.x % 32, top = threadIdx.x / 32 * 16 + lane / 4;  // This thread's rows are top and top + 8.
-    head.fill(room->queries, job.query, first_query, job.queries);
+    const T *keys = head.start_of(job.key, head.sharing()), *values = head.start_of(job.value, head.sharing());
+    head.fill(room->queries, head.start_of(job.query), job.query, first_query, job.queries);
 
     Patch results[HEAD / 8] = {};
     float largest[2] = {-INFINITE, -INFINITE}, total[2] = {};
     int end = CAUSAL ? min(int(job.keys), first_query + TILE) : job.keys;
     for (int first_key = 0; first_key < end; first_key += TILE) {
-        head.fill(room->keys, job.key, first_key, job.keys);
-        head.fill(room->values, job.value, first_key, job.keys);
+        head.fill(room->keys, keys, job.key, first_key, job.keys);
+        head.fill(room->values, values, job.value, first_key, job.keys);
         __syncthreads();  // The tiles are complete before any warp reads them.
         Patch scores[TILE / 8] = {};
         add_product<true, true>(scores, room->queries, room->keys);

@@ -14,7 +14,7 @@ struct View {
 };
 
 struct Attention {
-    index_t outer, heads, queries, keys, width;
+    index_t outer, heads, key_heads, queries, keys, width;
     double scale, dropout;
     index_t first_counter;
     const unsigned long long* random_key;
@@ -26,12 +26,12 @@ struct Head {
     const Attention& job;
     index_t number;
 
-    __device__ const T* start_of(const View& x) const {
+    __device__ unsigned sharing() const { return unsigned(job.heads) / unsigned(job.key_heads); }
+    __device__ const T* start_of(const View& x, unsigned sharing = 1) const {
         unsigned mine = number, heads = job.heads;
-        return x.data + mine / heads * x.outer + mine % heads * x.head;
+        return x.data + mine / heads * x.outer + mine % heads / sharing * x.head;
     }
-    __device__ void fill(Rows& tile, const View& x, int first_row, int rows) const {
-        const T* start = start_of(x);
+    __device__ void fill(Rows& tile, const T* start, const View& x, int first_row, int rows) const {
 #pragma unroll 8
         for (int first = 0; first < TILE * HEAD; first += THREADS * WIDTH) {
             unsigned n = first + threadIdx.x * WIDTH, row = n / HEAD, column = n % HEAD;
@@ -62,14 +62,15 @@ struct Head {
         return factors;
     }
     // Results lie with the heads side by side, as the next layer wants them: (outer, rows, heads, width).
-    __device__ void put(T* out, int first_row, int rows, const Patch (&totals)[HEAD / 8]) const {
-        index_t outer = unsigned(number) / unsigned(job.heads), head = number - outer * job.heads;
+    __device__ void put(T* out, int first_row, int rows, const Patch (&totals)[HEAD / 8], unsigned sharing = 1) const {
+        unsigned heads = unsigned(job.heads) / sharing, head = unsigned(number) / sharing % heads;
+        index_t outer = unsigned(number) / unsigned(job.heads);
 #pragma unroll
         for (int j = 0; j < HEAD / 8; j += 2)
             for_each_four(totals[j], totals[j + 1], [&](int row, int column, Vector<float, 4> four) {
                 row += first_row + threadIdx.x / 32 * 16, column += 8 * j;
                 if (row >= rows) return;
-                T* to = out + ((outer * rows + row) * job.heads + head) * job.width + column;
+                T* to = out + ((outer * rows + row) * heads + head) * job.width + column;
                 Vector<T, 4> rounded = {T(four.at[0]), T(four.at[1]), T(four.at[2]), T(four.at[3])};
                 if (WIDTH > 1 && column < job.width) store(to, rounded);
                 else for (int i = 0; i < 4; i++) if (column + i < job.width) to[i] = rounded.at[i];

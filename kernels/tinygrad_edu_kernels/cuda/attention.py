@@ -16,7 +16,8 @@ class View(NamedTuple):
     """Of shape (outer, heads, rows, columns)."""
 
     pointer: Any
-    strides: Sequence[int]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
     alignment: int  # Of its address, in bytes.
 
 
@@ -24,6 +25,7 @@ class Problem(NamedTuple):
     type: str
     outer: int
     heads: int
+    key_heads: int  # Neighbouring heads of queries may share one of keys and values.
     queries: int
     keys: int
     width: int
@@ -41,8 +43,8 @@ def _partly(name: str, problem: Problem, chip: Chip, aligned: bool, masked: bool
         return tile * (rows * (head * itemsize + 16) + squares * (tile * itemsize + 16))
 
     def blocks(tile: int) -> int:
-        tiles = -(-problem.queries // tile) + -(-problem.keys // tile) * (name != "attention")
-        return problem.outer * problem.heads * tiles
+        of_keys = problem.key_heads * -(-problem.keys // tile) * (name != "attention")
+        return problem.outer * (problem.heads * -(-problem.queries // tile) + of_keys)
 
     fitting = [tile for tile in (64, 32, 16) if shared_bytes(tile) <= chip.shared_bytes]
     tile = next((tile for tile in fitting if blocks(tile) >= chip.processors), fitting[-1])
@@ -55,7 +57,7 @@ def _partly(name: str, problem: Problem, chip: Chip, aligned: bool, masked: bool
         tile=tile,
         head=head,
         width=16 // itemsize if aligned else 1,
-        **{flag: str(bool(value)).lower() for flag, value in flags.items()},
+        **{flag: bool(value) for flag, value in flags.items()},
     )
     return Launch(chip.targeting(code), name, (blocks(tile),), (2 * tile,), (), shared_bytes(tile))
 
@@ -65,7 +67,7 @@ def launch(
     chip: Chip,
     views: Sequence[View],
     mask: View | None,
-    random: tuple[int, Any],
+    random: tuple[Any, Any],
     results: Sequence[Any],
     saved: Sequence[Any] = (),
 ) -> Launch:
@@ -75,6 +77,6 @@ def launch(
     aligned = all(x.alignment >= 16 and x.strides[-1] == 1 for x in views) and not any(n % width for n in multiples)
     partly = _partly("attention_backward" if saved else "attention", problem, chip, aligned, mask is not None)
     fields = [field for view in (*views[:3], mask or views[0]) for field in (view.pointer, *view.strides)]
-    job = (*problem[1:6], float(problem.scale), float(problem.dropout), *random, *fields)
+    job = (*problem[1:7], float(problem.scale), float(problem.dropout), *random, *fields)
     more = [(views[3].pointer, *views[3].strides, *saved)] if saved else []
     return partly._replace(args=(job, *more, *results))

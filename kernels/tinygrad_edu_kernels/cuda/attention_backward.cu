@@ -14,24 +14,30 @@ struct Saved {
 extern "C" __global__ void __launch_bounds__(THREADS)
 attention_backward(const Attention job, const Saved saved, T* dq, T* dk, T* dv) {
     extern __shared__ __align__(16) Room room[];
-    unsigned count = job.outer * job.heads, key_tiles = (job.keys + TILE - 1) / TILE;
-    Head head{job, blockIdx.x % count};
-    bool keeps_keys = blockIdx.x / count < key_tiles;
-    int kept_tile = (keeps_keys ? blockIdx.x : gridDim.x - 1 - blockIdx.x) / count * TILE;
+    unsigned sharing = Head{job}.sharing(), key_blocks = job.outer * job.key_heads * ((job.keys + TILE - 1) / TILE);
+    bool keeps_keys = blockIdx.x < key_blocks;
+    unsigned block = keeps_keys ? blockIdx.x : gridDim.x - 1 - blockIdx.x, heads = keeps_keys ? sharing : 1;
+    unsigned count = job.outer * job.heads / heads, first_head = block % count * heads;
+    int kept_tile = block / count * TILE;
+    Head head{job, first_head};
+    const T *keys = head.start_of(job.key, sharing), *values = head.start_of(job.value, sharing);
     int start = CAUSAL && keeps_keys ? kept_tile : 0, end = keeps_keys ? job.queries : job.keys;
     if (CAUSAL && !keeps_keys) end = min(end, kept_tile + TILE);
     int lane = threadIdx.x % 32, top = threadIdx.x / 32 * 16 + lane / 4;
 
     Patch dk_or_dq[HEAD / 8] = {}, dvalues[HEAD / 8] = {};
-    for (int other = start; other < end; other += TILE) {
+    int tiles = max(end - start + TILE - 1, 0) / TILE;
+    for (int turn = 0; turn < heads * tiles; turn++) {  // Keys collect from each head of queries that shares them.
+        int other = start + turn % tiles * TILE;
+        head.number = first_head + turn / tiles;
         int first_query = keeps_keys ? other : kept_tile, first_key = keeps_keys ? kept_tile : other;
-        if (keeps_keys || other == start) {
-            head.fill(room->queries, job.query, first_query, job.queries);
-            head.fill(room->dys, saved.dy, first_query, job.queries);
+        if (keeps_keys || turn == 0) {
+            head.fill(room->queries, head.start_of(job.query), job.query, first_query, job.queries);
+            head.fill(room->dys, head.start_of(saved.dy), saved.dy, first_query, job.queries);
         }
-        if (!keeps_keys || other == start) {
-            head.fill(room->keys, job.key, first_key, job.keys);
-            head.fill(room->values, job.value, first_key, job.keys);
+        if (!keeps_keys || turn == 0) {
+            head.fill(room->keys, keys, job.key, first_key, job.keys);
+            head.fill(room->values, values, job.value, first_key, job.keys);
         }
         float log_total[2] = {INFINITE, INFINITE}, dy_times_y[2] = {};
         for (int i = 0, query = first_query + top; i < 2; i++, query += 8)
@@ -61,6 +67,6 @@ attention_backward(const Attention job, const Saved saved, T* dq, T* dk, T* dv) 
         } else add_product<true, false>(dk_or_dq, room->dscores, room->keys);
         __syncthreads();  // All have finished reading before the next tiles overwrite these.
     }
-    head.put(keeps_keys ? dk : dq, kept_tile, keeps_keys ? job.keys : job.queries, dk_or_dq);
-    if (keeps_keys) head.put(dv, kept_tile, job.keys, dvalues);
+    head.put(keeps_keys ? dk : dq, kept_tile, keeps_keys ? job.keys : job.queries, dk_or_dq, heads);
+    if (keeps_keys) head.put(dv, kept_tile, job.keys, dvalues, heads);
 }

@@ -8,7 +8,7 @@ struct Job {
     $fields
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) map(const Jobs<Job> jobs) {
+extern "C" __global__ void __launch_bounds__(THREADS) map(const IN_PLACE Jobs<Job> jobs) {
     const Job job = jobs.mine();
     Position position = (blockIdx.x * Position(THREADS) + threadIdx.x) * WIDTH;
     if (position >= Position(job.count)) return;

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import tuned
-from . import Chip, Code, Launch, source
+from . import Chip, Code, Launch, hopper, inverse, source, words
+from .hopper import LINE, Boxes, TensorMap, Windows
 
 Axis = tuple[tuple[int, ...], tuple[int, ...]]  # The sizes and the strides of an index's digits.
 
@@ -26,6 +27,7 @@ class Operand(NamedTuple):
     rows: Axis
     depth: Axis
     alignment: int = 16  # Of its address, in bytes.
+    windows: Windows | None = None  # If it is a matrix only to the copy engine, which gathers it from images.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -85,13 +87,19 @@ RUNGS = {
     "warp_groups": (
         Tiles(128, 256, 128, 16, 256, 1, 2200, stages=4),
         Tiles(128, 192, 128, 16, 192, 1, 2150, stages=5),
+        Tiles(192, 192, 128, 16, 192, 1, 2050, stages=4),
+        Tiles(256, 128, 128, 16, 128, 1, 2000, stages=4),
+        Tiles(256, 64, 128, 16, 64, 1, 1300, stages=4),
+        Tiles(128, 64, 128, 16, 64, 2, 1200, stages=4),
+        Tiles(64, 192, 128, 16, 192, 2, 1300, stages=3),
         Tiles(128, 128, 128, 16, 128, 2, 1650, stages=3),
     ),
 }
+ANY_TYPE = Tiles(64, 64, 16, 4, 4, 1, 30)  # Few registers and little shared memory.
 _HEADERS: dict[str, tuple[str, ...]] = {  # Of the rungs that use tensor cores.
     "tensor_cores": ("mma.cuh", "fragments.cuh"),
     "async_copies": ("mma.cuh", "fragments.cuh"),
-    "warp_groups": ("mma.cuh",),
+    "warp_groups": ("mma.cuh", "hopper.cuh", "windows.cuh"),
 }
 
 # For estimating a product's time in cycles. Like the speeds, they are fitted to times measured on an H200.
@@ -145,7 +153,7 @@ class Choice(NamedTuple):
         """What the launch has to ask for."""
         m, n, depth, *_, stages = self.tiles
         if self.rung == "warp_groups":
-            return stages * (m + n) * depth + 1024
+            return stages * (m + n) * depth + 128  # The last are its barriers. Strips get what is left.
         sides = zip((m, n), map(self.lies_along_k, (a, b)))
         stage = sum(side * (depth + 16) if along_k else (side + 8) * depth for side, along_k in sides)
         return stages * stage * (self.rung == "async_copies")
@@ -164,17 +172,19 @@ class Choice(NamedTuple):
 
 def choices(rung: str, tiles: Tiles, a: Operand) -> Iterator[Choice]:
     """With each number of parts that leaves none of them empty."""
-    for parts in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256):
+    for parts in (*range(1, 12), 12, 14, 16, 22, 24, 29, 32, 44, 48, 64, 88, 96, 128, 192, 256):
         yield Choice(rung, tiles, -(-a.shape[2] // Choice(rung, tiles, parts).k_of_part(a)))
 
 
 def choose(a: Operand, b: Operand, chip: Chip, tf32: bool = False, rung: str | None = None) -> Choice:
     """The best rung, or the one that is asked for if it can do this product."""
     able = able_rungs(a, b, chip, tf32)
-    if rung not in able:
+    if a.windows or b.windows:
+        rung = "warp_groups"
+    elif rung not in able:
         rung = able[-1 - (able[-1] == "warp_groups" and prod(a.shape) * b.shape[1] < WORTH_WARP_GROUPS)]
     if rung == "fitted_tiles" and a.type not in ("float", *NARROW_BYTES):
-        return Choice(rung, Tiles(64, 64, 16, 4, 4, 1, 0))  # Few registers and little shared memory, for any type.
+        return min(choices(rung, ANY_TYPE, a), key=lambda choice: choice.cycles(a, b, chip))
     measured = (
         tuned.tiles("cuda", a.shape[1], b.shape[1], a.shape[2]) if rung == "fitted_tiles" and a.shape[0] == 1 else ()
     )
@@ -185,43 +195,38 @@ def choose(a: Operand, b: Operand, chip: Chip, tf32: bool = False, rung: str | N
 
 
 def _digits(axis: Axis) -> Iterator[int]:
-    """The fields of an `Axis`. (index * magic >> 32) + index >> shift is index // size (Granlund and Montgomery)."""
+    """The fields of an `Axis`."""
     for size, stride in reversed(list(zip(*axis))):
-        shift = (size - 1).bit_length()
-        yield from (size, stride, 2**32 * (2**shift - size) // size + 1, shift)
+        yield from (size, stride, *inverse(size))
 
 
-def _wgmma(columns: int, type_name: str) -> str:
-    """The instruction names each of its registers, and there are up to 128."""
-    count, kind = columns // 2, {"float16": "f16", "bfloat16": "bf16"}[type_name]
-    registers = ", ".join(f"%{at}" for at in range(count))
-    a, b, adds, a_across, b_across = (f"%{count + at}" for at in range(5))
-    outputs = ", ".join(f'"+f"(totals[{at // 4}][{at % 4}])' for at in range(count))
-    shape = f"m64n{columns}k16.f32.{kind}.{kind}"
-    text = f"wgmma.mma_async.sync.aligned.{shape} {{{registers}}}, {a}, {b}, p, 1, 1, {a_across}, {b_across};"
-    inputs = '"l"(a), "l"(b), "r"(adds), "n"(int(a_across)), "n"(int(b_across))'
-    body = f'"{{ .reg .pred p; setp.ne.b32 p, {adds}, 0; {text} }}" : {outputs} : {inputs}'
-    return f"#define WGMMA(totals, a, b, adds, a_across, b_across) asm volatile({body})\n"
+def _boxes(x: Operand, rows: int = 64) -> Boxes:
+    if x.windows:
+        return Boxes(x.windows.shape[::-1], x.windows.strides[2::-1], rows, x.windows)
+    inner, outer = (x.depth, x.rows) if x.along_k else (x.rows, x.depth)
+    return Boxes((*inner[0], *outer[0]), outer[1], rows)
 
 
-class TensorMap(NamedTuple):
-    """An argument that the driver has to make, once the address is known."""
-
-    pointer: Any
-    length: int  # Of a line of neighbouring elements.
-    lines: int
-    stride: int
+def _strips(choice: Choice, a: Operand, b: Operand, c: Operand, chip: Chip) -> tuple[int, int]:
+    """How many of its strips of results each warp of warp_groups has room for, and the bytes of all."""
+    if choice.parts > 1 or c.type != a.type or not (c.along_k and _is_plain(c)):
+        return 0, 0
+    room, one_each = (chip.shared_bytes + 1024) // choice.tiles.resident - 1024, 2 * choice.tiles.m * LINE
+    count = min((room - choice.shared_bytes(a, b)) // one_each, choice.tiles.n // LINE)
+    return count, count * one_each
 
 
 class Recipe(NamedTuple):
     """A launch, but for its pointers."""
 
     partly: Launch
-    maps: tuple[tuple[int, int, int], ...]
+    maps: tuple[tuple[int, Boxes], ...]  # Each with the position of its pointer.
 
-    def launch(self, a: Any, b: Any, c: Any, *more: Any) -> Launch:
-        maps = [TensorMap(pointer, *sizes) for pointer, sizes in zip((a, b), self.maps)]
-        return self.partly._replace(args=((*self.partly.args, a, b, c, *more), *maps))
+    def launch(self, *pointers: Any) -> Launch:
+        """They are to A, B and C, and the epilogue's operands follow."""
+        job, *others = self.partly.args
+        maps = [TensorMap(pointers[at], boxes) for at, boxes in self.maps]
+        return Launch(*self.partly[:4], ((job, *pointers), *others, *maps), self.partly.shared_bytes)
 
 
 NO_EPILOGUE = Code("", "", "C::T result = v0;")
@@ -247,10 +252,16 @@ def recipe(
 
     width = 16 // a.itemsize if on_cores else 4
     reach = max(a.reach, b.reach, c.reach, *((m - 1) * down + (n - 1) * across for down, across in strides))
+    on_hopper, (strips, strip_bytes) = {}, _strips(choice, a, b, c, chip) if rung == "warp_groups" else (0, 0)
+    if rung == "warp_groups":
+        on_hopper = {"wgmma": hopper.wgmma(a.type, tiles.n), "strips": strips}
+        on_hopper |= {"alike_in_each_row": not any(down for down, _ in strides)}
+        on_hopper |= {"a_is_windows": bool(a.windows), "b_is_windows": bool(b.windows)}
     code = source(
         rung,
         *("elements.cuh", "product.cuh", *_HEADERS.get(rung, ())),
         **(tiles._asdict() | {"tile_m": tiles.m, "tile_n": tiles.n, "depth": choice.depth(a)} | epilogue._asdict()),
+        **on_hopper,
         a=declared(a, choice.lies_along_k(a), width),
         b=declared(b, choice.lies_along_k(b), width),
         c=declared(c, True, 4),
@@ -259,17 +270,18 @@ def recipe(
         arrays=len(strides) + 1,
     )
     blocks = count = choice.tile_count(a, b)
-    threads, maps = tiles.m // tiles.each_m * tiles.n // tiles.each_n * (32 if on_cores else tiles.slices), []
-    if rung == "warp_groups":
-        code, threads = _wgmma(tiles.n, a.type) + code, threads + 32
-        blocks = min(count, chip.processors * tiles.resident)
-        maps = [(k, x.shape[1], x.rows[1][0]) if x.along_k else (x.shape[1], k, x.depth[1][0]) for x in (a, b)]
-    words = [k, count, parts, choice.k_of_part(a), batch * m * n]
+    threads = tiles.m // tiles.each_m * tiles.n // tiles.each_n * (32 if on_cores else tiles.slices)
+    job = [k, count, parts, choice.k_of_part(a), batch * m * n]
     for x in (a, b, c):
-        words += [x.shape[1], *_digits(x.batch), *_digits(x.rows), *_digits(x.depth)]
-    words += [0, 0, *(stride for pair in strides for stride in pair)]
-    partly = Launch(chip.targeting(code), rung, (blocks,), (threads,), tuple(words), choice.shared_bytes(a, b))
-    return Recipe(partly, tuple(maps))
+        job += [x.shape[1], *_digits(x.batch), *_digits(x.rows), *_digits(x.depth)]
+    args: list[Any] = [words(*job, 0, 0, *(stride for pair in strides for stride in pair))]
+    maps = []
+    if rung == "warp_groups":
+        threads, blocks, windows = threads + 32, min(count, chip.processors * tiles.resident), a.windows or b.windows
+        args.append((words(*(windows.words() if windows else hopper.NO_WINDOWS)),))
+        maps = [(0, _boxes(a)), (1, _boxes(b)), (2, _boxes(c, 16)) if strips else (0, _boxes(a))]
+    shared_bytes = choice.shared_bytes(a, b) + strip_bytes
+    return Recipe(Launch(chip.targeting(code), rung, (blocks,), (threads,), tuple(args), shared_bytes), tuple(maps))
 
 
 def packed(type_name: str, rows: int, depth: int, along_k: bool = True) -> Operand:

@@ -1,74 +1,65 @@
-// A reduction of what elementwise code computes. LANES threads share each result: each combines its own part of the
-// elements, and then they join their totals. The order is fixed, so every run gives the same bits.
+// A reduction of what elementwise code computes. Each lane of a team combines its own share of the elements, and then
+// they join their totals. The order is fixed, so every run gives the same bits.
 //
 // Few long reductions would leave most of the GPU idle. They are cut into parts, which a second launch combines.
-typedef $type T;
-typedef $wide Wide;
-constexpr int LANES = $lanes, RESULTS = THREADS / LANES, AT_ONCE = $at_once;
-// Neighbouring threads should read neighbouring elements. ACROSS, those belong to different results.
-constexpr bool ACROSS = $across;
-constexpr int NEXT_LANE = ACROSS ? RESULTS : 1;
+typedef $subtotal Subtotal;  // Of a few elements of 16 bits, for which adding each one in 64 would be the bottleneck.
+constexpr int AT_ONCE = $at_once;
+// A vector holds one element of each of several results, or else several elements of one.
+constexpr int RESULTS = ACROSS ? WIDTH : 1, ELEMENTS = WIDTH / RESULTS;
 
 struct Job {
     index_t count, length, parts;
     Loops<$kept_dims> kept;
-    Loops<$dims> reduced;
+    Loops<$dims, $moving> reduced;
     T* out;
     $fields
 };
 
-__device__ Wide combine(Wide v0, Wide v1) {
-    $combine
-    return result;
-}
-
-// What the thread `distance` away in the warp holds. A shuffle moves one word.
-__device__ Wide from_partner(Wide value, int distance) {
-    unsigned words[(sizeof(Wide) + 3) / 4] = {};
-    memcpy(words, &value, sizeof value);
-    for (unsigned& word : words) word = __shfl_xor_sync(0xffffffff, word, distance);
-    memcpy(&value, words, sizeof value);
-    return value;
-}
-
-extern "C" __global__ void __launch_bounds__(THREADS) reduce(const Jobs<Job> jobs) {
+extern "C" __global__ void __launch_bounds__(THREADS) reduce(const IN_PLACE Jobs<Job> jobs) {
     const Job job = jobs.mine();
-    unsigned lane = threadIdx.x / NEXT_LANE % LANES, parts = job.parts, part = blockIdx.x % parts;
-    Position position = blockIdx.x / parts * Position(RESULTS) + (ACROSS ? threadIdx.x % RESULTS : threadIdx.x / LANES);
+    unsigned lane = my_lane(), parts = job.parts, part = blockIdx.x % parts;
+    Position position = (blockIdx.x / parts * Position(TEAMS) + my_team()) * RESULTS;
     bool has_result = position < Position(job.count);
-    auto& loops = job.reduced;
+    auto& loops = job.$vectors_along;
 
-    Wide total = Wide($identity);
+    Wide totals[RESULTS];
+    for (Wide& total : totals) total = Wide($identity);
     Offset first[ARRAYS] = {};
     if (has_result) {
         job.kept.advance(position, first);
-        Position length = job.length, stride = parts * LANES * WIDTH;
+        Position length = job.length, stride = parts * LANES * ELEMENTS;
 #pragma unroll 1
-        for (Position start = (part * LANES + lane) * WIDTH; start < length; start += AT_ONCE * stride)
+        for (Position start = (part * LANES + lane) * ELEMENTS; start < length; start += AT_ONCE * stride) {
+            Subtotal subtotals[RESULTS];
 #pragma unroll
             for (int turn = 0; turn < AT_ONCE; turn++) {
                 bool inside = start + turn * stride < length;  // With no branch here, all the loads can start together.
                 Offset at[ARRAYS];
                 for (int array = 0; array < ARRAYS; array++) at[array] = first[array];
-                loops.advance(inside ? start + turn * stride : start, at);
+                job.reduced.advance(inside ? start + turn * stride : start, at);
                 $loads
 #pragma unroll
                 for (int i = 0; i < WIDTH; i++) {
                     $statements
-                    Wide more = combine(total, Wide(result));
-                    total = inside ? more : total;
+                    Subtotal& subtotal = subtotals[i % RESULTS];
+                    if (turn == 0 && i < RESULTS) subtotal = Subtotal(result);
+                    else subtotal = inside || turn == 0 ? combine(subtotal, Subtotal(result)) : subtotal;
                 }
             }
+            for (int i = 0; i < RESULTS; i++) totals[i] = combine(totals[i], Wide(subtotals[i]));
+        }
     }
+#pragma unroll
     for (int distance = NEXT_LANE; distance < min(32, NEXT_LANE * LANES); distance *= 2)
-        total = combine(total, from_partner(total, distance));
+        for (Wide& total : totals) total = combine(total, from_thread(total, threadIdx.x ^ distance));
     if constexpr (LANES > 1 && NEXT_LANE * LANES > 32) {  // Some lanes are in other warps.
         constexpr int NEXT_WARP = NEXT_LANE > 32 ? NEXT_LANE : 32;
-        __shared__ Wide partial[THREADS];
-        partial[threadIdx.x] = total;
+        __shared__ Wide partial[RESULTS][THREADS];
+        for (int i = 0; i < RESULTS; i++) partial[i][threadIdx.x] = totals[i];
         __syncthreads();  // Every warp has written before the first reads.
         for (int other = NEXT_WARP; lane == 0 && other < NEXT_LANE * LANES; other += NEXT_WARP)
-            total = combine(total, partial[threadIdx.x + other]);
+            for (int i = 0; i < RESULTS; i++) totals[i] = combine(totals[i], partial[i][threadIdx.x + other]);
     }
-    if (lane == 0 && has_result) job.out[first[0] + part] = T(total);
+    if (lane == 0 && has_result)
+        for (int i = 0; i < RESULTS; i++) job.out[first[0] + i * job.kept.step(0) + part] = T(totals[i]);
 }

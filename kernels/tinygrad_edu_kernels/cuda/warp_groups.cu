@@ -1,98 +1,161 @@
 // Changed from async_copies.cu: threads no longer move operands at all. It needs an H100 or H200.
 //
-// One thread asks the copy engine for whole boxes of 64 x 64, which fills in zeros beyond the edges. Two groups of four
-// warps then each run `wgmma` on 64 rows, straight from shared memory. They meet the copier only at barriers in shared
-// memory, two for each stage. A block takes tile after tile, so the next one's operands arrive during the epilogue.
-constexpr int STAGES = $stages, GROUP = 128, BOX = 64, BOX_BYTES = BOX * DEPTH * 2;
-constexpr int A_BYTES = TILE_M / BOX * BOX_BYTES, STAGE_BYTES = A_BYTES + TILE_N / BOX * BOX_BYTES;
+// One thread asks the copy engine for whole boxes of 64 x 64. Each group of four warps then runs `wgmma` on 64 rows,
+// straight from shared memory. They meet the copier only at barriers in shared memory, two for each stage. A block
+// takes tile after tile, so the next one's operands arrive during the epilogue, and this one's results leave after it.
+constexpr int STAGES = $stages, WARPS = TILE_M / 16, STRIPS = $strips, BAND = 2048 / TILE_M;
+constexpr bool ALIKE_IN_EACH_ROW = $alike_in_each_row;  // The epilogue's operands, as a bias is.
+constexpr bool A_IS_WINDOWS = $a_is_windows, B_IS_WINDOWS = $b_is_windows;
 
-struct alignas(64) TensorMap { index_t opaque[16]; };  // The driver's description of a matrix, for the copy engine.
+template <typename X, int SIDE>
+using Tile = Panel<typename X::T, X::ALONG_K ? SIDE : DEPTH, X::ALONG_K ? DEPTH : SIDE>;
+typedef Panel<A::T, 16, LINE> Strip;  // Of a warp's results, on their way out. There are none unless C has 16 bits too.
 
-// It opens when all whom it expects have arrived, and all bytes that were announced. Then it starts over.
-struct Barrier {
-    index_t state;
-    __device__ unsigned place() const { return __cvta_generic_to_shared(this); }
-    __device__ void expect(int count) { asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(place()), "r"(count)); }
-    __device__ void arrive() { asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(place()) : "memory"); }
-    __device__ void announce(int bytes) {
-        asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(place()), "r"(bytes) : "memory");
+struct Stage {
+    Tile<A, TILE_M> a;
+    Tile<B, TILE_N> b;
+};
+
+template <typename X, int SIDE, bool IS_WINDOWS>
+__device__ void fill(Tile<X, SIDE>& tile, Barrier& arrived, const TensorMap& map, const Windows& windows, int rows,
+                     int first_row, int k) {
+#pragma unroll
+    for (int box = 0; box < SIDE / LINE; box++) {
+        void* to = X::ALONG_K ? tile.at[0][box * LINE] : tile.at[box][0];
+        int row = min(first_row + box * LINE, (rows - 1) / LINE * LINE);  // Totals beyond the edge are never stored.
+        if constexpr (IS_WINDOWS) windows.copy_box(to, arrived, map, X::ALONG_K ? k : row, X::ALONG_K ? row : k);
+        else copy_box(to, arrived, map, X::ALONG_K ? k : row, X::ALONG_K ? row : k);
     }
-    __device__ void wait(int round) {
-        for (int open = 0; !open;)
-            asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
-                         : "=r"(open) : "r"(place()), "r"(round & 1) : "memory");
+}
+
+// Tiles are taken column by column within a band of rows. Those that run together then share both of their operands,
+// and find them in the L2 cache. Row by row, all of a wide B would come from memory again for each row.
+__device__ Work work_in_bands(const Product& job, unsigned turn) {
+    unsigned across = (job.b.rows + TILE_N - 1) / TILE_N, down = (job.a.rows + TILE_M - 1) / TILE_M;
+    unsigned top = turn / across % down / BAND * BAND, rows = min(BAND, down - top);
+    unsigned within = turn % (across * down) - top * across;
+    return work_on(job, turn - within + within % rows * across + within / rows);
+}
+
+// Where the epilogue's operands lie for two neighbouring totals. Beyond the edges, those of the last two will do.
+struct Operands {
+    static constexpr int WIDTH = 2;
+    const Product& job;
+    Offset at[$arrays];
+
+    __device__ Operands(const Product& job, Offset row, Offset column) : job(job) {
+        row = ALIKE_IN_EACH_ROW ? 0 : min(row, Offset(job.a.rows) - 1);
+        column = min(column, Offset(job.b.rows) - WIDTH);
+        for (int array = 0; array < $arrays; array++)
+            at[array] = row * Offset(job.strides[array][0]) + column * step(array);
+    }
+    __device__ Offset step(int array) const { return job.strides[array][1]; }
+
+    // The epilogue's loads, but only into the cache. The tensor cores are idle while an epilogue waits for memory.
+    template <int, Lie, typename T>
+    __device__ static int load(const T* place, Offset) {
+        asm volatile("prefetch.global.L1 [%0];" ::"l"(place));
+        return 0;
+    }
+    __device__ void prefetch() const {
+        auto& loops = *this;
+        $loads
     }
 };
 
-template <typename X, int SIDE>
-__device__ void copy_boxes(unsigned to, const TensorMap& map, int first_row, int k, Barrier& arrived) {
+// The epilogue of two neighbouring totals, as in `finish`.
+__device__ unsigned finished_pair(const Product& job, Offset row, Offset column, float first, float second) {
+    constexpr int WIDTH = Operands::WIDTH;
+    Operands loops(job, row, column);
+    auto& at = loops.at;
+    $loads
+    Vector<C::T, WIDTH> totals, results;
+    unsigned pair = pair_of<A::T>(first, second);
+    memcpy(&totals, &pair, sizeof pair);
 #pragma unroll
-    for (int row = first_row; row < first_row + SIDE; row += BOX, to += BOX_BYTES)
-        asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
-                     "[%0], [%1, {%2, %3}], [%4];"
-                     ::"r"(to), "l"(&map), "r"(X::ALONG_K ? k : row), "r"(X::ALONG_K ? row : k), "r"(arrived.place())
-                     : "memory");
+    for (int i = 0; i < WIDTH; i++) {
+        C::T v0 = totals.at[i];
+        $statements
+        results.at[i] = result;
+    }
+    memcpy(&pair, &results, sizeof pair);
+    return pair;
 }
 
-// Tells `wgmma` where a step of 16 lies: its address, how far it is to the next box and to the next 8 lines, and that
-// the copy engine has shuffled each line's 128 bytes over the banks.
-template <typename X>
-__device__ unsigned long long describe(unsigned boxes, int step) {
-    unsigned long long address = (boxes + step * (X::ALONG_K ? 32 : 16 * 128)) & 0x3ffff;
-    return address / 16 | (X::ALONG_K ? 1 : BOX_BYTES / 16) << 16 | 1024ull / 16 << 32 | 1ull << 62;
-}
-
-extern "C" __global__ void __launch_bounds__(2 * GROUP + 32, $resident)
-warp_groups(const Product job, const __grid_constant__ TensorMap a_map, const __grid_constant__ TensorMap b_map) {
-    extern __shared__ char room[];
-    __shared__ Barrier filled[STAGES], emptied[STAGES];
-    unsigned stages = (unsigned(__cvta_generic_to_shared(room)) + 1023) / 1024 * 1024, turn = 0, tiles = job.tiles;
+extern "C" __global__ void __launch_bounds__(32 * WARPS + 32, $resident)
+warp_groups(const Product job, const Windows windows, const __grid_constant__ TensorMap a_map,
+            const __grid_constant__ TensorMap b_map, const __grid_constant__ TensorMap c_map) {
+    extern __shared__ Stage stages[];
+    Strip* strips = (Strip*)(stages + STAGES);
+    Barrier *filled = (Barrier*)(strips + WARPS * STRIPS), *emptied = filled + STAGES;
+    unsigned turn = 0, tiles = job.tiles, strips_sent = 0;
     if (threadIdx.x == 0) {
-        for (int stage = 0; stage < STAGES; stage++) filled[stage].expect(1), emptied[stage].expect(2 * GROUP / 32);
-        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+        for (int stage = 0; stage < STAGES; stage++) filled[stage].expect(1), emptied[stage].expect(WARPS);
+        show_to_copy_engine();
     }
     __syncthreads();  // The barriers are ready.
 
-    if (threadIdx.x == 2 * GROUP) {
-        for (unsigned tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
-            Work work = work_on(job, tile);
+    int warp = warp_number(), lane = threadIdx.x % 32;
+    if (warp == WARPS) {
+        for (unsigned tile = blockIdx.x; lane == 0 && tile < tiles; tile += gridDim.x) {
+            Work work = work_in_bands(job, tile);
             for (Offset k = work.first_k; k < work.end_k; k += DEPTH, turn++) {
-                unsigned stage = turn % STAGES, boxes = stages + stage * STAGE_BYTES;
-                if (turn >= STAGES) emptied[stage].wait(turn / STAGES - 1);
-                filled[stage].announce(STAGE_BYTES);
-                copy_boxes<A, TILE_M>(boxes, a_map, work.top, k, filled[stage]);
-                copy_boxes<B, TILE_N>(boxes + A_BYTES, b_map, work.left, k, filled[stage]);
+                unsigned now = turn % STAGES;
+                if (turn >= STAGES) emptied[now].wait(turn / STAGES - 1);  // All have read what this overwrites.
+                filled[now].announce(sizeof(Stage));
+                fill<A, TILE_M, A_IS_WINDOWS>(stages[now].a, filled[now], a_map, windows, job.a.rows, work.top, k);
+                fill<B, TILE_N, B_IS_WINDOWS>(stages[now].b, filled[now], b_map, windows, job.b.rows, work.left, k);
             }
         }
+        return;
     }
-    int warp = __shfl_sync(0xffffffff, threadIdx.x / 32, 0);  // This shows the compiler that a warp's threads agree.
-    if (warp >= 2 * GROUP / 32) return;
 
-    auto hand_back = [&] { if (threadIdx.x % 32 == 0) emptied[(turn - 1) % STAGES].arrive(); };
+    auto hand_back = [&] { if (lane == 0) emptied[(turn - 1) % STAGES].arrive(); };
+    Work next = work_in_bands(job, blockIdx.x);
     for (unsigned tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
-        Work work = work_on(job, tile);
+        Work work = next;
         Patch totals[TILE_N / 8];
+        if (STRIPS > 0) Operands(job, work.top + 16 * warp + lane % 16, work.left + lane * (TILE_N / 32)).prefetch();
         for (Offset k = work.first_k; k < work.end_k; k += DEPTH, turn++) {
-            unsigned stage = turn % STAGES, boxes = stages + stage * STAGE_BYTES;
-            filled[stage].wait(turn / STAGES);
-            asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+            const Stage& stage = stages[turn % STAGES];
+            filled[turn % STAGES].wait(turn / STAGES);  // The stage has arrived.
+            begin_batch();
 #pragma unroll
-            for (int step = 0; step < DEPTH / 16; step++) {
-                auto a = describe<A>(boxes + warp / 4 * BOX_BYTES, step), b = describe<B>(boxes + A_BYTES, step);
-                int adds = k > work.first_k || step > 0;  // The first overwrites the totals.
-                WGMMA(totals, a, b, adds, !A::ALONG_K, !B::ALONG_K);
+            for (int step = 0; step < DEPTH; step += 16) {
+                auto a = stage.a.describe<A::ALONG_K>(warp / 4 * 64, step), b = stage.b.describe<B::ALONG_K>(0, step);
+                wgmma<A::ALONG_K, B::ALONG_K>(totals, a, b, k > work.first_k || step > 0);
             }
-            asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;" ::: "memory");
-            if (k > work.first_k) hand_back();  // These four are still running, and the stage before is done with.
+            end_batch(), wait_for_batches<1>();
+            if (k > work.first_k) hand_back();  // This batch is still running, and the stage before is done with.
+            else next = work_in_bands(job, tile + gridDim.x);  // Its divisions are hidden behind the first batch.
         }
-        asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+        wait_for_batches<0>(), pin(totals);
         hand_back();
+        Offset top = work.top + 16 * warp;
+        if constexpr (STRIPS > 0) {
 #pragma unroll
-        for (int j = 0; j < TILE_N / 8; j += 2) {
-            for (int i = 0; i < 8; i++) asm volatile("" : "+f"(totals[j + i / 4][i % 4]));  // Not read before the wait.
-            for_each_four(totals[j], totals[j + 1], [&](int row, int column, Vector<float, 4> four) {
-                finish(job, work, work.top + 16 * warp + row, work.left + 8 * j + column, four);
-            });
+            for (int left = 0; left < TILE_N; left += LINE) {
+                Strip& strip = strips[warp * STRIPS + strips_sent++ % STRIPS];
+                if (lane == 0) wait_until_copies_have_read<STRIPS - 1>();
+                __syncwarp();  // What was in the strip has left.
+#pragma unroll
+                for (int i = 0; i < LINE / 4; i++) {
+                    int row = lane / 4 + i % 2 * 8, column = i / 2 * 8 + lane % 4 * 2;
+                    const float* pair = totals[left / 8 + i / 2] + i % 2 * 2;
+                    unsigned finished = finished_pair(job, top + row, work.left + left + column, pair[0], pair[1]);
+                    *(unsigned*)strip.swizzled(row, column) = finished;
+                }
+                show_to_copy_engine();
+                __syncwarp();  // The strip is complete.
+                if (lane == 0) copy_out(&strip, c_map, work.left + left, top);
+            }
+        } else {
+#pragma unroll
+            for (int j = 0; j < TILE_N / 8; j += 2)
+                for_each_four(totals[j], totals[j + 1], [&](int row, int column, Vector<float, 4> four) {
+                    finish(job, work, top + row, work.left + 8 * j + column, four);
+                });
         }
     }
+    if (STRIPS > 0 && lane == 0) wait_until_copies_have_read<0>();  // Shared memory must outlive them.
 }

@@ -6,6 +6,9 @@ launch -> wave -> memory -> races, costs -> trace       running them, and what i
 
 from .errors import CompileError, NoCompiler, SimulationError, TooLong
 from .launch import simulate
+from .toolkit import load_nvrtc_for_cupy
 from .trace import Costs, Fault, Trace
 
 __all__ = ["CompileError", "Costs", "Fault", "NoCompiler", "SimulationError", "TooLong", "Trace", "simulate"]
+
+load_nvrtc_for_cupy()  # Whatever compiles a kernel, for a GPU too, imports this package first.

@@ -95,10 +95,8 @@ def place_arguments(
             packed = _pointer(value.values, name, declared, regions, "const").to_bytes(8, "little")
         elif isinstance(value, tuple):  # A struct of 64-bit fields. Its pointers are named by their order.
             arrays = (f"{name}.pointer{number}" for number in itertools.count())
-            fields = (
-                struct.pack("qd"[type(x) is float], x) if type(x) in (int, float) else address(x, next(arrays))
-                for x in value
-            )
+            packed_numbers = (struct.pack("qd"[type(x) is float], x) if type(x) in (int, float) else x for x in value)
+            fields = (x if isinstance(x, bytes) else address(x, next(arrays)) for x in packed_numbers)
             packed = by_value(np.void(b"".join(fields)), parameter, name, declared)
         elif isinstance(value, Inside) or (isinstance(value, np.ndarray) and value.ndim and not parameter.is_array):
             if parameter.nbytes != 8 or parameter.type[0] == "f" or re.fullmatch(r"(long long|size_t) \w+", declared):

@@ -1,4 +1,4 @@
-"""The NVIDIA backend. CuPy holds the memory and launches; the kernels are ours."""
+"""The NVIDIA backend. CuPy holds the memory and the streams; the kernels are ours."""
 
 from ...core import tf32
 from .backend import CudaBackend

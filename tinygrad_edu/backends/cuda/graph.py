@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tinygrad_edu_kernels.cuda import Launch
+from tinygrad_edu_kernels.cuda.driver import Starter
 
-MOST_WORDS = 500  # A launch's arguments may have 4 KB.
+MOST_BYTES = 4000  # A launch's arguments may have 4 KB.
 LOOK_BACK = 64
 BRANCHES = 4
 
@@ -31,10 +32,11 @@ class Node:
 
     def has_room_for(self, launch: Launch) -> bool:
         """Every job gets as many blocks as the largest needs, so their sizes must not be too different."""
-        if launch.name not in ("map", "reduce") or launch.source != self.launches[0].source:
+        if launch.name not in ("map", "maps", "reduce") or launch.source != self.launches[0].source:
             return False
         blocks = [each.grid[0] for each in (*self.launches, launch)]
-        return len(blocks) * len(launch.args[0]) <= MOST_WORDS and len(blocks) * max(blocks) < 2 * sum(blocks) + 8192
+        nbytes = sum(len(field) if type(field) is bytes else 8 for field in launch.args[0])
+        return len(blocks) * nbytes <= MOST_BYTES and len(blocks) * max(blocks) < 2 * sum(blocks) + 8192
 
     @property
     def launch(self) -> Launch:
@@ -89,7 +91,7 @@ def waits(nodes: Sequence[Node]) -> list[list[int]]:
     return found
 
 
-def capture(cuda: Any, nodes: Sequence[Node], start: Callable[[Launch], None]) -> Any:
+def capture(cuda: Any, nodes: Sequence[Node], starters: Sequence[Starter]) -> Any:
     """The driver learns a graph's edges by watching streams: each is a chain, and events join them."""
     streams = [cuda.Stream(non_blocking=True) for _ in range(BRANCHES)]
     last = [-1] * BRANCHES  # On each stream.
@@ -99,13 +101,13 @@ def capture(cuda: Any, nodes: Sequence[Node], start: Callable[[Launch], None]) -
         began = streams[0].record()
         for stream in streams[1:]:
             stream.wait_event(began)
-        for at, (node, before) in enumerate(zip(nodes, waits(nodes))):
+        for at, (start, before) in enumerate(zip(starters, waits(nodes))):
             branch = last.index(next((other for other in before if other in last), min(last)))
-            with streams[branch] as stream:
-                for other in set(before) - {last[branch]}:
-                    stream.wait_event(done[other])
-                start(node.launch)
-                done.append(stream.record())
+            stream = streams[branch]
+            for other in set(before) - {last[branch]}:
+                stream.wait_event(done[other])
+            start([], stream.ptr)
+            done.append(stream.record())
             last[branch] = at
         for stream in streams[1:]:
             streams[0].wait_event(stream.record())

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tinygrad_edu_kernels.cuda import Code
 
-from ...core.dtypes import Kind, Number
+from ...core.dtypes import DType, Kind, Number
 from ...core.expr import Program
 from ..render import INFIX, Language
 
@@ -41,6 +41,7 @@ CUDA_C = Language(
         "cast": "({type})({0})",
         "neg": "-{0}",
         "abs": "fabs({0})",
+        "hypot": "fmin(hypot({args}), fabs({0}) + fabs({1}))",
         "quotient": "{0} / {1}",
         ("fmod", Kind.INTEGER): "{0} % {1}",
         ("pow", Kind.INTEGER): "whole_power({args})",
@@ -56,7 +57,9 @@ CUDA_C = Language(
 )
 
 
-_NUMBER_FIELDS = {Kind.FLOAT: "double", Kind.COMPLEX: "Complex<double>"}
+def number_field(dtype: DType) -> str:
+    """The type that a Python number has in a job."""
+    return {Kind.FLOAT: "double", Kind.COMPLEX: "Complex<double>"}.get(dtype.kind, "index_t")
 
 
 def element_code(program: Program, lies: Sequence[str | None], first: int = 0) -> Code:
@@ -68,6 +71,6 @@ def element_code(program: Program, lies: Sequence[str | None], first: int = 0) -
             fields.append(f"const {name}* x{at};")
             loads.append(f"auto x{at} = load<WIDTH, {lie}>(job.x{at} + at[{array}], loops.step({array}));")
         else:
-            fields.append(f"{_NUMBER_FIELDS.get(dtype.kind, 'index_t')} x{at};")
+            fields.append(f"{number_field(dtype)} x{at};")
         inputs.append(f"{name} v{at} = " + (f"x{at}.at[i];" if lie else f"job.x{at};"))
     return Code(" ".join(fields), "\n".join(loads), "\n".join(inputs + CUDA_C.statements(program)))

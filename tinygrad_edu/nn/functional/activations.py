@@ -91,6 +91,26 @@ def _or_in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return renamed(activation, function.__name__, function.__doc__)
 
 
+def _of_floats(name: str, function: Callable[..., Any]) -> formula:
+    """One kernel, unless a gradient is needed. A side that is not taken gets a harmless input, lest it give NaN."""
+    return formula(name, function, floating=True, kinds=scalar.REAL)
+
+
+_ELU = _of_floats(
+    "elu",
+    lambda do, x, scale, alpha, width: scale * do.where(x > 0, x, alpha * do.expm1(do.where(x > 0, 0, x) / width)),
+)
+_SOFTPLUS = _of_floats(
+    "softplus",
+    lambda do, x, beta, top: do.where(
+        x * beta > top, x, do.log1p(do.exp(do.where(x * beta > top, 0, x * beta))) / beta
+    ),
+)
+_MISH = _of_floats("mish", lambda do, x: x * do.tanh(_SOFTPLUS.function(do, x, 1, 20)))
+_HARDSIGMOID = _of_floats("hardsigmoid", lambda do, x: do.where(x <= -3, -3, do.where(x >= 3, 3, x)) / 6 + 0.5)
+_HARDSWISH = _of_floats("hardswish", lambda do, x: x * _HARDSIGMOID.function(do, x))
+_SOFTSHRINK = _of_floats("softshrink", lambda do, x, gap: do.where(abs(x) <= gap, 0, do.where(x > 0, x - gap, x + gap)))
+
 sigmoid, tanh, softmax, log_softmax = ops.sigmoid, ops.tanh, ops.softmax, ops.log_softmax
 
 
@@ -106,19 +126,19 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
 
 @_or_in_place
 def elu(input: Tensor, alpha: float = 1.0) -> Tensor:
-    return input.where(input > 0, alpha * input.clamp(max=0).expm1())
+    return _ELU(input, 1, alpha, 1)
 
 
 @_or_in_place
 def celu(input: Tensor, alpha: float = 1.0) -> Tensor:
     if not alpha:
         raise ValueError("celu divides by alpha, so that cannot be 0.")
-    return input.where(input > 0, alpha * (input.clamp(max=0) / alpha).expm1())
+    return _ELU(input, 1, alpha, alpha)
 
 
 @_or_in_place
 def selu(input: Tensor) -> Tensor:
-    return 1.0507009873554805 * elu(input, 1.6732632423543772)
+    return _ELU(input, 1.0507009873554805, 1.6732632423543772, 1)
 
 
 @_or_in_place
@@ -128,7 +148,7 @@ def silu(input: Tensor) -> Tensor:
 
 @_or_in_place
 def mish(input: Tensor) -> Tensor:
-    return input * softplus(input).tanh()
+    return _MISH(input)
 
 
 @_or_in_place
@@ -145,12 +165,12 @@ def relu6(input: Tensor) -> Tensor:
 
 @_or_in_place
 def hardsigmoid(input: Tensor) -> Tensor:
-    return hardtanh(input, -3, 3) / 6 + 0.5
+    return _HARDSIGMOID(input)
 
 
 @_or_in_place
 def hardswish(input: Tensor) -> Tensor:
-    return input * hardsigmoid(input)
+    return _HARDSWISH(input)
 
 
 @_or_in_place
@@ -177,8 +197,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
 
 @composite
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
-    scaled = input * beta
-    return input.where(scaled > threshold, scaled.clamp(max=threshold).exp().log1p() / beta)
+    return _SOFTPLUS(input, beta, threshold)
 
 
 @composite
@@ -204,7 +223,7 @@ def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 @composite
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     check_not_negative("softshrink", lambd=lambd)
-    return (input - lambd * input.sign()).masked_fill(input.abs() <= lambd, 0)
+    return _SOFTSHRINK(input, lambd)
 
 
 @composite

@@ -81,12 +81,15 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Tensor:
-    """y = softmax(q @ k.T / sqrt(d)) @ v"""
+    """y = softmax(q @ k.T / sqrt(d)) @ v
+
+    With `enable_gqa`, several heads of queries share one head of keys and values.
+    """
     if attn_mask is not None:
         check_mask("scaled_dot_product_attention", attn_mask)
-    if enable_gqa:  # Several heads of queries share one head of keys and values.
+    if enable_gqa and not can_tile(query, key, value, attn_mask, dropout_p, grouped=True):
         key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
-    if can_tile(query, key, value, attn_mask, dropout_p):
+    if can_tile(query, key, value, attn_mask, dropout_p, enable_gqa):
         return tiled_attention(query, key, value, attn_mask, dropout_p, is_causal, _scale(query, scale))
     if dropout_p == 0 and min(query.ndim, key.ndim, value.ndim) > 1:
         return Attention.apply(query, key, value, attn_mask, is_causal, scale)

@@ -13,6 +13,7 @@ from ...core import primitives
 from ...core.layout import Shape
 from ...ops.calling import composite, renamed
 from ...ops.conversion import check_same_dtype
+from . import channels_last
 from .windows import Windows, check_channels, for_each_dim
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
@@ -36,10 +37,23 @@ class ViewProduct(Op):
 
 
 def _correlate(x: Tensor, w: Tensor, windows: Windows, groups: int) -> Tensor:
+    if channels_last.suits(x, w, groups):
+        return channels_last.correlate(x, w, windows)
     counts = windows.counts("convolution", x.shape)
     sizes = len(w) // groups, prod(w.shape[1:]), prod(counts)
     y = ViewProduct.apply(w.expand(len(x), *w.shape), windows.over(x), (len(x), groups), *sizes)
     return y.view(len(x), len(w), *counts)
+
+
+def _correlate_over_uses(x: Tensor, dy: Tensor, windows: Windows, groups: int) -> Tensor:
+    """Each weight was used in every window of every sample."""
+    if channels_last.suits(x, dy, groups):
+        return channels_last.correlate_over_uses(x, dy, windows)
+    filters, channels, uses = dy.shape[1] // groups, x.shape[1] // groups, len(dy) * prod(dy.shape[2:])
+    rows, by_use = windows.over(x).movedim(0, x.ndim - 1), dy.unflatten(1, (groups, filters))
+    by_use = by_use.permute(1, 0, *range(3, by_use.ndim), 2)
+    dw = ViewProduct.apply(rows, by_use, (groups,), channels * prod(windows.size), uses, filters)
+    return dw.mT.contiguous().view(dy.shape[1], channels, *windows.size)
 
 
 def spread_by_windows(dy: Tensor, w: Tensor, windows: Windows, groups: int, sizes: Sequence[int]) -> Tensor:
@@ -51,6 +65,8 @@ def spread_by_windows(dy: Tensor, w: Tensor, windows: Windows, groups: int, size
 
 def spread(dy: Tensor, w: Tensor, windows: Windows, groups: int, sizes: Sequence[int]) -> Tensor:
     """The same as `spread_by_windows`, without holding the gradients of all the windows at once."""
+    if channels_last.suits(dy, w, groups):
+        return channels_last.spread(dy, w, windows, sizes)
     borders = tuple((n - 1 - before, n - 1 - after) for n, (before, after) in zip(windows.spans, windows.borders))
     if max(windows.stride) == 1 and min(map(min, borders)) >= 0:
         # A pixel is first in the last window that covers it. So it collects by a convolution with mirrored filters.
@@ -62,6 +78,10 @@ def spread(dy: Tensor, w: Tensor, windows: Windows, groups: int, sizes: Sequence
     return parts[0] if len(parts) == 1 else ops.cat(parts)
 
 
+def _laid_out_like(y: Tensor, x: Tensor, w: Tensor, groups: int) -> Tensor:
+    return channels_last.like(y, x) if channels_last.suits(y, w, groups) else y.contiguous()
+
+
 class Convolution(Op):
     """y = w @ windows(x), so dw = dy @ windows(x).T, and dx is w.T @ dy added back onto each window."""
 
@@ -69,21 +89,41 @@ class Convolution(Op):
     def forward(ctx: Context, x: Tensor, w: Tensor, windows: Windows, groups: int) -> Tensor:
         ctx.save_for_backward(x, w)
         ctx.windows, ctx.groups = windows, groups
-        return _correlate(x, w, windows, groups).detach()
+        return _laid_out_like(_correlate(x, w, windows, groups), x, w, groups).detach()
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        (x, w), windows, groups = ctx.saved_tensors, ctx.windows, ctx.groups
-        dx = dw = None
-        if ctx.needs_input_grad[0]:
-            dx = spread(dy, w, windows, groups, x.shape[2:]).contiguous()
-        if ctx.needs_input_grad[1]:
-            uses = len(dy) * prod(dy.shape[2:])  # Each weight was used in every window of every sample.
-            rows, by_use = windows.over(x).movedim(0, x.ndim - 1), dy.unflatten(1, (groups, len(w) // groups))
-            by_use = by_use.permute(1, 0, *range(3, by_use.ndim), 2)
-            dw = ViewProduct.apply(rows, by_use, (groups,), prod(w.shape[1:]), uses, len(w) // groups)
-            dw = dw.mT.contiguous().view(w.shape)
-        return dx, dw
+        (x, w), windows, groups, (needs_x, needs_w) = (
+            ctx.saved_tensors,
+            ctx.windows,
+            ctx.groups,
+            ctx.needs_input_grad[:2],
+        )
+        dy = channels_last.laid_out(dy) if channels_last.suits(dy, w, groups) else dy  # Once, for both products.
+        dx = _laid_out_like(spread(dy, w, windows, groups, x.shape[2:]), x, w, groups) if needs_x else None
+        return dx, _correlate_over_uses(x, dy, windows, groups) if needs_w else None
+
+
+class TransposedConvolution(Op):
+    """y is w.T @ x added onto each window, so dx = w @ windows(dy) and dw = x @ windows(dy).T."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, w: Tensor, windows: Windows, groups: int, sizes: Sequence[int]) -> Tensor:
+        ctx.save_for_backward(x, w)
+        ctx.windows, ctx.groups = windows, groups
+        return _laid_out_like(spread(x, w, windows, groups, sizes), x, w, groups).detach()
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (x, w), windows, groups, (needs_x, needs_w) = (
+            ctx.saved_tensors,
+            ctx.windows,
+            ctx.groups,
+            ctx.needs_input_grad[:2],
+        )
+        dy = channels_last.laid_out(dy) if channels_last.suits(dy, w, groups) else dy  # Once, for both products.
+        dx = _laid_out_like(_correlate(dy, w, windows, groups), x, w, groups) if needs_x else None
+        return dx, _correlate_over_uses(dy, x, windows, groups) if needs_w else None
 
 
 def _batched(op: str, x: Tensor, w: Tensor, ndim: int, groups: int, transposed: bool) -> Tensor:
@@ -104,7 +144,7 @@ def _finished(op: str, y: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
     check_same_dtype(op, y, bias)
     if bias is not None and bias.shape != y.shape[1:2]:
         raise RuntimeError(f"{op} needs a bias for each of {y.shape[1]} channels, not shape {tuple(bias.shape)}.")
-    y = y.contiguous() if bias is None else y + bias.view(y.shape[1], *[1] * (y.ndim - 2))
+    y = y if bias is None else y + bias.view(y.shape[1], *[1] * (y.ndim - 2))
     return y if y.ndim == x.ndim else y.squeeze(0)
 
 
@@ -153,7 +193,7 @@ def _transposed(ndim: int) -> Callable[..., Tensor]:
         sizes = [(n - 1) * step + span - sum(border) for n, step, span, border in geometry]
         if min(sizes) < 1:
             raise RuntimeError(f"{name}: a padding of {padding} leaves nothing of the result. Pad less.")
-        return _finished(name, spread(x, weight, windows, groups, sizes), bias, input)
+        return _finished(name, TransposedConvolution.apply(x, weight, windows, groups, sizes), bias, input)
 
     return composite(renamed(function, name))
 

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from ... import ops
 from ..._tensor import Tensor
+from ...autograd.function import Context, Op
 from ...core import dtypes, primitives
+from ...core.dispatch import backends
 from ...core.layout import broadcast
 from ...ops.calling import composite, refuse
 from ...ops.conversion import check_floating, check_same_dtype
 from ...ops.gathering import as_index
+from ...ops.pointwise import formula
 from ...ops.views import checked_index
 
 __all__ = ["bilinear", "dropout", "dropout1d", "dropout2d", "embedding", "linear", "one_hot"]
@@ -23,9 +28,35 @@ def _plus_bias(op: str, y: Tensor, bias: Tensor | None) -> Tensor:
     return y + bias
 
 
+class Linear(Op):
+    """y = x @ w.T + b, so dx = dy @ w, dw = dy.T @ x and db = sum(dy)."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, w: Tensor, b: Tensor) -> Tensor:
+        needs_x, needs_w, _ = ctx.needs_input_grad
+        ctx.save_for_backward(x if needs_w else None, w if needs_x else None)
+        return primitives.matmul_plus(x, w.t(), b)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor]:
+        x, w = ctx.saved_tensors
+        return None if w is None else dy @ w, None if x is None else dy.t() @ x, dy
+
+
+def _is_one_kernel(x: Tensor, w: Tensor, b: Tensor | None) -> bool:
+    """Anything else, and every mistake, is left to the product and the sum."""
+    if not all(isinstance(each, Tensor) and (each.dtype, each.device) == (w.dtype, w.device) for each in (w, x, b)):
+        return False
+    fits = b is not None and x.ndim > 0 and b.ndim == 1 and w.shape == (len(b), x.shape[-1])
+    return fits and w.dtype.is_floating_point and backends[w.device].fuses_eagerly
+
+
 @composite
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """y = x @ w.T + b, so dx = dy @ w, dw = dy.T @ x and db = sum(dy)."""
+    if _is_one_kernel(input, weight, bias):
+        *batch, features = input.shape
+        return Linear.apply(input.reshape(prod(batch), features), weight, bias).view(*batch, len(weight))
     return _plus_bias("linear", input @ weight.t(), bias)
 
 
@@ -60,13 +91,17 @@ def embedding(
     )  # That row does not learn.
 
 
+_IS_CLASS = formula("one_hot", lambda do, index, place: (index == place).to(dtypes.int64))
+_KEPT = formula("kept", lambda do, uniform, p, boost: do.where(uniform >= p.to(uniform.dtype), boost, 0), conditions=2)
+
+
 @composite
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     index = as_index("one_hot", tensor)
     count = num_classes if num_classes != -1 else int(index.max()) + 1 if index.numel() else 0
     message = f"one_hot: class {{}} is not among the {count} classes, counted from 0."
     primitives.check_range(index, 0, count, message, RuntimeError)
-    return (index.unsqueeze(-1) == ops.arange(count, device=index.device)).to(dtypes.int64)
+    return _IS_CLASS(index.unsqueeze(-1), ops.arange(count, device=index.device))
 
 
 def check_dropout(p: float) -> float:
@@ -79,8 +114,9 @@ def _drop(x: Tensor, p: float, training: bool, inplace: bool, shared_dims: int) 
     if check_dropout(p) == 0 or not training:
         return x
     check_floating("dropout", x)
-    kept = ops.rand((*x.shape[: x.ndim - shared_dims], *[1] * shared_dims), device=x.device) >= p
-    scale = kept.to(x.dtype) * (1 / (1 - p) if p < 1 else 0.0)  # Keeps the mean, so evaluation needs no scaling.
+    uniform = ops.rand((*x.shape[: x.ndim - shared_dims], *[1] * shared_dims), device=x.device)
+    boost = 1 / (1 - p) if p < 1 else 0.0  # It keeps the mean, so evaluation needs no scaling.
+    scale = _KEPT.giving(x.dtype, dtypes.widened(x.dtype.to_real()))(uniform, p, boost)
     return x.mul_(scale) if inplace else x * scale
 
 

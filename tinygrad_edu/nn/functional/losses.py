@@ -13,10 +13,12 @@ from ...core import dtypes, primitives, scalar
 from ...core.expr import ScalarOp
 from ...core.layout import broadcast
 from ...ops.calling import composite
-from ...ops.conversion import check_floating, check_not_negative, check_same_dtype
+from ...ops.conversion import check_floating, check_not_negative, check_same_when_wide
 from ...ops.creation import positions
+from ...ops.gathering import picked_by
 from ...ops.pointwise import SavesInputs, formula
 from ...ops.probabilities import SHIFTED_EXP
+from ...ops.views import atleast_1d
 from .activations import logsigmoid
 from .normalization import pairwise_distance
 
@@ -86,8 +88,11 @@ def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", weight: T
     return _reduced(_times(losses, weight), reduction, weight)
 
 
-def _huber(error: Tensor, delta: float) -> Tensor:
-    return ops.where(error.abs() < delta, 0.5 * error**2, delta * (error.abs() - 0.5 * delta))
+_huber = formula(
+    "huber",
+    lambda do, error, delta: do.where(abs(error) < delta, 0.5 * error**2, delta * (abs(error) - 0.5 * delta)),
+    floating=True,
+)
 
 
 @composite
@@ -110,7 +115,7 @@ def huber_loss(
 def _by_class(op: str, scores: Tensor, weight: Tensor | None) -> tuple[int, Tensor | None]:
     """The dimension of the classes, and their weights shaped to lie along it."""
     dim = int(scores.ndim > 1)
-    check_same_dtype(op, scores, weight)
+    check_same_when_wide(op, scores, weight)
     if weight is not None and weight.shape != (scores.size(dim),):
         raise RuntimeError(
             f"{op}: weight needs one entry for each of {scores.size(dim)} classes, not {tuple(weight.shape)}."
@@ -147,14 +152,13 @@ def _weighted(losses: Tensor, labels: Tensor, counts: Tensor, weight: Tensor | N
     return losses * weights, weights
 
 
-_AT_LABEL = formula("at_label", lambda do, label, place, x: do.where(label == place, x, 0), conditions=2)
 _SURPRISE = formula(
     "surprise", lambda do, counts, x, largest, total: do.where(counts, do.log(total) - (x - largest), 0), conditions=1
 )
 _DSCORES = formula(
     "dscores",
     lambda do, counts, label, place, dy, x, largest, total: (
-        do.where(counts, dy, 0) * (do.exp(x - largest) / total - (label == place).to(x.dtype))
+        do.where(counts, dy, 0) * (do.exp(x - largest) * (1 / total) - (label == place).to(x.dtype))
     ),
     conditions=3,
 )
@@ -166,18 +170,24 @@ class LabelSurprise(Op):
     @staticmethod
     def forward(ctx: Context, x: Tensor, labels: Tensor, counts: Tensor, dim: int) -> Tensor:
         """Nothing as large as x is stored. A label that does not count gives 0."""
-        shape, largest = labels.shape, x.amax(dim, True)
-        labels, counts, total = labels.unsqueeze(dim), counts.unsqueeze(dim), SHIFTED_EXP.sum((dim,), x, largest)
+        shape, largest, wide = labels.shape, x.amax(dim, True), dtypes.widened(x.dtype)
+        labels, counts = labels.unsqueeze(dim), counts.unsqueeze(dim)
+        total, at_label = (
+            SHIFTED_EXP.giving(wide).sum((dim,), x, largest),
+            primitives.gather(x, dim, labels, trusted=True),
+        )
         ctx.save_for_backward(x, labels, counts, largest, total)
-        ctx.dim, ctx.places = dim, positions(x, dim)
-        return _SURPRISE(counts, _AT_LABEL.sum((dim,), labels, ctx.places, x), largest, total).view(shape)
+        ctx.dim = dim
+        return _SURPRISE(counts, at_label, largest, total).view(shape)
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (x, labels, counts, largest, total), dim = ctx.saved_tensors, ctx.dim
         if is_recorded(x):  # A second derivative has to find its way back through the total too.
-            total = SHIFTED_EXP.sum((dim,), x, largest)
-        return _DSCORES(counts, labels, ctx.places, dy.unsqueeze(dim), x, largest, total)
+            total = SHIFTED_EXP.giving(total.dtype).sum((dim,), x, largest)
+        return _DSCORES.giving(x.dtype)(
+            counts, labels, positions(x, dim, short=True), dy.unsqueeze(dim), x, largest, total
+        )
 
 
 @composite
@@ -187,7 +197,7 @@ def nll_loss(
     """y = -mean(x[label]), so dx = -dy / n at each label, and 0 elsewhere."""
     dim, _ = _by_class("nll_loss", input, weight)
     labels, counts = _labels("nll_loss", input, target, dim, ignore_index)
-    losses = -input.gather(dim, labels.unsqueeze(dim)).squeeze(dim).where(counts, 0)
+    losses = -picked_by(atleast_1d(input), dim, labels.unsqueeze(dim)).squeeze(dim).where(counts, 0)
     losses, weights = _weighted(losses, labels, counts, weight)
     return _reduced(losses, reduction, weights)
 
@@ -213,13 +223,13 @@ def cross_entropy(
     if target.shape == input.shape and target.dtype.is_floating_point:
         if ignore_index >= 0:
             raise RuntimeError("cross_entropy: ignore_index names a label, and this target holds probabilities.")
-        logs = input.log_softmax(dim)
+        logs = input.to(dtypes.widened(input.dtype)).log_softmax(dim)
         shares = target * (1 - label_smoothing) + label_smoothing / input.size(dim)
         return _reduced(-(logs * (shares if class_weights is None else shares * class_weights)).sum(dim), reduction)
     labels, counts = _labels("cross_entropy", input, target, dim, ignore_index)
     losses, weights = _weighted(LabelSurprise.apply(input, labels, counts, dim), labels, counts, weight)
     if label_smoothing:
-        logs = input.log_softmax(dim)
+        logs = input.to(dtypes.widened(input.dtype)).log_softmax(dim)
         uniform = -(logs if class_weights is None else logs * class_weights).mean(dim)
         losses = losses.lerp(uniform.where(counts, 0), label_smoothing)
     return _reduced(losses, reduction, weights)
@@ -239,6 +249,9 @@ class BinaryCrossEntropy(SavesInputs):
         return dy * (p - t) / (p * (1 - p)).clamp(min=1e-12), -dy * p.logit() if ctx.needs_input_grad[1] else None
 
 
+_ARE_PROBABILITIES = formula("are_probabilities", lambda do, p, t: (p >= 0) & (p <= 1) & (t >= 0) & (t <= 1))
+
+
 def _check_same_shape(op: str, input: Tensor, target: Tensor) -> None:
     if input.shape != target.shape:
         raise ValueError(
@@ -254,7 +267,7 @@ def binary_cross_entropy(
     _check_same_shape("binary_cross_entropy", input, target)
     message = "binary_cross_entropy takes inputs and targets between 0 and 1. "
     primitives.require(
-        (input >= 0) & (input <= 1) & (target >= 0) & (target <= 1),
+        _ARE_PROBABILITIES(input.detach(), target.detach()),
         RuntimeError(message + "For raw scores use binary_cross_entropy_with_logits."),
     )
     losses = BinaryCrossEntropy.apply(input, target)

@@ -13,11 +13,17 @@ from ...autograd.function import Context, Op
 from ...autograd.inplace import is_recorded
 from ...autograd.modes import no_grad
 from ...core import dtypes
+from ...core.dtypes import DType
+from ...core.elementwise import elementwise
+from ...core.expr import ScalarOp
 from ...core.layout import Shape, as_ints
+from ...ops.arithmetic import Lerp
 from ...ops.calling import composite
-from ...ops.conversion import check_floating, check_not_negative, check_same_dtype
-from ...ops.pointwise import formula
+from ...ops.conversion import check_floating, check_not_negative, check_same_when_wide
+from ...ops.pointwise import formula, two_sums
+from ...ops.precision import stored_as
 from ...ops.reductions import Dims, count_of
+from ...ops.statistics import mean_and_variance
 from .padding import padded
 
 __all__ = [
@@ -29,55 +35,78 @@ __all__ = [
 recomputing: ContextVar[bool] = ContextVar("recomputing", default=False)
 
 
-_SQUARED = formula("squared", lambda do, x, mean: (x - mean) * (x - mean))
 _SCALE = formula("scale", lambda do, variance, eps: 1 / do.sqrt(variance + eps))
 _AFFINE = formula("standardize", lambda do, x, mean, scale, weight, bias: (x - mean) * scale * weight + bias)
-_TIMES = formula("times", lambda do, dy, weight: dy * weight)
-_TIMES_Z = formula("times_z", lambda do, dy, weight, x, mean, scale: dy * weight * ((x - mean) * scale))
+_G = formula("g", lambda do, dy, weight, x, mean, scale: dy * weight)
+_GZ = formula("times_z", lambda do, dy, weight, x, mean, scale: dy * weight * ((x - mean) * scale))
 _DX = formula(
     "dx",
     lambda do, dy, weight, x, mean, scale, sum_g, sum_gz, share: (
         (dy * weight - (sum_g + (x - mean) * scale * sum_gz) * share) * scale
     ),
 )
-
-
-def _statistics(x: Tensor, dims: Shape, eps: float) -> tuple[Tensor, Tensor, Tensor]:
-    """Centred first: mean(x**2) - mean**2 would cancel when the mean is large."""
-    mean = x.sum(dims, True) / count_of(x, dims)
-    variance = _SQUARED.sum(dims, x, mean) / count_of(x, dims)
-    return mean, variance, _SCALE(variance, eps)
+_SQUARE = formula("square", lambda do, x: x * x)
+_RMS_SCALE = formula("scale", lambda do, squares, count, eps: 1 / do.sqrt(squares / count + eps))
+_TOWARDS = ScalarOp("lerp", lambda kept, measured, factor, momentum: Lerp.kernel(kept, measured * factor, momentum))
 
 
 class Standardize(Op):
     """y = w * z + b for z = (x - mean(x)) / std(x), so dx = (g - mean(g) - z * mean(g * z)) / std(x) for g = w * dy."""
 
     @staticmethod
-    def forward(ctx: Context, x: Tensor, weight: Any, bias: Any, dims: Shape, eps: float) -> tuple[Tensor, ...]:
+    def forward(
+        ctx: Context, x: Tensor, weight: Any, bias: Any, dims: Shape, eps: float, dtype: DType
+    ) -> tuple[Tensor, ...]:
         """`weight` and `bias` are numbers, or tensors of one shape. z is never stored: making it again is cheaper."""
-        mean, variance, scale = _statistics(x, dims, eps)
-        ctx.save_for_backward(x, weight, mean, scale)
+        mean, variance = mean_and_variance(x, dims)
+        ctx.save_for_backward(x, weight, mean, scale := _SCALE(variance, eps))
         ctx.mark_non_differentiable(mean, variance)
         ctx.set_materialize_grads(False)
         ctx.dims, ctx.eps, ctx.shape = dims, eps, getattr(weight, "shape", getattr(bias, "shape", ()))
-        return _AFFINE(x, mean, scale, weight, bias), mean, variance
+        return _AFFINE.giving(dtype)(x, mean, scale, weight, bias), mean, variance
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor, *unused: None) -> tuple[Tensor | None, ...]:
-        (x, weight, mean, scale), dims, (needs_x, needs_weight) = ctx.saved_tensors, ctx.dims, ctx.needs_input_grad[:2]
+        (x, weight, mean, scale), dims, needs = ctx.saved_tensors, ctx.dims, ctx.needs_input_grad
         if is_recorded(x):  # A second derivative has to find its way back through the statistics too.
-            mean, _, scale = _statistics(x, dims, ctx.eps)
-        z, shape = (x, mean, scale), (1,) * (x.ndim - len(ctx.shape)) + tuple(ctx.shape)
-        dweight: Tensor | None
+            mean, variance = mean_and_variance(x, dims)
+            scale = _SCALE(variance, ctx.eps)
+        z, shape, wide = (x, mean, scale), (1,) * (x.ndim - len(ctx.shape)) + tuple(ctx.shape), mean.dtype
+        dweight = dbias = None
         if all(shape[dim] == 1 for dim in dims):  # As in BatchNorm, so the sums for dw and db also serve dx.
-            dweight, dbias = _TIMES_Z.sum(dims, dy, 1, *z), dy.sum(dims, True)
+            dbias, dweight = two_sums(_G, _GZ, wide, dims, dy, 1, *z)
             sum_g, sum_gz = dbias * weight, dweight * weight
         else:
-            sharing = tuple(dim for dim, size in enumerate(shape) if size == 1)
-            dweight, dbias = _TIMES_Z.sum(sharing, dy, 1, *z) if needs_weight else None, dy
-            sum_g, sum_gz = _TIMES.sum(dims, dy, weight), _TIMES_Z.sum(dims, dy, weight, *z)
-        dx = _DX(dy, weight, *z, sum_g, sum_gz, 1 / max(count_of(x, dims), 1)) if needs_x else None
+            sum_g, sum_gz = two_sums(_G, _GZ, wide, dims, dy, weight, *z)
+            if needs[1] or needs[2]:
+                dbias, dweight = two_sums(
+                    _G, _GZ, wide, tuple(dim for dim, size in enumerate(shape) if size == 1), dy, 1, *z
+                )
+        dx = _DX.giving(x.dtype)(dy, weight, *z, sum_g, sum_gz, 1 / max(count_of(x, dims), 1)) if needs[0] else None
         return dx, dweight, dbias
+
+
+def _rms_scale(x: Tensor, dims: Shape, eps: float) -> Tensor:
+    return _RMS_SCALE(_SQUARE.giving(dtypes.widened(x.dtype)).sum(dims, x), count_of(x, dims), eps)
+
+
+class RmsNorm(Op):
+    """y = w * z for z = x / sqrt(mean(x**2)), so dx = (g - z * mean(g * z)) / sqrt(mean(x**2)) for g = w * dy."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, weight: Any, dims: Shape, eps: float, dtype: DType) -> Tensor:
+        ctx.save_for_backward(x, weight, scale := _rms_scale(x, dims, eps))
+        ctx.dims, ctx.eps = dims, eps
+        return _AFFINE.giving(dtype)(x, 0, scale, weight, -0.0)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (x, weight, scale), dims, (needs_x, needs_weight) = ctx.saved_tensors, ctx.dims, ctx.needs_input_grad[:2]
+        z, times_z = (x, 0, _rms_scale(x, dims, ctx.eps) if is_recorded(x) else scale), _GZ.giving(scale.dtype)
+        dx, share = None, 1 / max(count_of(x, dims), 1)
+        if needs_x:
+            dx = _DX.giving(x.dtype)(dy, weight, *z, 0, times_z.sum(dims, dy, weight, *z), share)
+        return dx, times_z.sum(tuple(range(dims[0])), dy, 1, *z) if needs_weight else None
 
 
 def _check_features(op: str, x: Tensor, per_feature: Tensor | None, shape: Sequence[int]) -> None:
@@ -93,7 +122,7 @@ def _parameters(op: str, x: Tensor, weight: Tensor | None, bias: Tensor | None, 
     """Both in `shape`. For one that is absent, the number that changes nothing."""
     check_floating(op, x)
     for parameter in (weight, bias):
-        check_same_dtype(op, x, parameter)
+        check_same_when_wide(op, x, parameter)
         _check_features(op, x, parameter, shape)
     pairs = (weight, 1), (bias, 0)
     return [absent if p is None else p if p.shape == tuple(shape) else p.reshape(shape) for p, absent in pairs]
@@ -123,7 +152,7 @@ def layer_norm(
     """y = w * (x - mean(x)) / std(x) + b, over each sample's features."""
     dims = _last_dims("layer_norm", input, normalized_shape)
     parameters = _parameters("layer_norm", input, weight, bias, input.shape[dims[0] :])
-    return Standardize.apply(input, *parameters, dims, eps)[0]
+    return Standardize.apply(input, *parameters, dims, eps, stored_as("layer_norm", input))[0]
 
 
 @composite
@@ -132,9 +161,9 @@ def rms_norm(
 ) -> Tensor:
     """y = w * x / sqrt(mean(x**2))"""
     dims = _last_dims("rms_norm", input, normalized_shape)
-    scale = ((input * input).mean(dims, True) + (dtypes.finfo(input.dtype).eps if eps is None else eps)).rsqrt()
     factor, _ = _parameters("rms_norm", input, weight, None, input.shape[dims[0] :])
-    return input * scale if weight is None else input * scale * factor
+    eps = dtypes.finfo(dtypes.widened(input.dtype)).eps if eps is None else eps
+    return RmsNorm.apply(input, factor, dims, eps, stored_as("rms_norm", input))
 
 
 @composite
@@ -147,7 +176,7 @@ def group_norm(
     groups, parameters = (num_groups, shape[0] // num_groups), _parameters("group_norm", input, weight, bias, shape)
     grouped = input.reshape(len(input), *groups, prod(input.shape[2:]))
     parameters = [p.reshape(*groups, 1) if isinstance(p, Tensor) else p for p in parameters]
-    return Standardize.apply(grouped, *parameters, (2, 3), eps)[0].reshape(input.shape)
+    return Standardize.apply(grouped, *parameters, (2, 3), eps, stored_as("group_norm", input))[0].reshape(input.shape)
 
 
 def _tracked_norm(
@@ -168,18 +197,20 @@ def _tracked_norm(
     if not measure:
         if running_mean is None or running_var is None:
             raise RuntimeError(f"{op} needs running_mean and running_var when it is not training.")
-        return _AFFINE(x, running_mean.view(shape), _SCALE(running_var.view(shape), eps), weight, bias)
+        affine_map = _AFFINE.giving(stored_as(op, x))
+        return affine_map(x, running_mean.view(shape), _SCALE(running_var.view(shape), eps), weight, bias)
     count = count_of(x, dims)
     if count == 1:
         raise ValueError(
             f"{op}: shape {tuple(x.shape)} has one value for each channel, which has no variance. "
             "Call model.eval() to predict, or drop a last batch of one with drop_last=True."
         )
-    y, mean, variance = Standardize.apply(x, weight, bias, dims, eps)
+    y, mean, variance = Standardize.apply(x, weight, bias, dims, eps, stored_as(op, x))
     with no_grad():
-        for kept, measured in ((running_mean, mean), (running_var, variance * (count / (count - 1)))):
+        for kept, measured, factor in ((running_mean, mean, 1), (running_var, variance, count / (count - 1))):
             if kept is not None and x.numel() and not recomputing.get():
-                kept.lerp_((measured if 0 in dims else measured.mean(0)).flatten(), momentum)
+                measured = (measured if 0 in dims else measured.mean(0)).view(kept.shape)
+                elementwise(_TOWARDS, kept, measured, factor, momentum, out=kept)
     return y
 
 

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ... import ops
 from ..._tensor import Tensor
 from ...autograd.function import Context, Op
 from ...core import primitives
+from ...core.layout import as_ints
 from ...ops.calling import composite
+from ...ops.gathering import selected_by
 
 __all__ = ["pad"]
 
@@ -45,6 +49,16 @@ def padded(x: Tensor, borders: Sequence[tuple[int, int]], value: float = 0) -> T
     return Pad.apply(x, grown, value) if any(map(any, grown)) else x
 
 
+@lru_cache(maxsize=64)
+def _sources(size: int, before: int, after: int, mode: str) -> NDArray[Any]:
+    """For each place along a padded dimension, the one that it is copied from."""
+    kept = np.arange(size)
+    if mode == "circular":  # It wraps around what is left after cropping.
+        kept, before, after = kept[max(-before, 0) : size + min(after, 0)], max(before, 0), max(after, 0)
+    sources = np.pad(kept, (max(before, 0), max(after, 0)), _NUMPY_MODES[mode])  # type: ignore[call-overload]
+    return sources[max(-before, 0) : len(sources) + min(after, 0)]
+
+
 @composite
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
     """`pad` is (before, after) for the last dimension, then for the one before it, and so on."""
@@ -60,10 +74,7 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
         size = input.shape[dim]
         if mode != "replicate" and max(before, after) > size - (mode == "reflect"):
             raise RuntimeError(f"pad: size {size} is too small to {mode} by {max(before, after)}.")
-        kept = np.arange(size)
-        if mode == "circular":  # It wraps around what is left after cropping.
-            kept, before, after = kept[max(-before, 0) : size + min(after, 0)], max(before, 0), max(after, 0)
-        sources = np.pad(kept, (max(before, 0), max(after, 0)), _NUMPY_MODES[mode])  # type: ignore[call-overload]
-        sources = sources[max(-before, 0) : len(sources) + min(after, 0)]
-        input = input.index_select(dim, ops.tensor(sources, device=input.device))
+        input = selected_by(
+            input, dim, primitives.from_host(_sources(size, *as_ints([before, after]), mode), input.device)
+        )
     return input

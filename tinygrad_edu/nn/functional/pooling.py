@@ -6,18 +6,23 @@ from collections.abc import Callable
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from ... import ops
 from ..._tensor import Tensor
 from ...autograd.function import Context, Op
 from ...core import dtypes, primitives, scalar
 from ...core import layout as layouts
 from ...core.array import restrided
-from ...core.expr import ScalarOp
+from ...core.dispatch import backends
 from ...core.layout import Layout, as_int
 from ...core.limits import MOST_BINS, checked_count
 from ...ops.calling import composite, renamed
+from ...ops.conversion import check_floating
 from ...ops.creation import positions
+from ...ops.gathering import picked_by, selected_by
 from ...ops.pointwise import formula
+from ...ops.reductions import PLACE_IF_BEST
 from ...ops.views import put_back
 from .padding import padded
 from .windows import Windows, check_channels
@@ -48,20 +53,18 @@ def _windows(
     return windows, extended
 
 
-def _stacked(x: Tensor, windows: Windows, fill: Any = 0) -> Tensor:
-    """Along dimension 0 lie the elements of one window, so that reducing it works on whole images at a time."""
-    ndim = len(windows.size)
-    view = windows.over(x, fill).movedim(range(-2 * ndim, -ndim), range(ndim))
-    return view.reshape(prod(windows.size), *view.shape[ndim:])
+def _window_sums(x: Tensor, windows: Windows) -> Tensor:
+    ndim, view = len(windows.size), windows.over(x)
+    if backends[x.device].fuses_eagerly:
+        return view.sum(tuple(range(-2 * ndim, -ndim)))
+    stacked = view.movedim(range(-2 * ndim, -ndim), range(ndim))  # A CPU is quicker at adding whole images.
+    return stacked.reshape(prod(windows.size), *stacked.shape[ndim:]).sum(0)
 
 
 def _pixel_numbers(x: Tensor, ndim: int) -> Tensor:
     return ops.arange(prod(x.shape[-ndim:]), device=x.device).view(*[1] * (x.ndim - ndim), *x.shape[-ndim:])
 
 
-_PLACE_IF_BEST = ScalarOp(
-    "place_if_best", lambda x, best, place, none: scalar.where((x == best) | (x != x), place, none), conditions=2
-)
 _TO_WINNER = formula("to_winner", lambda do, winner, place, dy: do.where(winner == place, dy, 0), conditions=2)
 
 
@@ -69,7 +72,7 @@ class WindowMax(Op):
     """y is the largest element of each window along one dimension, so dy goes to that one; of equals, to the first."""
 
     @staticmethod
-    def forward(ctx: Context, x: Tensor, dim: int, size: int, step: int, dilation: int) -> tuple[Tensor, Tensor]:
+    def forward(ctx: Context, x: Tensor, dim: int, size: int, step: int, dilation: int, places: bool) -> Any:
         def pick(layout: Layout) -> Layout:  # `dim` counts the windows, and the next dimension walks through one.
             order = (*range(dim + 1), x_ndim, *range(dim + 1, x_ndim))
             return layouts.permuted(layouts.windowed(layout, dim, size, step, dilation), order)
@@ -77,8 +80,10 @@ class WindowMax(Op):
         x_ndim = x.ndim
         windows = restrided(x, pick(x._layout))
         y = primitives.reduce(scalar.maximum, windows, (dim + 1,), True)
+        if not (places or ctx.needs_input_grad[0]):
+            return y.squeeze(dim + 1), None
         ctx.places = positions(windows, dim + 1).to(dtypes.uint8 if size < 256 else dtypes.int64)
-        winners = primitives.reduce_results(scalar.minimum, _PLACE_IF_BEST, (windows, y, ctx.places, size), (dim + 1,))
+        winners = primitives.reduce_results(scalar.minimum, PLACE_IF_BEST, (windows, y, ctx.places, size), (dim + 1,))
         ctx.save_for_backward(winners)  # A byte for each result, and x can be freed.
         ctx.set_materialize_grads(False)
         ctx.dim, ctx.pick, ctx.shape = dim, pick, x.shape
@@ -110,7 +115,7 @@ def _max_pool(ndim: int) -> Callable[..., Any]:
         pixels = padded(_pixel_numbers(input, ndim), windows.borders).expand(y.shape) if return_indices else None
         numbers = list(enumerate(zip(windows.size, windows.stride, windows.dilation), y.ndim - ndim))
         for dim, (size, step, gap) in reversed(numbers):  # The largest in a window is the largest of its rows' largest.
-            y, winners = WindowMax.apply(y, dim, size, step, gap)
+            y, winners = WindowMax.apply(y, dim, size, step, gap, return_indices)
             if pixels is not None:
                 pixels = pixels.gather(dim, positions(y, dim) * step + winners.long() * gap)
         return y if pixels is None else (y, pixels)
@@ -134,10 +139,12 @@ def _avg_pool(ndim: int) -> Callable[..., Tensor]:
         if divisor_override is not None and not as_int(divisor_override):
             raise ValueError(f"{name} cannot divide by a divisor_override of 0. Leave it out, for the mean.")
         given, windows = _windows(name, input, ndim, kernel_size, stride, padding, 1, ceil_mode)
-        counted = padded(input.new_ones(input.shape[-ndim:]), given.borders, int(count_include_pad))
-        overhang = tuple((0, after - before) for before, after in windows.borders)  # It never counts.
-        divisor = divisor_override or _stacked(counted, windows._replace(borders=overhang)).sum(0)
-        return _stacked(input, windows).sum(0) / divisor
+        divisor: Any = divisor_override or prod(windows.size)
+        if not divisor_override and (windows != given or (not count_include_pad and any(map(any, given.borders)))):
+            counted = padded(input.new_ones(input.shape[-ndim:]), given.borders, int(count_include_pad))
+            overhang = tuple((0, after - before) for before, after in windows.borders)  # It never counts.
+            divisor = _window_sums(counted, windows._replace(borders=overhang))
+        return _window_sums(input, windows) / divisor
 
     return composite(renamed(function, name))
 
@@ -157,12 +164,34 @@ def _bins(op: str, x: Tensor, ndim: int, output_size: Any) -> list[tuple[int, li
     return found
 
 
+def _in_bins(x: Tensor, dim: int, bins: list[tuple[int, int]]) -> tuple[Tensor, Any]:
+    """`dim` becomes two: the bins, and the elements of each. Returns which of those count too, unless all do.
+
+    A bin that is shorter than the others repeats its last element.
+    """
+    (starts, lengths), longest = np.array(bins).T[:, :, None], max(length for _, length in bins)
+    if longest * len(bins) == x.shape[dim]:
+        return x.unflatten(dim, (len(bins), longest)), None
+    places = primitives.from_host((starts + np.minimum(np.arange(longest), lengths - 1)).ravel(), x.device)
+    counts = (np.arange(longest) < lengths).reshape(len(bins), longest, *[1] * (-1 - dim))
+    return selected_by(x, dim, places).unflatten(dim, (len(bins), longest)), counts
+
+
 def _adaptive_avg_pool(ndim: int) -> Callable[..., Tensor]:
     name = f"adaptive_avg_pool{ndim}d"
 
     def function(input: Tensor, output_size: Any) -> Tensor:
-        for dim, bins in _bins(name, input, ndim, output_size):
-            input = ops.cat([input.narrow(dim, *each).mean(dim, True) for each in bins], dim)
+        dims = _bins(name, input, ndim, output_size)
+        if all(len(bins) == 1 for _, bins in dims):  # Global average pooling, with which most classifiers end.
+            return input.mean([dim for dim, _ in dims], True)
+        for dim, bins in dims:
+            binned, counts = _in_bins(input, dim, bins)
+            if counts is None:
+                input = binned.mean(dim)
+            else:
+                check_floating(name, input)
+                total = binned.where(primitives.from_host(counts, input.device), 0).sum(dim)
+                input = total / input.new_tensor(counts.sum(1))
         return input
 
     return composite(renamed(function, name))
@@ -172,10 +201,11 @@ def _adaptive_max_pool(ndim: int) -> Callable[..., Any]:
     name = f"adaptive_max_pool{ndim}d"
 
     def function(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
-        y, pixels = input, _pixel_numbers(input, ndim).expand(input.shape)
+        y, pixels = input, _pixel_numbers(input, ndim).expand(input.shape) if return_indices else None
         for dim, bins in _bins(name, input, ndim, output_size):
-            winners = ops.cat([y.narrow(dim, start, length).argmax(dim, True) + start for start, length in bins], dim)
-            y, pixels = y.gather(dim, winners), pixels.gather(dim, winners)
+            starts = np.array([start for start, _ in bins]).reshape(-1, *[1] * (-1 - dim))
+            winners = _in_bins(y.detach(), dim, bins)[0].argmax(dim) + primitives.from_host(starts, y.device)
+            y, pixels = picked_by(y, dim, winners), None if pixels is None else picked_by(pixels, dim, winners)
         return (y, pixels) if return_indices else y
 
     return composite(renamed(function, name))

@@ -9,9 +9,10 @@ import numpy as np
 
 from ... import ops
 from ..._tensor import Tensor
-from ...core import dtypes
+from ...core import dtypes, primitives
 from ...ops.calling import composite, refuse
 from ...ops.conversion import check_floating
+from ...ops.gathering import selected_by
 from .pooling import adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d
 from .windows import for_each_dim
 
@@ -32,11 +33,13 @@ def _resampled(x: Tensor, dim: int, count: int, step: float, mode: str, align_co
     outputs: Any = np.arange(count, dtype=np.float32 if x.element_size() < 8 else np.float64)
 
     def at(places: Any) -> Tensor:
-        return x.index_select(dim, ops.tensor(np.floor(places).astype(np.int64).clip(0, last), device=x.device))
+        return selected_by(x, dim, primitives.from_host(np.floor(places).astype(np.int64).clip(0, last), x.device))
 
     def along_dim(weights: Any) -> Tensor:
         return x.new_tensor(weights).view(-1, *[1] * (x.ndim - dim - 1))
 
+    if mode not in _SMOOTH and step in (1 / 2, 1 / 4, 1 / 8) and count * step == last + 1:  # Then no index is needed.
+        return x.repeat_interleave(int(1 / step), dim)
     if mode not in _SMOOTH:
         return at((outputs + (0.5 if mode == "nearest-exact" else 0)) * step)
     places = outputs * (last / max(count - 1, 1)) if align_corners else (outputs + 0.5) * step - 0.5

@@ -14,11 +14,8 @@ from ...core.array import allocate
 from ...core.attending import Attending
 from ...core.dispatch import backends
 from ...core.generator import default_generator
-from ...ops.pointwise import formula
 from ...ops.probabilities import softmax_rule
 from ...ops.random import unit_floats
-
-_TIMES = formula("times", lambda do, dy, y: dy * y)
 
 
 def _run(size: int, how: Attending, mask: Tensor | None, random_key: Tensor | None, *inputs: Tensor) -> Tensor:
@@ -45,8 +42,7 @@ class TiledAttention(Op):
         (query, key, value, results, mask, random_key), how = ctx.saved_tensors, ctx.how
         if is_recorded(dy, query, key, value):
             return _gradients_op_by_op(dy, query, key, value, how, mask, random_key)
-        dy_times_y = _TIMES.sum((3,), dy.float(), how.results_in(results, query)[0].float()).contiguous()
-        inputs = query, key, value, dy, dy_times_y, results
+        inputs = query, key, value, dy, results
         return how.gradients_in(_run(how.size_of_gradients(query, key), how, mask, random_key, *inputs), query, key)
 
 
@@ -56,6 +52,8 @@ def _gradients_op_by_op(
     """For a second derivative, which needs a graph of the first."""
     from .attention import attention_weights  # It is built on this file.
 
+    sharing = query.shape[1] // key.shape[1]
+    key, value = (x.repeat_interleave(sharing, 1) for x in (key, value))
     weights = attention_weights(query, key, mask, how.causal, how.scale)
     kept: Any = 1
     if how.dropout:
@@ -63,10 +61,11 @@ def _gradients_op_by_op(
         kept = (unit_floats(words[: weights.numel()]).view(weights.shape) >= how.dropout).to(dy.dtype)
         kept = kept / (1 - how.dropout)
     dscores = softmax_rule(dy @ value.mT * kept, weights, 3) * how.scale
-    return dscores @ key, dscores.mT @ query, (weights * kept).mT @ dy
+    of_keys = dscores.mT @ query, (weights * kept).mT @ dy
+    return dscores @ key, *(x.unflatten(1, (-1, sharing)).sum(2) for x in of_keys)
 
 
-def can_tile(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> bool:
+def can_tile(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float, grouped: bool) -> bool:
     """Anything else, and every mistake, is left to the ops that attention is made of."""
     three = query, key, value
     if min(x.ndim for x in three) < 2 or not 0 < query.shape[-1] <= backends[query.device].widest_head:
@@ -80,7 +79,10 @@ def can_tile(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dro
     ):
         return False
     has_kernel = query.dtype in (dtypes.float32, dtypes.float16, dtypes.bfloat16)
-    return has_kernel and _stretches(key.shape[:-2], scores[:-2]) and max(scores) < 2**30
+    batch = tuple(key.shape[:-2])
+    if grouped and min(query.ndim, key.ndim) > 2 and query.shape[-3] % batch[-1] == 0:
+        batch = (*batch[:-1], 1)
+    return has_kernel and _stretches(batch, scores[:-2]) and max(scores) < 2**30
 
 
 def _stretches(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
@@ -92,17 +94,18 @@ def tiled_attention(
 ) -> Tensor:
     *batch, queries, _ = query.shape
 
-    def with_four_dims(x: Tensor, *last: int) -> Tensor:
-        shape = (math.prod(batch[:-1]), *(batch[-1:] or [1]), *last)
-        return x if x.shape == shape else x.expand(*batch, *last).reshape(shape)
+    def with_four_dims(x: Tensor, heads: int, *last: int) -> Tensor:
+        shape = (math.prod(batch[:-1]), heads, *last)
+        return x if x.shape == shape else x.expand(*batch[:-1], heads, *last).reshape(shape)
 
     if mask is not None:
         mask = ops.where(mask, 0.0, -math.inf) if mask.dtype is dtypes.bool_ else mask.detach()
-        mask = with_four_dims(mask.to(query.dtype), queries, key.shape[-2])
+        mask = with_four_dims(mask.to(query.dtype), math.prod(batch[-1:]), queries, key.shape[-2])
     random_key, counter = None, 0
     if dropout:
         blocks = -(-math.prod(query.shape[:-1]) * key.shape[-2] // 4)
         random_key, counter = default_generator._reserve(blocks, query.device)
     how = Attending(bool(is_causal), float(scale), float(dropout), counter)
-    y = TiledAttention.apply(*(with_four_dims(x, *x.shape[-2:]) for x in (query, key, value)), how, mask, random_key)
+    inputs = (with_four_dims(x, *(1, *x.shape)[-3:]) for x in (query, key, value))  # Each with its own number of heads.
+    y = TiledAttention.apply(*inputs, how, mask, random_key)
     return y if y.shape == query.shape else y.reshape(query.shape)
