@@ -18,6 +18,7 @@ from ..bench import race, report
 from ..bench.cases import CASES, Case
 from ..bench.contestants import ENTRIES, OURS, OURS_COMPILED
 from ..bench.gpu import command as on_gpu
+from ..bench.gpu.cases import KINDS
 from ..bench.worker import Worker
 from ..serialization.files import check_report, write_report
 
@@ -27,11 +28,15 @@ _EXTRAS = ("dispatch", "compile-time")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     what = "gemm, op, step, dispatch, compile-time, or the start of a case's name, such as GPT or conv2d"
+    what += f". With --device cuda: {', '.join(KINDS)}, or a kind and a part of a name, such as sweep:cumsum"
     parser.add_argument("only", nargs="*", metavar="WHAT", help=f"{what} (default: all)")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--threads", type=int, nargs="+", metavar="N", help="default: 1, and then every core")
     parser.add_argument("--peers", nargs="*", choices=_PEERS, help="default: all that are installed")
     parser.add_argument("--rounds", type=int, default=9, help="turns for each contestant on each case (default: 9)")
+    parser.add_argument("--jobs", type=int, metavar="N", help="on a GPU, processes that compile at once (default: 1)")
+    limit = "on a GPU, stop a case after so long, and a whole model after ten times that (default: 60)"
+    parser.add_argument("--limit", type=float, metavar="SECONDS", help=limit)
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--output", type=Path, metavar="FILE", help="also write the JSON there")
 
@@ -110,6 +115,8 @@ def run(arguments: argparse.Namespace) -> int:
         check_report(arguments.output)
     if arguments.device == "cuda":
         return on_gpu.run(arguments)
+    if arguments.jobs is not None or arguments.limit is not None:
+        raise ValueError("--jobs and --limit are for --device cuda. Leave them out.")
     cases, cores = _chosen(arguments.only), get_num_threads()
     arguments.threads = arguments.threads or sorted({1, cores})
     if not all(1 <= count <= cores for count in arguments.threads):

@@ -13,7 +13,10 @@ torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
 
 def repeated(run: Callable[[], Any], times: int) -> Callable[[], None]:
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+    (side := torch.cuda.Stream()).wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):  # The libraries set themselves up for each stream, which a capture cannot hold.
+        run()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=side):
         for _ in range(times):
             run()
     return graph.replay
