@@ -4,6 +4,7 @@ import json
 import pytest
 
 from simulated import SimulatedBackend
+from tinygrad_edu.backends.cuda import planning
 from tinygrad_edu.backends.numpy import NumpyBackend, view
 from tinygrad_edu.cli import main
 from tinygrad_edu.core import dispatch
@@ -84,10 +85,8 @@ def test_finite_differences_catch_a_rule_that_the_reference_shares(plant, monkey
 def test_a_bug_planted_in_a_cuda_kernel_is_caught(plant, monkeypatch):
     assert plant(SimulatedBackend(), "scan") == (0, set())
     read = cuda.read
-    monkeypatch.setattr(cuda, "read", lambda name: read(name).replace("low = middle + 1;", "low = middle + 2;"))
-    monkeypatch.setattr(
-        "tinygrad_edu.backends.cuda.backend._typed_source", lambda kernel, dtype: cuda.source(kernel, type="float")
-    )
+    monkeypatch.setattr(cuda, "read", lambda name: read(name).replace("apart > 0; apart /= 2", "apart > 1; apart /= 2"))
+    monkeypatch.setattr(planning, "plan", planning.plan.__wrapped__)  # No plan of the broken kernel is kept.
     assert plant(SimulatedBackend(), "argsort")[0] == 1
 
 
@@ -97,4 +96,4 @@ def test_what_cannot_be_checked_is_an_error_that_says_why(capsys):
     if gpu.problem():
         assert main(["verify", "scan", "--backends", "cuda"]) == 1 and "CuPy" in capsys.readouterr().out
         assert main(["bench", "--device", "cuda"]) == 1 and "CuPy" in capsys.readouterr().err
-    assert main(["bench", "softmax", "--device", "cuda"]) == 1 and "GPT-10M" in capsys.readouterr().err
+    assert main(["bench", "softmax", "--device", "cuda"]) == 1 and "sweep:cumsum" in capsys.readouterr().err

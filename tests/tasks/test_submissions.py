@@ -217,4 +217,4 @@ def test_stopping_a_launcher_stops_the_python_that_it_started():
         child = psutil.Process(int(launcher.stdout.readline()))
         grader._stop(launcher)
         launcher.communicate(timeout=30)  # The pipe stays open for as long as either lives.
-    assert launcher.returncode and child.pid != launcher.pid
+    assert child.pid != launcher.pid and not psutil.wait_procs([child], timeout=30)[1]

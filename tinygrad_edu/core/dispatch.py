@@ -124,9 +124,12 @@ class Backend(ABC):
         """
         raise NotImplementedError
 
-    #: Whether `fused` is quick to set up for a new shape, so that it pays outside a compiled step too. It then has
-    #: `maps`, and reduces narrow floats as they are.
+    #: Whether `fused` is quick to set up for a new shape, so that it pays outside a compiled step too.
     fuses_eagerly = False
+
+    #: Whether starting a kernel costs more than some extra work inside it, so that ops should take as few as they can.
+    #: Such a backend fuses eagerly, has `maps`, and reduces narrow floats as they are.
+    is_launch_bound = False
 
     @abstractmethod
     def fused(self, out: Array, program: Program, op: ScalarOp | None, *operands: Array | Number) -> None:

@@ -44,7 +44,7 @@ _DIGITS = ScalarOp("count_up", lambda high, low, base: high * base + low)
 
 
 def counts_by_itself(count: int, device: Device) -> bool:
-    return count >= _WORTH_COUNTING_THERE and backends[device].fuses_eagerly
+    return count >= _WORTH_COUNTING_THERE and backends[device].is_launch_bound
 
 
 @lru_cache(maxsize=16)
@@ -60,7 +60,7 @@ def count_up(count: int, dtype: DType, device: Device, to_read: bool = False) ->
 
     If they are only `to_read`, they may be those that it keeps.
     """
-    if to_read and count <= _WORTH_COUNTING_THERE and _fuses_now(device):
+    if to_read and count <= _WORTH_COUNTING_THERE and _saves_launches(device):
         return restrided(_first_numbers(dtype, device), packed((count,)))
     if not counts_by_itself(count, device):
         return from_host(np.arange(count).astype(dtype.numpy, copy=False), device)
@@ -100,12 +100,12 @@ def reduced_shape(shape: Shape, dims: Shape, keepdim: bool) -> Shape:
     return tuple([1 if dim in dims else size for dim, size in enumerate(shape) if keepdim or dim not in dims])
 
 
-def _fuses_now(device: Device) -> bool:
-    return backends[device].fuses_eagerly and not capturing.get()  # A compiled step fuses by itself.
+def _saves_launches(device: Device) -> bool:
+    return backends[device].is_launch_bound and not capturing.get()  # A compiled step fuses by itself.
 
 
 def reduce(op: ScalarOp, x: Array, dims: Shape, keepdim: bool) -> Tensor:
-    if x.dtype.is_narrow and not _fuses_now(x.device):  # In bfloat16, a thousand ones would add up to 256.
+    if x.dtype.is_narrow and not _saves_launches(x.device):  # In bfloat16, a thousand ones would add up to 256.
         return pack(reduce(op, pack(x, dtypes.float32), dims, keepdim), x.dtype)
     shape = x._layout.shape
     out = allocate(reduced_shape(shape, dims, keepdim), x.dtype, x.device)
@@ -124,7 +124,9 @@ def reduce_results(op: ScalarOp, kernel: ScalarOp, operands: Sequence[Any], dims
     """`reduce(op, elementwise(kernel, *operands), dims, True)`, without storing the results if the backend can."""
     signatures: list[Any] = [x._signature if isinstance(x, Array) else type(x) for x in operands]
     plan = make_plan(kernel, None, *signatures)
-    if plan.count < _WORTH_FUSING or not _fuses_now(plan.device):
+    backend = backends[plan.device]
+    can_fuse = backend.is_launch_bound or (backend.fuses_eagerly and not plan.dtype.is_narrow)
+    if plan.count < _WORTH_FUSING or not can_fuse or capturing.get():  # A compiled step fuses by itself.
         return reduce(op, elementwise(kernel, *operands), dims, True)
     shape = plan.output.shape
     out = allocate(reduced_shape(shape, dims, True), plan.dtype, plan.device)
@@ -132,7 +134,7 @@ def reduce_results(op: ScalarOp, kernel: ScalarOp, operands: Sequence[Any], dims
         restrided(x, Layout(shape, strides, x._layout.offset)) if isinstance(x, Array) else x
         for x, strides in zip((out, *operands), (spread_over(shape, dims), *plan.strides))
     ]
-    backends[plan.device].fused(stretched[0], plan.program, op, *stretched[1:])
+    backend.fused(stretched[0], plan.program, op, *stretched[1:])
     return out
 
 
@@ -174,7 +176,7 @@ def matmul(a: Array, b: Array, dtype: DType | None = None) -> Tensor:
 def matmul_plus(a: Array, b: Array, row: Array) -> Tensor:
     """a @ b + row, for two matrices and a vector of one dtype. If the backend can, the product is never stored."""
     shape = a._layout.shape[0], b._layout.shape[1]
-    if not (a.dtype.is_floating_point and _fuses_now(a.device)) or 0 in (*shape, a._layout.shape[1]):
+    if not (a.dtype.is_floating_point and _saves_launches(a.device)) or 0 in (*shape, a._layout.shape[1]):
         return elementwise(scalar.add, matmul(a, b), row)
     out = allocate(shape, a.dtype, same_device("matmul", (a.device, b.device, row.device)))
     backends[a.device].matmul(

@@ -34,7 +34,7 @@ class together:
 
     def __enter__(self) -> Callable[..., Any]:
         is_watched = capturing.get() or backends.profiler  # They want to see each op.
-        return self._note if backends[self._device].fuses_eagerly and not is_watched else elementwise
+        return self._note if backends[self._device].is_launch_bound and not is_watched else elementwise
 
     def _place(self, x: Any) -> int:
         if type(x) is _Temporary:

@@ -129,7 +129,7 @@ def two_sums(first: formula, second: formula, dtype: DType, dims: Shape, *operan
         second.giving(dtype),
         next(x.device for x in operands if isinstance(x, Array)),
     )
-    if not (dims and dtype.is_floating_point and backends[device].fuses_eagerly) or is_recorded(*operands):
+    if not (dims and dtype.is_floating_point and backends[device].is_launch_bound) or is_recorded(*operands):
         return first.sum(dims, *operands), second.sum(dims, *operands)
     both = primitives.reduce_results(scalar.add, _pair(first, second), operands, dims)
     shape, strides = both._layout.shape, tuple([2 * stride for stride in both._layout.strides])

@@ -42,7 +42,9 @@ class Softmax(Op):
     @staticmethod
     def forward(ctx: Context, x: Tensor, dim: int, dtype: DType) -> Tensor:
         largest, shifted_exp = x.amax(dim, True) if x.numel() else 0, SHIFTED_EXP.giving(widened(dtype))
-        if x.dtype.is_narrow or backends[x.device].fuses_eagerly:  # A GPU would rather compute exp twice than store it.
+        if (
+            x.dtype.is_narrow or backends[x.device].is_launch_bound
+        ):  # A GPU would rather compute exp twice than store it.
             y = _SHARE.giving(dtype)(x, largest, shifted_exp.sum(_along(x, dim), x, largest))
         else:
             y = shifted_exp(x, largest)

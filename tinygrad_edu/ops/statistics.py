@@ -52,7 +52,7 @@ _VARIANCE = formula(
 
 def is_measured_in_one_pass(x: Tensor, dims: Shape) -> bool:
     is_plain = dtypes.widened(x.dtype) is dtypes.float32 and dims and x.numel() and not is_recorded(x)
-    return bool(is_plain) and backends[x.device].fuses_eagerly
+    return bool(is_plain) and backends[x.device].is_launch_bound
 
 
 def mean_and_variance(x: Tensor, dims: Shape, correction: float = 0, with_mean: bool = True) -> tuple[Any, Tensor]:

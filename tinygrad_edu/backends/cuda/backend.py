@@ -22,7 +22,8 @@ from .launching import Launcher
 
 class CudaBackend(Launcher):
     name = "cuda"
-    multiplies_views = multiplies_narrow = fuses_eagerly = batches = selects = likes_channels_last = True
+    multiplies_views = multiplies_narrow = likes_channels_last = True
+    fuses_eagerly = is_launch_bound = batches = selects = True
     widest_head = attention.WIDEST
 
     def __init__(self) -> None:

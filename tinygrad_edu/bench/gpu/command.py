@@ -9,6 +9,7 @@ from importlib import util
 from typing import Any
 
 from ...core import dispatch
+from ...serialization.files import write_report
 from . import referee, report
 from .cases import chosen
 
@@ -33,6 +34,6 @@ def run(arguments: argparse.Namespace) -> int:
             found["races"].extend(tqdm(results, total=len(races), leave=False, disable=None))
         finally:  # Ctrl-C keeps what has been measured.
             if arguments.output:
-                arguments.output.write_text(json.dumps(found, indent=2) + "\n", encoding="utf-8")
+                write_report(arguments.output, json.dumps(found, indent=2) + "\n")
     print(json.dumps(found, indent=2) if arguments.json else report.markdown(found))
     return int(any("refused" in race for race in found["races"]))

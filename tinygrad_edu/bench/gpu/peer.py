@@ -8,8 +8,10 @@ from typing import Any
 from ..cases import ADAMW, Arrays
 from ..contestants.with_torch import F, torch
 
-torch.backends.cudnn.benchmark = True
-torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+
+def set_up() -> None:
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
 
 def repeated(run: Callable[[], Any], times: int) -> Callable[[], None]:

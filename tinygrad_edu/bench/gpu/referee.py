@@ -44,8 +44,10 @@ def _answer(task: str, race: Race, rounds: int) -> dict[str, Any]:
 
 
 def _serve(line: Any) -> None:
+    from . import peer
     from .timing import Disagreement, te
 
+    peer.set_up()
     while True:
         try:
             line.send(_answer(*line.recv()))

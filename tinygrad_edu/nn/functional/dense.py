@@ -48,7 +48,7 @@ def _is_one_kernel(x: Tensor, w: Tensor, b: Tensor | None) -> bool:
     if not all(isinstance(each, Tensor) and (each.dtype, each.device) == (w.dtype, w.device) for each in (w, x, b)):
         return False
     fits = b is not None and x.ndim > 0 and b.ndim == 1 and w.shape == (len(b), x.shape[-1])
-    return fits and w.dtype.is_floating_point and backends[w.device].fuses_eagerly
+    return fits and w.dtype.is_floating_point and backends[w.device].is_launch_bound
 
 
 @composite

@@ -55,7 +55,7 @@ def _windows(
 
 def _window_sums(x: Tensor, windows: Windows) -> Tensor:
     ndim, view = len(windows.size), windows.over(x)
-    if backends[x.device].fuses_eagerly:
+    if backends[x.device].is_launch_bound:
         return view.sum(tuple(range(-2 * ndim, -ndim)))
     stacked = view.movedim(range(-2 * ndim, -ndim), range(ndim))  # A CPU is quicker at adding whole images.
     return stacked.reshape(prod(windows.size), *stacked.shape[ndim:]).sum(0)
