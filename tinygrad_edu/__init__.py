@@ -8,6 +8,7 @@ from . import autograd, cuda, fft, linalg, nn, ops, optim, sparse, utils, datase
 from . import accelerator, amp, distributed, distributions
 from . import serving as serving
 from ._explore import explore
+from ._interrupts import guard_cells as _guard_cells
 from ._tensor import Tensor, is_tensor
 from ._tensor.printing import set_printoptions
 from ._tensor.typed import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor
@@ -106,3 +107,6 @@ def load_ipython_extension(shell: object) -> None:
     from .course.magic import register
 
     register(shell)
+
+
+_guard_cells()

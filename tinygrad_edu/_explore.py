@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import ref
 
 from ._tensor import Tensor
-from .autograd.engine import node_of
+from .autograd.derivatives import node_of
 from .autograd.modes import enable_grad, observers, setting
 from .autograd.names import user_variables
 from .autograd.node import Node

@@ -49,3 +49,28 @@ def test_a_write_through_any_alias_is_noticed(alias):
     alias(x).mul_(2)
     with pytest.raises(RuntimeError, match="changed in place"):
         y.backward()
+
+
+@pytest.mark.parametrize("activation", [te.nn.ReLU, te.nn.LeakyReLU, te.nn.SiLU, te.nn.Hardtanh, te.nn.Dropout])
+def test_working_in_place_does_not_raise_the_peak(activation):
+    def peak(**options):
+        model = te.nn.Sequential(*(layer for _ in range(8) for layer in (te.nn.Linear(64, 64), activation(**options))))
+        x = te.randn(1024, 64)
+        with te.Pool() as pool:
+            model(x).sum().backward()
+        return pool.stats().peak_bytes
+
+    assert peak(inplace=True) <= peak()
+
+
+@pytest.mark.parametrize("name", ["relu_", "tanh_", "exp_", "sin_", "square_"])
+def test_second_derivatives_pass_through_a_result_written_in_place(name):
+    x = te.tensor([[0.3, -0.7], [1.1, 0.4]], dtype=te.float64, requires_grad=True)
+    assert te.autograd.gradgradcheck(lambda x: getattr((x * x * x).T, name)().square(), x)
+
+
+def test_a_result_that_was_saved_in_place_must_not_change_again():
+    y = (2 * te.ones(3, requires_grad=True)).sigmoid_()
+    y.mul_(2)
+    with pytest.raises(RuntimeError, match=r"gradient of sigmoid_.*changed in place afterwards by mul_"):
+        y.sum().backward()

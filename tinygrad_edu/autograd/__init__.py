@@ -3,12 +3,13 @@
 from ..core.missing import missing_from
 from .anomaly import detect_anomaly, set_detect_anomaly
 from .checking import GradcheckError, gradcheck, gradgradcheck
-from .engine import backward, grad
+from .derivatives import backward, grad
 from .function import Function
 from .modes import enable_grad, no_grad, set_grad_enabled
+from .stopping import break_in_backward
 
 __all__ = [
-    "Function", "GradcheckError", "backward", "detect_anomaly", "enable_grad", "grad", "gradcheck", "gradgradcheck",
-    "no_grad", "set_detect_anomaly", "set_grad_enabled",
+    "Function", "GradcheckError", "backward", "break_in_backward", "detect_anomaly", "enable_grad", "grad",
+    "gradcheck", "gradgradcheck", "no_grad", "set_detect_anomaly", "set_grad_enabled",
 ]  # fmt: skip
 __getattr__ = missing_from(__name__)

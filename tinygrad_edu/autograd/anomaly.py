@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from types import FrameType, TracebackType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from .engine import Visit, inputs_of
 from .modes import inspectors, observers
 from .node import Constant, Leaf, Node
 from .recall import Recall, keep_value
+from .stopping import on_entering_rule
 
 
 class Anomaly(NamedTuple):
@@ -66,9 +68,15 @@ def find_anomaly(visits: Iterable[Visit], first: bool) -> Anomaly | None:
     return None
 
 
-def _raise_on_anomaly(visit: Visit, first: bool) -> None:
-    if anomaly := find_anomaly([visit], first):
-        raise RuntimeError(anomaly.message)
+def _raise_on_anomaly(visit: Callable[[], Visit], node: Node, first: bool) -> Visit:
+    frames: list[FrameType] = []
+    with on_entering_rule(node, frames.append):
+        found = visit()
+    if anomaly := find_anomaly([found], first):
+        # The traceback goes on into the rule, which has returned, so that `%debug` can show its variables.
+        inside = TracebackType(None, frames[0], frames[0].f_lasti, frames[0].f_lineno) if frames else None
+        raise RuntimeError(anomaly.message).with_traceback(inside)
+    return found
 
 
 class set_detect_anomaly:
@@ -106,6 +114,6 @@ def _keep(node: Node) -> None:
 
 def _switch(on: bool) -> bool:
     was_on = _raise_on_anomaly in inspectors.get()
-    observers.set((*(each for each in observers.get() if each is not _keep), *[_keep] * on))
-    inspectors.set((_raise_on_anomaly,) * on)
+    observers.set((*(each for each in observers.get() if each is not _keep), *([_keep] if on else [])))
+    inspectors.set((_raise_on_anomaly,) if on else ())
     return was_on

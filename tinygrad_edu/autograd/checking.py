@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..core import dtypes
 from ..core.array import Array
 from ..core.primitives import from_host, to_host
-from .engine import grad
+from .derivatives import grad
 from .modes import grad_enabled, setting
 
 if TYPE_CHECKING:

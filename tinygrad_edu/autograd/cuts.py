@@ -6,7 +6,7 @@ on both sides instead: on every node behind it, and on every tensor that is comp
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
@@ -62,8 +62,13 @@ def _tensors(values: Iterable[Any]) -> Iterator[Any]:
             yield from _tensors(x)
 
 
-def follow(op: str, args: Iterable[Any], result: Any, pause: Cut | None = None) -> None:
+def follow(op: str, args: Collection[Any], result: Any, pause: Cut | None = None) -> None:
     """Notes, on the results of an op that have no node, why they have none."""
+    for x in args:
+        if (x._node or x._cuts) if isinstance(x, Array) else isinstance(x, (list, tuple)):  # type: ignore[attr-defined]
+            break
+    else:
+        return  # No argument has anything to do with a graph, which is the usual case.
     unrecorded = [y for y in _tensors([result]) if y._node is None]
     cuts = NO_CUTS
     for x in _tensors(args) if unrecorded else ():

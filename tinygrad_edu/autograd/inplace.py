@@ -6,18 +6,20 @@ notices that the base's node has changed, and rebuilds its own on next use.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..core import primitives, scalar
-from ..core.array import restrided
+from ..core.array import Array, restrided
 from ..core.elementwise import elementwise
 from ..core.layout import Layout, selected, span, tangled_dims
 from ..core.site import describe, user_site
-from ..core.storage import Storage
+from ..core.storage import Storage, tick
 from ..core.undoing import before_change
-from .function import Context, Op
-from .modes import current_call, grad_enabled, setting
-from .node import Call, Leaf, Node
+from .context import Context
+from .function import Op
+from .modes import calling_with, current_call, grad_enabled, observers
+from .node import Call, Leaf, Node, Operation
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -78,15 +80,15 @@ class Overwrite(Op):
     repeatable = False  # The write has happened by the time it is recorded.
 
     @staticmethod
-    def forward(ctx: Context, base: Tensor, value: Any, region: Layout) -> Tensor:
-        ctx.layouts = (base._layout, region)
+    def forward(ctx: Context, base: Tensor, value: Any, region: Layout, is_derived: bool) -> Tensor:
+        ctx.layouts, ctx.is_derived = (base._layout, region), is_derived
         return restrided(base, base._layout)
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
         whole, region = ctx.layouts
-        if region == whole:
-            return dy.new_zeros(()).expand(whole.shape), dy
+        if region == whole:  # If the value was derived from the base, its gradient gets there by that way.
+            return None if ctx.is_derived else dy.new_zeros(()).expand(whole.shape), dy
         needs_base, needs_value = ctx.needs_input_grad[:2]
         written = Relay.apply(dy.new_ones((), dtype=bool).expand(region.shape), region, whole)
         return (
@@ -112,8 +114,8 @@ def current_node(x: Tensor) -> Node | None:
         return x._node
     if not x._untracked:
         call = current_call.get() or Call(x._node.call.name if x._node else "view")
-        with setting(grad_enabled, True), setting(current_call, call):
-            _replace_node(x, AsStrided.apply(base, x._layout)._node)
+        rebuilt = calling_with(grad_enabled, True, calling_with, current_call, call, AsStrided.apply, base, x._layout)
+        _replace_node(x, rebuilt._node)
         x._base_node = base._node
     elif x._node is not None:
         raise RuntimeError(
@@ -146,11 +148,11 @@ def check_writable(op: str, target: Tensor) -> None:
     raise RuntimeError(f"{op} ({describe(user_site())}) would change, in place, {problem}.")
 
 
-def rebase(target: Tensor, value: Any) -> None:
-    """Records that `target` now holds `value`."""
+def rebase(target: Tensor, value: Any, is_derived: bool = False) -> None:
+    """Records that `target` now holds `value`, which may be derived from what it held before."""
     check_writable("An op", target)
     base = target if target._base is None else target._base
-    _replace_node(base, Overwrite.apply(base, value, target._layout)._node)
+    _replace_node(base, Overwrite.apply(base, value, target._layout, is_derived)._node)
     current_node(target)
 
 
@@ -158,7 +160,7 @@ def is_recorded(*values: Any) -> bool:
     return grad_enabled.get() and any(getattr(x, "requires_grad", False) for x in values)
 
 
-def write(op: str, target: Tensor, value: Any) -> Tensor:
+def write(op: str, target: Tensor, value: Any, is_derived: bool = False) -> Tensor:
     """target[...] = value: the one way in which a tensor changes where autograd has to know."""
     recorded = target.dtype.is_differentiable and is_recorded(target, value)
     if recorded:
@@ -171,5 +173,26 @@ def write(op: str, target: Tensor, value: Any) -> Tensor:
     elementwise(scalar.copy, value, out=target)
     target._storage.last_write = (op, user_site())
     if recorded:
-        rebase(target, value)
+        rebase(target, value, is_derived)
+    return target
+
+
+def write_result(op: str, target: Tensor, compute: Callable[[], Tensor]) -> Tensor:
+    """target[...] = compute(), which reads the target. Backward then keeps no more memory than its rules need.
+
+    The old values are copied only for a rule that has saved them, and a saved result is read from the target.
+    """
+    nodes: list[Operation] = []
+    result = calling_with(observers, (*observers.get(), nodes.append), compute)
+    for node in nodes:
+        node.ctx.saved_tensors = tuple(
+            x.clone() if isinstance(x, Array.result_class) and x._storage is target._storage else x
+            for x in node.ctx.saved_tensors
+        )
+    write(op, target, result, is_derived=any(target._node in node.sources for node in nodes) and result.requires_grad)
+    last = next((node for node in nodes if node is result._node), None)
+    if last and last.saved_outputs and result.dtype is target.dtype and not last.reload:
+        last.ctx.saved_tensors = (*last.ctx.saved_tensors[:-1], restrided(target, target._layout))
+        last.saved_at = tick()
+        last.watch_saved()
     return target

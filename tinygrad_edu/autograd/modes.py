@@ -32,8 +32,10 @@ visiting: ContextVar[Node | None] = ContextVar("visiting", default=None)
 updating: ContextVar[bool] = ContextVar("updating", default=False)
 #: Each is shown every new node.
 observers: ContextVar[tuple[Callable[[Operation], None], ...]] = ContextVar("observers", default=())
-#: Each is shown every visit of backward, and told whether it is the first.
-inspectors: ContextVar[tuple[Callable[[Visit, bool], None], ...]] = ContextVar("inspectors", default=())
+#: Each makes every visit of backward happen: it is given the function to call, the node, and whether that is the first.
+inspectors: ContextVar[tuple[Callable[[Callable[[], Visit], Node, bool], Visit], ...]] = ContextVar(
+    "inspectors", default=()
+)
 #: The `no_grad` that is in force, if the user wrote it and not the engine.
 pause: ContextVar[Cut | None] = ContextVar("pause", default=None)
 #: Ops are being run only to be looked at, so no hook may fire.
@@ -47,6 +49,16 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
         yield
     finally:
         variable.reset(token)
+
+
+def calling_with(variable: ContextVar[Any], value: Any, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """`setting`, for one call. Ctrl-C can land inside a `with` block's own entry or exit, but here it finds no gap."""
+    before = variable.get()
+    try:
+        variable.set(value)
+        return function(*args, **kwargs)
+    finally:
+        variable.set(before)
 
 
 @contextmanager
@@ -98,8 +110,7 @@ class _GradMode:
         cut = self._cut((code, -1) if code else user_site())
 
         def in_mode(step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-            with setting(grad_enabled, self._enabled), setting(pause, cut):
-                return step(*args, **kwargs)
+            return calling_with(grad_enabled, self._enabled, calling_with, pause, cut, step, *args, **kwargs)
 
         def call(*args: Any, **kwargs: Any) -> Any:
             return in_mode(function, *args, **kwargs)

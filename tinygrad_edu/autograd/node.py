@@ -6,7 +6,7 @@ whole graph at once.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import ref
 
@@ -18,12 +18,13 @@ from ..core.primitives import full
 from ..core.site import Site, describe, user_site
 from ..core.storage import Storage, tick
 from .cuts import NO_CUTS, Cut
-from .modes import current_scope, grad_enabled
+from .modes import current_scope, grad_enabled, looking
 from .outside import has_changed, note_saved, who_changed
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
-    from .function import Context, Function
+    from .context import Context
+    from .function import Function
 
 TINY_BYTES = 128  # Values and gradients up to this size are always kept, for the picture.
 
@@ -43,10 +44,8 @@ class Call:
     composition: Callable[..., Any] | None = None  # The function that composes it.
 
     def __init__(self, name: str, site: Site | None = None, arguments: Sequence[Any] = ()) -> None:
-        self.name = name
-        self.site = site or user_site(2)
-        self.arguments = arguments
-        self.scope = current_scope.get()
+        self.name, self.arguments = name, arguments
+        self.site, self.scope = site or user_site(2), current_scope.get()
 
     @property
     def cuts(self) -> list[Cut]:
@@ -55,6 +54,9 @@ class Call:
 
     def __str__(self) -> str:
         return f"{self.name} ({describe(self.site)})"
+
+    def __repr__(self) -> str:
+        return f"<{self}>"
 
 
 def noted(arguments: Iterable[Any]) -> list[Any]:
@@ -87,11 +89,8 @@ class Node:
     released = False
 
     def __init__(self, value: Array, call: Call) -> None:
-        self.call = call
-        self.time = tick()
-        self.layout = value._layout
-        self.signature = value._signature
-        storage = value._storage
+        self.call, self.time = call, tick()
+        self.layout, self.signature, storage = value._layout, value._signature, value._storage
         self.storage: Storage | ref[Storage] = storage if storage.nbytes <= TINY_BYTES else ref(storage)
 
     def value(self) -> Tensor | None:
@@ -99,9 +98,14 @@ class Node:
         storage = self.storage if isinstance(self.storage, Storage) else self.storage()
         return None if storage is None else wrap(storage, self.layout, self.signature[2])
 
-    def backward(self, grad: Any) -> Sequence[Any]:
-        """A gradient, or None, for each of `sources`."""
+    def backward(self, grad: Any, wanted: Set[Node]) -> Sequence[tuple[Node, Any]]:
+        """Those of `sources` that are `wanted` and get a gradient, each with its gradient."""
         return ()
+
+    def remember(self, grad: Any) -> None:
+        if not looking.get():
+            is_tiny = isinstance(grad, Array) and grad._storage.nbytes <= TINY_BYTES
+            self.visited_at, self.gradient = tick(), restrided(grad, grad._layout) if is_tiny else None
 
     def release(self) -> None:
         """Frees what was saved for `backward`."""
@@ -139,37 +143,40 @@ class Operation(Node):
     reload: Callable[[], tuple[Any, ...]] | None = None  # Recomputes saved values that were not kept.
     outputs: Sequence[Any] | None = None  # The signature of each result, if they have nodes of their own.
     checksums: Mapping[int, int] = {}  # Of the saved values that another library can write to.
+    saved_at = 0  # If its result was saved again later, where a write in place had put it.
     lost_saved = False
 
     def name(self) -> str:
         return self.function.name
 
-    def backward(self, grad: Any) -> Sequence[Any]:
-        ctx, function = self._context(), self.function
-        grads = [grad] if self.outputs is None else grad.spread(self.outputs, ctx.materialize_grads)
-        # For complex numbers the gradient is dy * conj(f'(x)). That is conj(conj(dy) * f'(x)), so a rule written for
-        # real numbers serves unchanged.
-        conjugate = function.holomorphic and self.signature[2].is_complex
-        if conjugate:
-            grads = [dy.conj_physical() for dy in grads]
-        self.rule = rule = function.backward
+    def backward(self, grad: Any, wanted: Set[Node]) -> Sequence[tuple[Node, Any]]:
+        if grad is None or wanted.isdisjoint(self.sources):
+            return ()
+        ctx, self.rule = self._context(), self.function.backward
+        is_plain = self.outputs is None and not self.signature[2].is_complex
         try:
-            results = rule(ctx, *grads)
+            grads = self.rule(ctx, grad) if is_plain else self._run_general(self.rule, ctx, grad)
         except Exception as error:
             error.add_note(f"This happened in the gradient of {self.call}.")
             raise
-        if not isinstance(results, (tuple, list)):
-            results = (results,)
-        count = len(self.sources)
-        if not function.builtin and (len(results) < count or any(dx is not None for dx in results[count:])):
+        pairs = zip(self.sources, _as_sequence(grads))
+        return [(source, self._fit(dx, source)) for source, dx in pairs if dx is not None and source in wanted]  # type: ignore[arg-type,misc]
+
+    def _run_general(self, rule: Callable[..., Any], ctx: Context, grad: Any) -> Sequence[Any]:
+        """For several results, for complex ones, and for a user's op, whose rule may be wrong about the count."""
+        grads = [grad] if self.outputs is None else grad.spread(self.outputs, ctx.materialize_grads)
+        # For complex numbers the gradient is dy * conj(f'(x)). That is conj(conj(dy) * f'(x)), so a rule written for
+        # real numbers serves unchanged.
+        if self.function.holomorphic and self.signature[2].is_complex:
+            results = _as_sequence(rule(ctx, *(dy.conj_physical() for dy in grads)))
+            return [None if dx is None else dx.conj_physical() for dx in results]
+        results, count = _as_sequence(rule(ctx, *grads)), len(self.sources)
+        if not self.function.builtin and (len(results) < count or any(dx is not None for dx in results[count:])):
             raise RuntimeError(
-                f"{function.__name__}.backward returned {len(results)} gradients for the {count} arguments of "
+                f"{self.function.__name__}.backward returned {len(results)} gradients for the {count} arguments of "
                 f"{self.call}. Return one for each, with None for those that need none."
             )
-        return [
-            None if source is None or dx is None else self._fit(dx.conj_physical() if conjugate else dx, source)
-            for source, dx in zip(self.sources, results)
-        ]
+        return results
 
     def _fit(self, dx: Tensor, source: Node) -> Tensor:
         """Undoes broadcasting and promotion, so that no rule has to."""
@@ -188,12 +195,20 @@ class Operation(Node):
         return dx if dx.dtype is dtype else (dx if dtype.is_complex else dx.real).to(dtype)
 
     def watch_saved(self) -> None:
-        for at, x in enumerate(saved := self.ctx.saved_tensors):
-            if isinstance(x, Array):
-                if (checksum := note_saved(x)) is not None:
-                    self.checksums = {**self.checksums, at: checksum}
-            elif isinstance(x, np.ndarray):  # As in `weight * array`. Nobody expects that to share memory.
-                self.ctx.saved_tensors = saved = (*saved[:at], x.copy(), *saved[at + 1 :])
+        for x in self.ctx.saved_tensors:
+            if isinstance(x, Array) and not x._storage.exposed:
+                x._storage.is_saved = True
+            elif isinstance(x, (Array, np.ndarray)):
+                self._watch_shared()
+                break
+
+    def _watch_shared(self) -> None:
+        """Another library can write to something that was saved, and would not say so."""
+        saved = self.ctx.saved_tensors
+        checksums = {at: note_saved(x) for at, x in enumerate(saved) if isinstance(x, Array)}
+        self.checksums = {at: checksum for at, checksum in checksums.items() if checksum is not None}
+        # An array, as in `weight * array`, is copied: nobody expects that to share memory.
+        self.ctx.saved_tensors = tuple(x.copy() if isinstance(x, np.ndarray) else x for x in saved)
 
     def checked_saved(self) -> tuple[Any, ...]:
         """The saved values, once they have been found as forward left them."""
@@ -203,12 +218,16 @@ class Operation(Node):
                 "Run the forward code again, or pass retain_graph=True to the first backward."
             )
         for at, x in enumerate(self.ctx.saved_tensors):
-            if isinstance(x, Array) and has_changed(x, self.time, self.checksums.get(at)):
-                raise RuntimeError(
-                    f"The gradient of {self.call} needs a tensor of shape {x._layout.shape}, which was changed in "
-                    f"place afterwards by {who_changed(x, self.time)}"
-                )
+            if isinstance(x, Array) and (x._storage.version > self.time or x._storage.exposed):
+                self._check_unchanged(x, at)
         return self.reload() if self.reload else self.ctx.saved_tensors
+
+    def _check_unchanged(self, x: Array, at: int) -> None:
+        if has_changed(x, since := self.saved_at or self.time, self.checksums.get(at)):
+            raise RuntimeError(
+                f"The gradient of {self.call} needs a tensor of shape {x._layout.shape}, which was changed in "
+                f"place afterwards by {who_changed(x, since)}"
+            )
 
     def _context(self) -> Context:
         saved = self.checked_saved()
@@ -229,6 +248,10 @@ class Operation(Node):
         self.released = True
         if self.reload or any(isinstance(x, Array) for x in self.ctx.saved_tensors):
             self.ctx.saved_tensors, self.reload, self.lost_saved = (), None, True
+
+
+def _as_sequence(grads: Any) -> Sequence[Any]:
+    return grads if isinstance(grads, (tuple, list)) else (grads,)
 
 
 class Gradients(dict[int, "Tensor"]):
@@ -254,5 +277,6 @@ class Output(Node):
     def name(self) -> str:
         return self._name
 
-    def backward(self, grad: Tensor) -> Sequence[Any]:
-        return (Gradients({self.index: grad}),)
+    def backward(self, grad: Any, wanted: Set[Node]) -> Sequence[tuple[Node, Any]]:
+        (operation,) = self.sources
+        return [(operation, Gradients({self.index: grad}))] if grad is not None and operation in wanted else ()  # type: ignore[list-item]

@@ -81,6 +81,6 @@ def lend(x: Array) -> Any:
     if storage.block:
         storage.block.was_lent = True
     if storage.loans is None:
-        storage.loans = WeakValueDictionary()
+        storage.loans, storage.exposed = WeakValueDictionary(), True
     storage.loans[id(loan)] = loan
     return array

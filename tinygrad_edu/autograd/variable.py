@@ -12,7 +12,7 @@ from ..core.capturing import capturing
 from ..core.primitives import pack
 from ..core.site import user_site
 from ..core.undoing import before_change
-from . import engine, inplace
+from . import derivatives, inplace
 from .cuts import NO_CUTS, Cut
 from .modes import current_call, grad_enabled, setting
 from .node import Leaf, Node
@@ -152,15 +152,15 @@ class Variable(Array):
         inputs: Any = None,
     ) -> None:
         """Adds the gradient of this tensor to the `.grad` of every leaf that it depends on."""
-        engine.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+        derivatives.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
 
     def retain_grad(self: Any) -> None:
         """Makes backward fill in `.grad` although this is no leaf."""
-        engine.node_of(self, "The tensor").owner = ref(self)
+        derivatives.node_of(self, "The tensor").owner = ref(self)
 
     def register_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
         """Calls `hook(grad)` once the gradient has arrived. What it returns, unless None, is used instead."""
-        node = engine.node_of(self, "The tensor")
+        node = derivatives.node_of(self, "The tensor")
         if node.hooks is None:
             node.hooks = {}
         return RemovableHandle(node.hooks, hook)
@@ -172,7 +172,7 @@ class Variable(Array):
         return self._after_accumulating(lambda tensor: (hook(tensor), None)[1])  # type: ignore[func-returns-value]
 
     def _after_accumulating(self: Any, hook: Callable[[Tensor], Callable[[], None] | None]) -> RemovableHandle:
-        node = engine.node_of(self, "The tensor")
+        node = derivatives.node_of(self, "The tensor")
         if node.after is None:
             node.after = {}
         return RemovableHandle(node.after, hook)

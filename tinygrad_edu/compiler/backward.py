@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from .._tensor import Tensor
-from ..autograd import engine
+from ..autograd import derivatives
 from ..autograd.function import Context, Function
 from ..autograd.modes import enable_grad, is_grad_enabled
 from ..core import primitives
@@ -28,7 +28,7 @@ def gradients_of(function: Callable[..., Any], leaves: Sequence[Owner]) -> Calla
         targets = [owned(leaf, inputs) for leaf in leaves]
         with _without_hooks(targets):  # They fire when the caller's backward reaches them.
             ys = [outputs[at] for at in dys]
-            return engine.grad(ys, targets, list(dys.values()), create_graph=create_graph, allow_unused=True)
+            return derivatives.grad(ys, targets, list(dys.values()), create_graph=create_graph, allow_unused=True)
 
     return gradients
 

@@ -157,8 +157,9 @@ class _Capture(Recorder):
             refuse("meets a .grad that shares its memory with another tensor", "Set that .grad to a .clone() first.")
         self.gradients[id(tensor)] = ref(tensor), grad, None if grad is None else self.declare(grad, "input")
 
-    def inspect(self, visit: Visit, first: bool) -> None:
-        self.check_inside(visit.node)
+    def inspect(self, visit: Callable[[], Visit], node: Node, first: bool) -> Visit:
+        self.check_inside(node)
+        return visit()
 
     def check_inside(self, node: Node) -> None:
         if node.time < self.started and not isinstance(node, Leaf):

@@ -109,7 +109,10 @@ def check_output(op: ScalarOp, out: Operand, shape: Shape, dtype: DType) -> None
 
 
 @lru_cache(maxsize=8192)
-def make_plan(op: ScalarOp, out_signature: Any, *signatures: Any) -> Plan:
+def make_plan(op: ScalarOp, out_signature: Any, *signatures: Any) -> Any:
+    """A `Plan`, or None if an operand is neither a tensor nor a plain number, and has to be converted first."""
+    if not all(type(each) is tuple or each in EXACT for each in signatures):
+        return None
     operands = tuple(Operand((), (), EXACT[s], None) if s in EXACT else Operand(*s) for s in signatures)
     out = Operand(*out_signature) if out_signature else None
 
@@ -151,28 +154,31 @@ def elementwise(op: ScalarOp, *operands: Any, out: Tensor | None = None) -> Tens
     """Applies `op` to tensors and Python numbers, element by element."""
     signatures: list[Any] = [op, None if out is None else out._signature]
     for x in operands:
-        if isinstance(x, Array):
-            signatures.append(x._signature)
-        elif type(x) in EXACT:
-            signatures.append(type(x))
-        else:
-            return elementwise(op, *[as_operand(op.name, x) for x in operands], out=out)
-
-    plan = make_plan(*signatures)
-    for x in operands if plan.fitting is not None else ():
-        if type(x) is int and x not in plan.fitting:  # type: ignore[operator]
+        signatures.append(x._signature if isinstance(x, Array) else type(x))
+    if (plan := make_plan(*signatures)) is None:
+        return elementwise(op, *[as_operand(op.name, x) for x in operands], out=out)
+    for x in operands if plan.fitting else ():
+        if type(x) is int and x not in plan.fitting:
             return elementwise(op, *_widened_for(x, op, plan, operands), out=out)
-    backend = backends[plan.device]
     if out is None and plan.device not in allocators.get():
-        out = backend.new(plan.output, plan.dtype)
+        out = backends[plan.device].new(plan.output, plan.dtype)
     elif out is None:
         out = allocate(plan.output.shape, plan.dtype, plan.device, plan.output)
+    elif any(spoils(out, x) for x in operands):
+        return elementwise(op, *[elementwise(scalar.copy, x) if spoils(out, x) else x for x in operands], out=out)
     else:
-        if any(spoils(out, x) for x in operands):
-            return elementwise(op, *[elementwise(scalar.copy, x) if spoils(out, x) else x for x in operands], out=out)
         announce_write(op.name, out)
     if plan.count:
-        backend.map(out, plan, operands)
+        backends[plan.device].map(out, plan, operands)
+    return out
+
+
+def copied_into_new(value: Any, shape: Shape, dtype: DType, device: Device) -> Tensor:
+    """A new row-major tensor of a float or a tensor. Nothing has seen it, so it needs none of the checks of a write."""
+    out = allocate(shape, dtype, device)
+    plan = make_plan(scalar.copy, out._signature, value._signature if isinstance(value, Array) else float)
+    if plan.count:
+        backends[device].map(out, plan, (value,))
     return out
 
 

@@ -37,7 +37,7 @@ def borrow(array: Any, device: Device) -> Tensor:
     bits = array.view(f"u{dtype.itemsize}") if dtype.is_narrow else array  # `as_strided` knows only NumPy's own dtypes.
     flat = backends[device].library.lib.stride_tricks.as_strided(bits, (span(layout),), (dtype.itemsize,))
     storage = Storage(flat.view(np.uint8), flat.nbytes, device)
-    storage.borrowed = True
+    storage.borrowed = storage.exposed = True
     storage.writable = getattr(array.flags, "writeable", True)
     return wrap(storage, layout, dtype)
 

@@ -15,7 +15,7 @@ from .capturing import capturing
 from .device import Device, same_device
 from .dispatch import backends
 from .dtypes import DType, Number
-from .elementwise import announce_write, elementwise, make_plan, shares_memory
+from .elementwise import announce_write, copied_into_new, elementwise, make_plan, shares_memory
 from .expr import ScalarOp, trace
 from .layout import Layout, Shape, broadcast, expanded, is_contiguous, packed, reshaped_strides, span, spread_over
 
@@ -71,12 +71,14 @@ def count_up(count: int, dtype: DType, device: Device, to_read: bool = False) ->
 
 
 def full(shape: Shape, value: Number | Tensor, dtype: DType, device: Device) -> Tensor:
+    if type(value) is float:
+        return copied_into_new(value, shape, dtype, device)
     return elementwise(scalar.copy, value, out=allocate(shape, dtype, device))
 
 
 def pack(x: Array, dtype: DType | None = None) -> Tensor:
     """A row-major copy."""
-    return elementwise(scalar.copy, x, out=allocate(x._layout.shape, dtype or x.dtype, x.device))
+    return copied_into_new(x, x._layout.shape, dtype or x.dtype, x.device)
 
 
 def whole_storage(x: Array) -> Tensor:
@@ -86,9 +88,7 @@ def whole_storage(x: Array) -> Tensor:
 
 def duplicate(x: Array) -> Tensor:
     """The same layout over a copy of the whole storage, to which nothing has been written since."""
-    copy = pack(whole_storage(x))
-    copy._storage.version = 0
-    return restrided(copy, x._layout)
+    return restrided(pack(whole_storage(x)), x._layout)
 
 
 def contiguous(x: Tensor) -> Tensor:

@@ -31,6 +31,7 @@ class Storage:
     original: Storage | None = None  # What it stands for, if it is a `StandIn`.
 
     # For autograd/outside.py, which notices what other libraries write.
+    exposed = False  # Another library has, or once had, an array over these bytes.
     is_saved = False  # By an op, since it was last handed out.
     loans: WeakValueDictionary[int, Any] | None = None  # Their arrays over these bytes.
     checksum = compared_at = 0

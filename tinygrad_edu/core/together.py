@@ -10,7 +10,6 @@ from .array import Array
 from .capturing import capturing
 from .device import Device
 from .dispatch import Map, backends
-from .dtypes import EXACT
 from .elementwise import announce_write, elementwise, make_plan
 from .expr import ScalarOp
 
@@ -74,11 +73,10 @@ class together:
 @lru_cache(maxsize=1024)
 def _planned(steps: tuple[tuple[ScalarOp, int, tuple[int, ...]], ...], *signatures: Any) -> Any:
     """The first two arguments of `Backend.maps`. None if an operand is neither a tensor nor a plain number."""
-    if not all(type(each) is tuple or each in EXACT for each in signatures):
-        return None
     known, maps, new = dict(enumerate(signatures)), [], []
     for op, out, inputs in steps:
-        plan = make_plan(op, known.get(out), *(known[at] for at in inputs))
+        if (plan := make_plan(op, known.get(out), *(known[at] for at in inputs))) is None:
+            return None
         if out not in known:
             known[out] = plan.output.shape, plan.output.strides, plan.dtype, plan.device
             new.append((plan.output.shape, plan.dtype))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..autograd import engine
+from ..autograd import derivatives
 from ..autograd.inplace import AsStrided
 from ..autograd.modes import grad_enabled, setting
 from ..autograd.node import Node, Operation
@@ -127,7 +127,7 @@ def _compare(operation: Operation, args: list[Any], position: int, random: np.ra
     weights = [random.uniform(0.5, 1.5, _reals(y).size).astype(y.dtype.to_real().numpy) for y in results]
     seeds = [from_host(w.view(y.dtype.numpy).reshape(y.shape), y.device) for w, y in zip(weights, results)]
     with undone():
-        by_rule = _reals(engine.grad(results, storage, seeds, materialize_grads=True)[0])
+        by_rule = _reals(derivatives.grad(results, storage, seeds, materialize_grads=True)[0])
     unmoved = [_reals(y) for y in results]
 
     def change(reals: NDArray[Any]) -> float:

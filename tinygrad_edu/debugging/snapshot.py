@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..autograd.engine import node_of
+from ..autograd.derivatives import node_of
 from ..autograd.node import Constant, Leaf, Node
 from ..autograd.recall import unchanged_value
 from ..core import plugged

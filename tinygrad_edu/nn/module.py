@@ -55,8 +55,9 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} has no forward method. Check its spelling and indentation.")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        token = current_scope.set(Scope(self, current_scope.get()))  # So that each node knows its module.
+        outer = current_scope.get()
         try:
+            current_scope.set(Scope(self, outer))  # So that each node knows its module.
             for hook in list(self._forward_pre_hooks.values()):
                 if (changed := hook(self, args)) is not None:
                     args = changed if isinstance(changed, tuple) else (changed,)
@@ -69,7 +70,7 @@ class Module:
                     output = changed
             return output
         finally:
-            current_scope.reset(token)
+            current_scope.set(outer)
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """`hook(module, args)` may return other arguments."""

@@ -56,7 +56,7 @@ class Neg(Pointwise):
 class Mul(Pointwise):
     """y = a * b, so da = dy * b and db = dy * a."""
 
-    kernel = scalar.mul
+    kernel, primitive = scalar.mul, True
 
     @staticmethod
     def forward(ctx: Context, a: Any, b: Any) -> Tensor:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..autograd.cuts import follow
-from ..autograd.inplace import is_recorded, write
+from ..autograd.inplace import is_recorded, write_result
 from ..autograd.modes import current_call, grad_enabled, pause
 from ..autograd.node import Call, noted
 from ..core import scalar
@@ -42,14 +42,14 @@ def composite(function: Callable[..., R]) -> Callable[..., R]:
             kwargs = {_NUMPY_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
             out = kwargs.pop("out", None)
             return op(*args, **kwargs) if out is None else deliver(name, op(*args, **kwargs), out, *args)
-        token = None
-        if current_call.get() is None and (grad_enabled.get() or pause.get()):
-            given = (*args, *kwargs.values()) if kwargs else args
-            token = current_call.set(call := Call(name, user_site(2), noted(given)))
-            call.composition = function
-        try:
+        is_outermost = current_call.get() is None and (grad_enabled.get() or pause.get())
+        try:  # The mode changes inside it, so that Ctrl-C cannot leave it on.
+            if is_outermost:
+                given = (*args, *kwargs.values()) if kwargs else args
+                current_call.set(call := Call(name, user_site(2), noted(given)))
+                call.composition = function
             result = (casting if casting and autocasting.get() else usual)(*args, **kwargs)
-            if token and getattr(result, "_node", None) is None:
+            if is_outermost and getattr(result, "_node", None) is None:
                 follow(name, given, args[:1] if result is None else result, pause.get())
             return result
         except AttributeError as error:
@@ -58,8 +58,8 @@ def composite(function: Callable[..., R]) -> Callable[..., R]:
                 raise TypeError(f"{name} needs a tensor, not {kind}. Convert it with te.tensor(...).") from None
             raise
         finally:
-            if token:
-                current_call.reset(token)
+            if is_outermost:
+                current_call.set(None)
 
     return op
 
@@ -116,10 +116,11 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def method(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if not is_recorded(input, *args, *kwargs.values()):
             return function(input, *args, **kwargs, out=input)
-        # The op may save its inputs for backward, so it gets copies of what is about to be overwritten.
-        copies = [x.clone() if isinstance(x, Array.result_class) and x._storage is input._storage else x for x in args]
-        result = function(input.clone(), *copies, **kwargs)
-        _check_fits(name, result, input)
-        return write(name, input, result)
+
+        def compute() -> Tensor:
+            _check_fits(name, result := function(input, *args, **kwargs), input)
+            return result
+
+        return write_result(name, input, compute)
 
     return composite(renamed(method, name, f"`{function.__name__}`, in place."))

@@ -32,7 +32,7 @@ class Pointwise(Op):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls.primitive = cls.forward.__module__ == __name__
+        cls.primitive = vars(cls).get("primitive", cls.forward.__module__ == __name__)
 
     @classmethod
     def forward(cls, ctx: Context, *operands: Any) -> Tensor:

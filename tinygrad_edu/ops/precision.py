@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from ..autograd.modes import setting, visiting
+from ..autograd.modes import calling_with, setting, visiting
 from ..autograd.node import Node
 from ..core.array import Array
 from ..core.device import Device
@@ -82,8 +82,9 @@ def _is_narrow(x: Any) -> bool:
 
 def _call(function: Callable[..., Any], change: Callable[[Any], Any], args: Any, kwargs: Any) -> Any:
     """The op's own parts are not cast again."""
-    with setting(autocasting, None):
-        return function(*map(change, args), **{name: change(x) for name, x in kwargs.items()})
+    return calling_with(
+        autocasting, None, function, *map(change, args), **{key: change(x) for key, x in kwargs.items()}
+    )
 
 
 def _narrowing(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,7 +10,7 @@ from operator import getitem
 from typing import Any
 
 from .._tensor import Tensor
-from ..autograd.modes import enable_grad, no_grad, setting, updating
+from ..autograd.modes import calling_with, enable_grad, no_grad, updating
 from ..core.array import widest_float
 from ..core.capturing import Capture, capturing
 from ..core.dtypes import float64
@@ -78,22 +78,23 @@ class Optimizer:
         raise NotImplementedError(f"{type(self).__name__} needs an update or a step method.")
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        with enable_grad():
-            loss = closure() if closure else None
-        if undoing.get():  # It is only being looked at, and the update would have to be taken back.
-            return loss
-        capture = capturing.get()
-        with no_grad(), setting(updating, True):
-            for group in self.param_groups:
-                options = self._for_replay(group, capture) if capture and group["params"] else group
-                for parameter in group["params"]:
-                    if (grad := parameter.grad) is not None:
-                        fresh = not (state := self.state[parameter])
-                        self.update(parameter, grad, state, options)
-                        for value in state.values() if fresh else ():
-                            if isinstance(value, Tensor):
-                                value._storage.serve_as("optimizer state")
+        loss = enable_grad()(closure)() if closure else None
+        if not undoing.get():  # Otherwise it is only being looked at, and the update would have to be taken back.
+            calling_with(updating, True, self._update_all)
         return loss
+
+    @no_grad()
+    def _update_all(self) -> None:
+        capture = capturing.get()
+        for group in self.param_groups:
+            options = self._for_replay(group, capture) if capture and group["params"] else group
+            for parameter in group["params"]:
+                if (grad := parameter.grad) is not None:
+                    fresh = not (state := self.state[parameter])
+                    self.update(parameter, grad, state, options)
+                    for value in state.values() if fresh else ():
+                        if isinstance(value, Tensor):
+                            value._storage.serve_as("optimizer state")
 
     def _scheduled(self, group: Options) -> list[str]:
         """The options that may change from step to step without a compiled step having to be captured again."""
