@@ -50,9 +50,8 @@ from .debugging.snapshot import graph
 from .debugging.stepper import BackwardStepper
 from .linalg import det, matrix_exp, matrix_power, slogdet
 from .linalg import inv as inverse
-from .linalg.derived import cross_of as cross
 from .linalg.norms import cdist, dist
-from .linalg.norms import norm_of as norm
+from .linalg.older import cross, norm
 from .linalg.solving import logdet
 from .memory import Arena, Pool
 from .ops import *

@@ -12,7 +12,7 @@ from .core.array import widest_float
 from .core.device import Device
 from .core.layout import as_int, axes
 from .core.missing import missing_from
-from .ops.calling import composite, renamed
+from .ops.calling import composite
 from .ops.conversion import check_not_negative
 from .ops.creation import create
 from .ops.library import call_library
@@ -103,27 +103,71 @@ def ihfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None =
 
 
 def _over_dims(
-    name: str, default: Any, others: Callable[..., Tensor], last: Callable[..., Tensor]
-) -> Callable[..., Tensor]:
-    """A transform along several dimensions is one along each in turn."""
+    op: str,
+    others: Callable[..., Tensor],
+    last: Callable[..., Tensor],
+    x: Tensor,
+    s: Sequence[int] | None,
+    dim: Any,
+    norm: str | None,
+) -> Tensor:
+    """A transform along several dimensions is one along each in turn: `last` along the last, and `others` elsewhere."""
+    dims = axes(range(-len(s or x.shape), 0) if dim is None else dim, x.ndim)
+    if s is not None and len(s) != len(dims):
+        raise RuntimeError(f"{op} needs one size for each dimension, not {tuple(s)} for {dims}.")
+    sizes = [None if size == -1 else size for size in s or [-1] * len(dims)]
+    steps = list(zip([*[others] * (len(dims) - 1), last], sizes, dims))
+    for step, size, along in steps if last is irfft else reversed(steps):  # The real side must be outermost.
+        x = step(x, size, along, norm)
+    return x
 
-    def function(input: Tensor, s: Sequence[int] | None = None, dim: Any = default, norm: str | None = None) -> Tensor:
-        dims = axes(range(-len(s or input.shape), 0) if dim is None else dim, input.ndim)
-        if s is not None and len(s) != len(dims):
-            raise RuntimeError(f"{name} needs one size for each dimension, not {tuple(s)} for {dims}.")
-        sizes = [None if size == -1 else size for size in s or [-1] * len(dims)]
-        steps = list(zip([*[others] * (len(dims) - 1), last], sizes, dims))
-        for step, size, along in steps if last is irfft else reversed(steps):  # The real side must be outermost.
-            input = step(input, size, along, norm)
-        return input
 
-    return composite(renamed(function, name))
+@composite
+def fft2(input: Tensor, s: Sequence[int] | None = None, dim: Any = (-2, -1), norm: str | None = None) -> Tensor:
+    """Takes the spectrum of an image: `fft` along each of the last two dimensions, cut or padded to the sizes `s`."""
+    return _over_dims("fft2", fft, fft, input, s, dim, norm)
 
 
-fft2, fftn = _over_dims("fft2", (-2, -1), fft, fft), _over_dims("fftn", None, fft, fft)
-ifft2, ifftn = _over_dims("ifft2", (-2, -1), ifft, ifft), _over_dims("ifftn", None, ifft, ifft)
-rfft2, rfftn = _over_dims("rfft2", (-2, -1), fft, rfft), _over_dims("rfftn", None, fft, rfft)
-irfft2, irfftn = _over_dims("irfft2", (-2, -1), ifft, irfft), _over_dims("irfftn", None, ifft, irfft)
+@composite
+def fftn(input: Tensor, s: Sequence[int] | None = None, dim: Any = None, norm: str | None = None) -> Tensor:
+    """Applies `fft` along each of the dimensions `dim`. By default those are all, or the last `len(s)`."""
+    return _over_dims("fftn", fft, fft, input, s, dim, norm)
+
+
+@composite
+def ifft2(input: Tensor, s: Sequence[int] | None = None, dim: Any = (-2, -1), norm: str | None = None) -> Tensor:
+    """Undoes `fft2`, by `ifft` along each of the last two dimensions."""
+    return _over_dims("ifft2", ifft, ifft, input, s, dim, norm)
+
+
+@composite
+def ifftn(input: Tensor, s: Sequence[int] | None = None, dim: Any = None, norm: str | None = None) -> Tensor:
+    """Undoes `fftn`, by `ifft` along each of the dimensions `dim`."""
+    return _over_dims("ifftn", ifft, ifft, input, s, dim, norm)
+
+
+@composite
+def rfft2(input: Tensor, s: Sequence[int] | None = None, dim: Any = (-2, -1), norm: str | None = None) -> Tensor:
+    """Computes `fft2` of a real image, less the half that mirrors the rest: (h, w) gives (h, w // 2 + 1)."""
+    return _over_dims("rfft2", fft, rfft, input, s, dim, norm)
+
+
+@composite
+def rfftn(input: Tensor, s: Sequence[int] | None = None, dim: Any = None, norm: str | None = None) -> Tensor:
+    """Computes `fftn` of real values, and keeps only n // 2 + 1 frequencies along the last of the dimensions `dim`."""
+    return _over_dims("rfftn", fft, rfft, input, s, dim, norm)
+
+
+@composite
+def irfft2(input: Tensor, s: Sequence[int] | None = None, dim: Any = (-2, -1), norm: str | None = None) -> Tensor:
+    """Undoes `rfft2`, and gives a real image. Its width is taken to be even, unless `s` gives the sizes."""
+    return _over_dims("irfft2", ifft, irfft, input, s, dim, norm)
+
+
+@composite
+def irfftn(input: Tensor, s: Sequence[int] | None = None, dim: Any = None, norm: str | None = None) -> Tensor:
+    """Undoes `rfftn`, and gives real values. The last size is taken to be even, unless `s` gives the sizes."""
+    return _over_dims("irfftn", ifft, irfft, input, s, dim, norm)
 
 
 def _shifted(x: Tensor, dim: Any, direction: int) -> Tensor:

@@ -25,23 +25,19 @@ from ..ops.calling import in_place
 from .lacking import LACKING, mark_lacking
 from .printing import as_text
 
+#: `==` and `!=` leave anything else to Python, so that `x == None` is False, and no error.
+_COMPARABLE = (Array, int, float, complex, np.ndarray, np.number, np.bool_)
+
+
+def _in_place(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Makes the method `Tensor.add_` from `add`. Pickle finds a function by its module and its qualified name."""
+    method = in_place(op)
+    method.__module__, method.__qualname__ = __name__, f"Tensor.{method.__name__}"
+    return method
+
 
 def _both(op: Callable[..., Tensor]) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
-    return op, in_place(op)
-
-
-def _reflected(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda self, other: op(other, self)
-
-
-def _comparing(op: Callable[..., Tensor]) -> Callable[..., Any]:
-    """So that `x == None` is False, and no error."""
-    comparable = (Array, int, float, complex, np.ndarray, np.number, np.bool_)
-    return lambda self, other: op(self, other) if isinstance(other, comparable) else NotImplemented
-
-
-def _converting(dtype: DType) -> Callable[..., Tensor]:
-    return lambda self, **options: self.to(dtype, **options)
+    return op, _in_place(op)
 
 
 def legacy_tensor(dtype: DType, *args: Any) -> Tensor:
@@ -231,12 +227,11 @@ class Tensor(Variable):
     swapaxes, swapdims, select, narrow, diagonal = (ops.swapaxes, ops.swapdims, ops.select, ops.narrow, ops.diagonal)
     unfold, as_strided, chunk, unbind = views.unfold, ops.as_strided, ops.chunk, ops.unbind
     tensor_split, hsplit, vsplit, dsplit = ops.tensor_split, ops.hsplit, ops.vsplit, ops.dsplit
-    squeeze_, unsqueeze_ = views.in_place(ops.squeeze), views.in_place(ops.unsqueeze)
-    t_, transpose_ = views.in_place(ops.t), views.in_place(ops.transpose)
+    squeeze_, unsqueeze_, t_, transpose_ = views.squeeze_, views.unsqueeze_, views.t_, views.transpose_
     clone, detach, contiguous, to = ops.clone, ops.detach, conversion.contiguous, conversion.to
     to_sparse, to_sparse_csr = sparse.to_sparse, sparse.to_sparse_csr
-    new_zeros, new_ones, new_empty = creation.new(ops.zeros), creation.new(ops.ones), creation.new(ops.empty)
-    new_full, new_tensor = creation.new(ops.full), creation.new(ops.tensor)
+    new_zeros, new_ones, new_empty = creation.new_zeros, creation.new_ones, creation.new_empty
+    new_full, new_tensor = creation.new_full, creation.new_tensor
     copy_, fill_, zero_ = conversion.copy_, conversion.fill_, conversion.zero_
     uniform_, normal_, bernoulli_ = random.uniform_, random.normal_, random.bernoulli_
     exponential_, random_ = random.exponential_, random.random_
@@ -326,12 +321,11 @@ class Tensor(Variable):
     equal, isclose, allclose, isnan, isinf = ops.equal, ops.isclose, ops.allclose, ops.isnan, ops.isinf
     isfinite, isposinf, isneginf, isreal = ops.isfinite, ops.isposinf, ops.isneginf, ops.isreal
     signbit, logical_xor, bitwise_not = ops.signbit, ops.logical_xor, ops.bitwise_not
+    arcsin, arccos, arctan, conj_physical = asin, acos, atan, ops.conj_physical
+    eq_, ne_, lt_, le_, gt_, ge_ = map(_in_place, (eq, ne, lt, le, gt, ge))
 
     __add__, __sub__, __mul__, __truediv__, __pow__ = add, sub, mul, true_divide, pow
     __floordiv__, __mod__, __matmul__ = floor_divide, remainder, ops.matmul
-    __radd__, __rsub__, __rmul__ = _reflected(add), _reflected(sub), _reflected(mul)
-    __rtruediv__, __rpow__, __rmatmul__ = _reflected(div), _reflected(pow), _reflected(ops.matmul)
-    __rfloordiv__, __rmod__ = _reflected(floor_divide), _reflected(remainder)
     __iadd__, __isub__, __imul__, __itruediv__, __ipow__ = add_, sub_, mul_, div_, pow_
     __ifloordiv__, __imod__, __iand__ = floor_divide_, remainder_, bitwise_and_
     __ior__, __ixor__ = bitwise_or_, bitwise_xor_
@@ -340,18 +334,52 @@ class Tensor(Variable):
     __or__ = __ror__ = bitwise_or
     __xor__ = __rxor__ = bitwise_xor
     __lshift__, __rshift__ = ops.bitwise_left_shift, ops.bitwise_right_shift
-    __rlshift__, __rrshift__ = _reflected(__lshift__), _reflected(__rshift__)
     __lt__, __le__, __gt__, __ge__ = lt, le, gt, ge
-    __eq__, __ne__, __hash__ = _comparing(eq), _comparing(ne), object.__hash__
+    __hash__ = object.__hash__
 
-    arcsin, arccos, arctan, conj_physical = asin, acos, atan, ops.conj_physical
-    eq_, ne_, lt_, le_, gt_, ge_ = map(in_place, (eq, ne, lt, le, gt, ge))
+    def __eq__(self, other: Any) -> Any:
+        return ops.eq(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
+
+    def __ne__(self, other: Any) -> Any:
+        return ops.ne(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
+
+    # Python calls these when the tensor stands on the right, as in `2 - x`.
+
+    def __radd__(self, other: Any) -> Tensor:
+        return ops.add(other, self)
+
+    def __rsub__(self, other: Any) -> Tensor:
+        return ops.sub(other, self)
+
+    def __rmul__(self, other: Any) -> Tensor:
+        return ops.mul(other, self)
+
+    def __rtruediv__(self, other: Any) -> Tensor:
+        return ops.div(other, self)
+
+    def __rpow__(self, other: Any) -> Tensor:
+        return ops.pow(other, self)
+
+    def __rmatmul__(self, other: Any) -> Tensor:
+        return ops.matmul(other, self)
+
+    def __rfloordiv__(self, other: Any) -> Tensor:
+        return ops.floor_divide(other, self)
+
+    def __rmod__(self, other: Any) -> Tensor:
+        return ops.remainder(other, self)
+
+    def __rlshift__(self, other: Any) -> Tensor:
+        return ops.bitwise_left_shift(other, self)
+
+    def __rrshift__(self, other: Any) -> Tensor:
+        return ops.bitwise_right_shift(other, self)
 
     # Along dimensions.
 
-    cumsum_, cumprod_ = in_place(ops.cumsum), in_place(ops.cumprod)
+    cumsum_, cumprod_ = _in_place(ops.cumsum), _in_place(ops.cumprod)
     sum_to_size, repeat = reductions.sum_to_size, rearranging.repeat
-    norm, dist = linalg.norms.norm_of, linalg.norms.dist
+    norm, dist = linalg.older.norm, linalg.norms.dist
     sum, nansum, prod, mean, nanmean, var = ops.sum, ops.nansum, ops.prod, ops.mean, ops.nanmean, ops.var
     std, amax, amin, aminmax, max, min = ops.std, ops.amax, ops.amin, ops.aminmax, ops.max, ops.min
     argmax, argmin, all, any, count_nonzero = ops.argmax, ops.argmin, ops.all, ops.any, ops.count_nonzero
@@ -378,8 +406,8 @@ class Tensor(Variable):
     inner, outer, kron, addmm, addmv, addr = ops.inner, ops.outer, ops.kron, ops.addmm, ops.addmv, ops.addr
     addbmm, baddbmm = ops.addbmm, ops.baddbmm
     inverse, det, slogdet, matrix_power = linalg.inv, linalg.det, linalg.slogdet, linalg.matrix_power
-    cross, logdet, matrix_exp = linalg.derived.cross_of, linalg.solving.logdet, linalg.matrix_exp
-    addmm_ = in_place(addmm)
+    cross, logdet, matrix_exp = linalg.older.cross, linalg.solving.logdet, linalg.matrix_exp
+    addmm_ = _in_place(addmm)
 
     # These come last, because from here on they hide Python's own names.
 
@@ -388,11 +416,53 @@ class Tensor(Variable):
             raise NotImplementedError("Tensor.type does not give or take a type's name. Use .dtype and .to(dtype).")
         return self.to(getattr(dtype, "dtype", dtype))
 
-    float, double, long = _converting(dtypes.float32), _converting(dtypes.float64), _converting(dtypes.int64)
-    int, short, char = _converting(dtypes.int32), _converting(dtypes.int16), _converting(dtypes.int8)
-    half, bfloat16 = _converting(dtypes.float16), _converting(dtypes.bfloat16)
-    byte, bool = _converting(dtypes.uint8), _converting(dtypes.bool_)
-    cfloat, cdouble = _converting(dtypes.complex64), _converting(dtypes.complex128)
+    def float(self, **options: Any) -> Tensor:
+        """Converts the elements, as `.to(te.float32)` does."""
+        return self.to(dtypes.float32, **options)
+
+    def double(self, **options: Any) -> Tensor:
+        """Converts the elements, as `.to(te.float64)` does."""
+        return self.to(dtypes.float64, **options)
+
+    def half(self, **options: Any) -> Tensor:
+        """Converts the elements, as `.to(te.float16)` does."""
+        return self.to(dtypes.float16, **options)
+
+    def bfloat16(self, **options: Any) -> Tensor:
+        """Converts the elements, as `.to(te.bfloat16)` does."""
+        return self.to(dtypes.bfloat16, **options)
+
+    def long(self, **options: Any) -> Tensor:
+        """Converts the elements, as `.to(te.int64)` does."""
+        return self.to(dtypes.int64, **options)
+
+    def int(self, **options: Any) -> Tensor:
+        """Converts the elements, as `.to(te.int32)` does."""
+        return self.to(dtypes.int32, **options)
+
+    def short(self, **options: Any) -> Tensor:
+        """Converts the elements, as `.to(te.int16)` does."""
+        return self.to(dtypes.int16, **options)
+
+    def char(self, **options: Any) -> Tensor:
+        """Converts the elements, as `.to(te.int8)` does."""
+        return self.to(dtypes.int8, **options)
+
+    def byte(self, **options: Any) -> Tensor:
+        """Converts the elements, as `.to(te.uint8)` does."""
+        return self.to(dtypes.uint8, **options)
+
+    def bool(self, **options: Any) -> Tensor:
+        """Converts the elements, as `.to(te.bool)` does."""
+        return self.to(dtypes.bool_, **options)
+
+    def cfloat(self, **options: Any) -> Tensor:
+        """Converts the elements, as `.to(te.complex64)` does."""
+        return self.to(dtypes.complex64, **options)
+
+    def cdouble(self, **options: Any) -> Tensor:
+        """Converts the elements, as `.to(te.complex128)` does."""
+        return self.to(dtypes.complex128, **options)
 
 
 Array.result_class = Tensor

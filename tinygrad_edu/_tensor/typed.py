@@ -20,9 +20,37 @@ class _TensorType(type):
         return isinstance(x, Tensor) and x.dtype is cls.dtype and x.device is CPU
 
 
-FloatTensor = _TensorType("FloatTensor", (), {"dtype": dtypes.float32})
-DoubleTensor = _TensorType("DoubleTensor", (), {"dtype": dtypes.float64})
-LongTensor = _TensorType("LongTensor", (), {"dtype": dtypes.int64})
-IntTensor = _TensorType("IntTensor", (), {"dtype": dtypes.int32})
-ByteTensor = _TensorType("ByteTensor", (), {"dtype": dtypes.uint8})
-BoolTensor = _TensorType("BoolTensor", (), {"dtype": dtypes.bool_})
+class FloatTensor(metaclass=_TensorType):
+    """Makes a CPU tensor of float32 from a list of numbers, or one of zeros from sizes."""
+
+    dtype = dtypes.float32
+
+
+class DoubleTensor(metaclass=_TensorType):
+    """Makes a CPU tensor of float64 from a list of numbers, or one of zeros from sizes."""
+
+    dtype = dtypes.float64
+
+
+class LongTensor(metaclass=_TensorType):
+    """Makes a CPU tensor of int64 from a list of numbers, or one of zeros from sizes."""
+
+    dtype = dtypes.int64
+
+
+class IntTensor(metaclass=_TensorType):
+    """Makes a CPU tensor of int32 from a list of numbers, or one of zeros from sizes."""
+
+    dtype = dtypes.int32
+
+
+class ByteTensor(metaclass=_TensorType):
+    """Makes a CPU tensor of uint8 from a list of numbers, or one of zeros from sizes."""
+
+    dtype = dtypes.uint8
+
+
+class BoolTensor(metaclass=_TensorType):
+    """Makes a CPU tensor of bool from a list of numbers, or one of zeros from sizes."""
+
+    dtype = dtypes.bool_

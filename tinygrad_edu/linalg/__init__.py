@@ -2,6 +2,7 @@
 
 from ..core.missing import missing_from
 from . import norms as norms
+from . import older as older
 from .derived import (
     cond,
     cross,

@@ -45,11 +45,6 @@ def cross(input: Tensor, other: Tensor, dim: int = -1) -> Tensor:
     return _DETERMINANT(a.narrow(dim, 1, 3), a.narrow(dim, 2, 3), b.narrow(dim, 1, 3), b.narrow(dim, 2, 3))
 
 
-def cross_of(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
-    """`te.cross`, which by default takes the first dimension of size 3 and not the last."""
-    return cross(input, other, dim if dim is not None else input.shape.index(3) if 3 in input.shape else -1)
-
-
 @composite
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     """Multiplies from left to right."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ..autograd.function import Context, Op
 from ..core.dtypes import DType
 from ..core.layout import Shape, as_ints, axes
-from ..ops.calling import composite, renamed
+from ..ops.calling import composite
 from ..ops.conversion import check_floating, check_not_negative
 from ..ops.pointwise import formula
 from ..ops.reductions import Dims, as_reduced, reduced_dims
@@ -83,18 +83,6 @@ def norm(A: Tensor, ord: Any = None, dim: Dims = None, keepdim: bool = False, *,
     if ord is None or (len(dims) == 1 and not isinstance(ord, str)):
         return vector_norm(A, 2 if ord is None else ord, dim, keepdim, dtype=dtype)
     return matrix_norm(A, ord, dims, keepdim, dtype=dtype)
-
-
-def _norm_of(
-    input: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False, dtype: DType | None = None
-) -> Tensor:
-    """`te.norm`: a vector norm over any dimensions, unless `p` is "nuc"."""
-    if p == "nuc":
-        return matrix_norm(input, p, (-2, -1) if dim is None else dim, keepdim, dtype=dtype)
-    return vector_norm(input, 2 if p in ("fro", None) else p, dim, keepdim, dtype=dtype)
-
-
-norm_of = composite(renamed(_norm_of, "norm"))
 
 
 @composite

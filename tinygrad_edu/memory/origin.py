@@ -12,6 +12,8 @@ from ..core.site import Site, _in_package
 #: What a tensor is taken for, by the phase of a step that made it.
 ROLES = {"forward": "activation", "backward": "gradient", "update": "scratch"}
 _WRAPPERS = {"op", "apply", "call", "in_mode", "forward", "__call__", "__init__", "<lambda>"}
+_WRAPPERS |= {"__eq__", "__ne__", "__radd__", "__rsub__", "__rmul__", "__rtruediv__", "__rpow__", "__rmatmul__"}
+_WRAPPERS |= {"__rfloordiv__", "__rmod__", "__rlshift__", "__rrshift__"}
 
 
 class Origin(NamedTuple):

@@ -12,7 +12,7 @@ from ..core.elementwise import elementwise
 from ..core.expr import Expr, ScalarOp
 from .calling import composite
 from .conversion import floating, result_type
-from .pointwise import Pointwise, SavesInputs, SavesOutput, binary, stepwise, unary
+from .pointwise import Pointwise, SavesInputs, SavesOutput, stepwise
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -53,6 +53,11 @@ class Neg(Pointwise):
         return -dy
 
 
+def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Flips the sign of each element, as `-input` does."""
+    return Neg.apply(input) if out is None else Neg.into(out, input)
+
+
 class Mul(Pointwise):
     """y = a * b, so da = dy * b and db = dy * a."""
 
@@ -70,6 +75,11 @@ class Mul(Pointwise):
         da = None if b is None else dy * b
         db = None if a is None else dy * a
         return da, db
+
+
+def mul(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Multiplies element by element, as `input * other` does. For the matrix product, see `matmul`."""
+    return Mul.apply(input, other) if out is None else Mul.into(out, input, other)
 
 
 class Div(Pointwise):
@@ -90,6 +100,11 @@ class Div(Pointwise):
         return da, db
 
 
+def true_divide(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Divides element by element, as `input / other` does. Integers give floats."""
+    return Div.apply(input, other) if out is None else Div.into(out, input, other)
+
+
 class Reciprocal(SavesOutput):
     """y = 1 / x, so dx = -dy * y**2."""
 
@@ -99,6 +114,11 @@ class Reciprocal(SavesOutput):
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (y,) = ctx.saved_tensors
         return -dy * (y * y)
+
+
+def reciprocal(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Computes 1 / x for each element."""
+    return Reciprocal.apply(input) if out is None else Reciprocal.into(out, input)
 
 
 #: A general power goes by way of exp and log. The common ones are many times faster written out.
@@ -198,11 +218,6 @@ class Lerp(SavesInputs):
         return dy * (1 - w), dy * w, dy * (b - a)
 
 
-mul = multiply = binary(Mul)
-neg = negative = unary(Neg)
-reciprocal, true_divide = unary(Reciprocal), binary(Div)
-
-
 def add(input: Any, other: Any, *, alpha: Any = 1, out: Tensor | None = None) -> Tensor:
     """input + alpha * other"""
     if isinstance(alpha, Array) or alpha != 1:
@@ -284,4 +299,4 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1, 
     return Add.into(out, input, value * floating(tensor1) / tensor2)
 
 
-subtract, divide = sub, div
+subtract, multiply, divide, negative = sub, mul, div, neg

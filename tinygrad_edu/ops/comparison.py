@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..core import scalar
@@ -13,7 +12,7 @@ from ..core.expr import Expr
 from ..core.scalar import BITS, REAL
 from .calling import composite
 from .conversion import check_not_negative, check_same_dtype, floating
-from .pointwise import binary, stepwise, unary
+from .pointwise import stepwise
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -26,46 +25,197 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _one(name: str, function: Callable[[Expr], Any], **rules: Any) -> Callable[..., Tensor]:
-    return unary(stepwise(name, function, **rules))
-
-
-def _two(name: str, function: Callable[[Expr, Expr], Any], **rules: Any) -> Callable[..., Tensor]:
-    return binary(stepwise(name, function, **rules))
-
-
 def _fits(x: Expr, shift: Expr) -> Expr:
     """Processors disagree on shifts by the whole width or more."""
     return (shift >= 0) & (shift < 8 * x.dtype.itemsize)
 
 
-eq = _two("eq", operator.eq)
-ne = not_equal = _two("ne", operator.ne)
-lt = less = _two("lt", operator.lt, kinds=REAL)
-le = less_equal = _two("le", operator.le, kinds=REAL)
-gt = greater = _two("gt", operator.gt, kinds=REAL)
-ge = greater_equal = _two("ge", operator.ge, kinds=REAL)
+Eq = stepwise("eq", operator.eq)
 
-logical_not = _one("logical_not", lambda x: x == 0)
-logical_and = _two("logical_and", lambda a, b: (a != 0) & (b != 0))
-logical_or = _two("logical_or", lambda a, b: (a != 0) | (b != 0))
-logical_xor = _two("logical_xor", lambda a, b: (a != 0) ^ (b != 0))
 
-bitwise_not = _one("bitwise_not", operator.invert, kinds=BITS)
-bitwise_and = _two("bitwise_and", operator.and_, kinds=BITS, wraps=True)
-bitwise_or = _two("bitwise_or", operator.or_, kinds=BITS, wraps=True)
-bitwise_xor = _two("bitwise_xor", operator.xor, kinds=BITS, wraps=True)
-bitwise_left_shift = _two("bitwise_left_shift", lambda x, n: scalar.where(_fits(x, n), x << n, 0), kinds=BITS[1:])
-bitwise_right_shift = _two(
+def eq(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Tests `input == other` element by element, and gives bools. NaN equals nothing, not even itself."""
+    return Eq.apply(input, other) if out is None else Eq.into(out, input, other)
+
+
+Ne = stepwise("ne", operator.ne)
+
+
+def ne(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Tests `input != other` element by element, and gives bools. NaN differs from everything, even itself."""
+    return Ne.apply(input, other) if out is None else Ne.into(out, input, other)
+
+
+Lt = stepwise("lt", operator.lt, kinds=REAL)
+
+
+def lt(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Tests `input < other` element by element, and gives bools."""
+    return Lt.apply(input, other) if out is None else Lt.into(out, input, other)
+
+
+Le = stepwise("le", operator.le, kinds=REAL)
+
+
+def le(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Tests `input <= other` element by element, and gives bools."""
+    return Le.apply(input, other) if out is None else Le.into(out, input, other)
+
+
+Gt = stepwise("gt", operator.gt, kinds=REAL)
+
+
+def gt(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Tests `input > other` element by element, and gives bools."""
+    return Gt.apply(input, other) if out is None else Gt.into(out, input, other)
+
+
+Ge = stepwise("ge", operator.ge, kinds=REAL)
+
+
+def ge(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Tests `input >= other` element by element, and gives bools."""
+    return Ge.apply(input, other) if out is None else Ge.into(out, input, other)
+
+
+not_equal, less, less_equal, greater, greater_equal = ne, lt, le, gt, ge
+
+LogicalNot = stepwise("logical_not", lambda x: x == 0)
+
+
+def logical_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Gives True where an element is 0 or False, and False elsewhere."""
+    return LogicalNot.apply(input) if out is None else LogicalNot.into(out, input)
+
+
+LogicalAnd = stepwise("logical_and", lambda a, b: (a != 0) & (b != 0))
+
+
+def logical_and(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Gives True where both elements are true. Any number but 0 counts as true."""
+    return LogicalAnd.apply(input, other) if out is None else LogicalAnd.into(out, input, other)
+
+
+LogicalOr = stepwise("logical_or", lambda a, b: (a != 0) | (b != 0))
+
+
+def logical_or(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Gives True where at least one of the two elements is true. Any number but 0 counts as true."""
+    return LogicalOr.apply(input, other) if out is None else LogicalOr.into(out, input, other)
+
+
+LogicalXor = stepwise("logical_xor", lambda a, b: (a != 0) ^ (b != 0))
+
+
+def logical_xor(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Gives True where just one of the two elements is true. Any number but 0 counts as true."""
+    return LogicalXor.apply(input, other) if out is None else LogicalXor.into(out, input, other)
+
+
+BitwiseNot = stepwise("bitwise_not", operator.invert, kinds=BITS)
+
+
+def bitwise_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Flips every bit of each integer, or negates each bool, as `~input` does."""
+    return BitwiseNot.apply(input) if out is None else BitwiseNot.into(out, input)
+
+
+BitwiseAnd = stepwise("bitwise_and", operator.and_, kinds=BITS, wraps=True)
+
+
+def bitwise_and(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Keeps the bits that are set in both integers or bools, as `input & other` does."""
+    return BitwiseAnd.apply(input, other) if out is None else BitwiseAnd.into(out, input, other)
+
+
+BitwiseOr = stepwise("bitwise_or", operator.or_, kinds=BITS, wraps=True)
+
+
+def bitwise_or(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Keeps the bits that are set in either integer or bool, as `input | other` does."""
+    return BitwiseOr.apply(input, other) if out is None else BitwiseOr.into(out, input, other)
+
+
+BitwiseXor = stepwise("bitwise_xor", operator.xor, kinds=BITS, wraps=True)
+
+
+def bitwise_xor(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Keeps the bits that are set in just one of the two integers or bools, as `input ^ other` does."""
+    return BitwiseXor.apply(input, other) if out is None else BitwiseXor.into(out, input, other)
+
+
+BitwiseLeftShift = stepwise("bitwise_left_shift", lambda x, n: scalar.where(_fits(x, n), x << n, 0), kinds=BITS[1:])
+
+
+def bitwise_left_shift(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Multiplies each integer by 2**other, as `input << other` does. Bits that no longer fit are lost."""
+    return BitwiseLeftShift.apply(input, other) if out is None else BitwiseLeftShift.into(out, input, other)
+
+
+BitwiseRightShift = stepwise(
     "bitwise_right_shift", lambda x, n: scalar.where(_fits(x, n), x >> n, -(x < 0).to(x.dtype)), kinds=BITS[1:]
 )
 
-isnan, isinf = _one("isnan", scalar.isnan), _one("isinf", scalar.isinf)
-isfinite = _one("isfinite", lambda x: ~(scalar.isnan(x) | scalar.isinf(x)))
-isposinf = _one("isposinf", lambda x: x == math.inf, floating=True, kinds=REAL)
-isneginf = _one("isneginf", lambda x: x == -math.inf, floating=True, kinds=REAL)
-isreal = _one("isreal", lambda x: scalar.imag(x) == 0)
-signbit = _one("signbit", lambda x: scalar.copysign(1, x) < 0, floating=True, kinds=REAL)
+
+def bitwise_right_shift(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Divides each integer by 2**other and rounds down, as `input >> other` does."""
+    return BitwiseRightShift.apply(input, other) if out is None else BitwiseRightShift.into(out, input, other)
+
+
+Isnan = stepwise("isnan", scalar.isnan)
+
+
+def isnan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Gives True where an element is NaN, "not a number", which is what 0 / 0 and inf - inf give."""
+    return Isnan.apply(input) if out is None else Isnan.into(out, input)
+
+
+Isinf = stepwise("isinf", scalar.isinf)
+
+
+def isinf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Gives True where an element is inf or -inf."""
+    return Isinf.apply(input) if out is None else Isinf.into(out, input)
+
+
+Isfinite = stepwise("isfinite", lambda x: ~(scalar.isnan(x) | scalar.isinf(x)))
+
+
+def isfinite(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Gives True where an element is neither infinite nor NaN."""
+    return Isfinite.apply(input) if out is None else Isfinite.into(out, input)
+
+
+Isposinf = stepwise("isposinf", lambda x: x == math.inf, floating=True, kinds=REAL)
+
+
+def isposinf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Gives True where an element is inf, and False elsewhere, even at -inf."""
+    return Isposinf.apply(input) if out is None else Isposinf.into(out, input)
+
+
+Isneginf = stepwise("isneginf", lambda x: x == -math.inf, floating=True, kinds=REAL)
+
+
+def isneginf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Gives True where an element is -inf, and False elsewhere, even at inf."""
+    return Isneginf.apply(input) if out is None else Isneginf.into(out, input)
+
+
+Isreal = stepwise("isreal", lambda x: scalar.imag(x) == 0)
+
+
+def isreal(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Gives True where the imaginary part is 0, and so everywhere unless the dtype is complex."""
+    return Isreal.apply(input) if out is None else Isreal.into(out, input)
+
+
+Signbit = stepwise("signbit", lambda x: scalar.copysign(1, x) < 0, floating=True, kinds=REAL)
+
+
+def signbit(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Gives True where the sign bit is set: at negative numbers, and unlike `input < 0` at -0.0 too."""
+    return Signbit.apply(input) if out is None else Signbit.into(out, input)
 
 
 @composite

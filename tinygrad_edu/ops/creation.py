@@ -16,7 +16,7 @@ from ..core.dtypes import DType, Number
 from ..core.elementwise import elementwise
 from ..core.expr import ScalarOp
 from ..core.layout import as_int, as_ints, checked_shape, packed
-from .calling import deliver, refuse, renamed
+from .calling import deliver, refuse
 from .conversion import ROW_MAJOR, check_holds, check_memory_format, check_not_negative
 
 if TYPE_CHECKING:
@@ -156,26 +156,53 @@ def scalar_tensor(s: Number, **options: Any) -> Tensor:
     return full((), s, **{"dtype": dtypes.float32, **options})
 
 
-def like(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Makes `zeros_like` from `zeros`."""
-
-    def function(input: Tensor, *args: Any, **options: Any) -> Tensor:
-        options = options_like(input, options)
-        return make(input.shape, *args, **options)
-
-    return renamed(function, f"{make.__name__}_like", f"`{make.__name__}` with the shape, dtype and device of `input`.")
+def zeros_like(input: Tensor, **options: Any) -> Tensor:
+    """Makes a tensor of zeros with the shape, dtype and device of `input`."""
+    options = options_like(input, options)
+    return zeros(input.shape, **options)
 
 
-def new(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Makes the method `new_zeros` from `zeros`."""
-
-    def method(self: Tensor, *args: Any, **options: Any) -> Tensor:
-        return make(*args, **options_like(self, options))
-
-    return renamed(method, f"new_{make.__name__}", f"`{make.__name__}` with this tensor's dtype and device.")
+def ones_like(input: Tensor, **options: Any) -> Tensor:
+    """Makes a tensor of ones with the shape, dtype and device of `input`."""
+    options = options_like(input, options)
+    return ones(input.shape, **options)
 
 
-zeros_like, ones_like, empty_like, full_like = like(zeros), like(ones), like(empty), like(full)
+def empty_like(input: Tensor, **options: Any) -> Tensor:
+    """Makes a tensor to be filled later, with the shape, dtype and device of `input`. As in `empty`, it holds zeros."""
+    options = options_like(input, options)
+    return empty(input.shape, **options)
+
+
+def full_like(input: Tensor, fill_value: Any, **options: Any) -> Tensor:
+    """Makes a tensor with the shape, dtype and device of `input`, in which every element is `fill_value`."""
+    options = options_like(input, options)
+    return full(input.shape, fill_value, **options)
+
+
+def new_zeros(self: Tensor, *size: Any, **options: Any) -> Tensor:
+    """Makes a tensor of zeros of the given shape, with this tensor's dtype and device."""
+    return zeros(*size, **options_like(self, options))
+
+
+def new_ones(self: Tensor, *size: Any, **options: Any) -> Tensor:
+    """Makes a tensor of ones of the given shape, with this tensor's dtype and device."""
+    return ones(*size, **options_like(self, options))
+
+
+def new_empty(self: Tensor, *size: Any, **options: Any) -> Tensor:
+    """Makes a tensor to be filled later, with this tensor's dtype and device. As in `empty`, it holds zeros."""
+    return empty(*size, **options_like(self, options))
+
+
+def new_full(self: Tensor, size: Sequence[int], fill_value: Any, **options: Any) -> Tensor:
+    """Makes a tensor in which every element is `fill_value`, with this tensor's dtype and device."""
+    return full(size, fill_value, **options_like(self, options))
+
+
+def new_tensor(self: Tensor, data: Any, **options: Any) -> Tensor:
+    """Copies `data` into a new tensor with this tensor's dtype and device."""
+    return tensor(data, **options_like(self, options))
 
 
 def _numbers(*values: Any) -> list[Any]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..autograd.function import Context
 from ..core import scalar
 from ..core.expr import ScalarOp
 from .calling import composite
-from .pointwise import SavesInputs, SavesOutput, binary, unary
+from .pointwise import SavesInputs, SavesOutput
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -31,6 +31,11 @@ class Exp(SavesOutput):
         return dy * y
 
 
+def exp(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Raises e = 2.718... to the power of each element."""
+    return Exp.apply(input) if out is None else Exp.into(out, input)
+
+
 class Expm1(SavesOutput):
     """y = exp(x) - 1, so dx = dy * (y + 1)."""
 
@@ -40,6 +45,11 @@ class Expm1(SavesOutput):
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (y,) = ctx.saved_tensors
         return dy * (y + 1)
+
+
+def expm1(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Computes exp(x) - 1 for each element, without the digits that the subtraction would lose near x = 0."""
+    return Expm1.apply(input) if out is None else Expm1.into(out, input)
 
 
 class Log(SavesInputs):
@@ -53,6 +63,11 @@ class Log(SavesInputs):
         return dy / x
 
 
+def log(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Takes the natural logarithm of each element. That of 0 is -inf, and that of a negative real number is NaN."""
+    return Log.apply(input) if out is None else Log.into(out, input)
+
+
 class Log1p(SavesInputs):
     """y = log(1 + x), so dx = dy / (1 + x)."""
 
@@ -62,6 +77,11 @@ class Log1p(SavesInputs):
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (x,) = ctx.saved_tensors
         return dy / (1 + x)
+
+
+def log1p(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Computes log(1 + x) for each element, without the digits that the addition would lose near x = 0."""
+    return Log1p.apply(input) if out is None else Log1p.into(out, input)
 
 
 class Log2(SavesInputs):
@@ -75,6 +95,11 @@ class Log2(SavesInputs):
         return dy / (x * math.log(2))
 
 
+def log2(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Takes the logarithm to base 2 of each element, so 8 gives 3."""
+    return Log2.apply(input) if out is None else Log2.into(out, input)
+
+
 class Log10(SavesInputs):
     """y = log10(x), so dx = dy / (x * log(10))."""
 
@@ -84,6 +109,11 @@ class Log10(SavesInputs):
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (x,) = ctx.saved_tensors
         return dy / (x * math.log(10))
+
+
+def log10(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Takes the logarithm to base 10 of each element, so 1000 gives 3."""
+    return Log10.apply(input) if out is None else Log10.into(out, input)
 
 
 class Sqrt(SavesOutput):
@@ -97,6 +127,11 @@ class Sqrt(SavesOutput):
         return dy / (2 * y)
 
 
+def sqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Takes the square root of each element. That of a negative real number is NaN."""
+    return Sqrt.apply(input) if out is None else Sqrt.into(out, input)
+
+
 class Rsqrt(SavesOutput):
     """y = 1 / sqrt(x), so dx = -dy * y**3 / 2."""
 
@@ -106,6 +141,11 @@ class Rsqrt(SavesOutput):
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (y,) = ctx.saved_tensors
         return -0.5 * dy * y**3
+
+
+def rsqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Computes 1 / sqrt(x) for each element, in one kernel."""
+    return Rsqrt.apply(input) if out is None else Rsqrt.into(out, input)
 
 
 class Sigmoid(SavesOutput):
@@ -119,6 +159,11 @@ class Sigmoid(SavesOutput):
         return dy * y * (1 - y)
 
 
+def sigmoid(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Computes 1 / (1 + exp(-x)) for each element, which turns a logit into a probability between 0 and 1."""
+    return Sigmoid.apply(input) if out is None else Sigmoid.into(out, input)
+
+
 class Erf(SavesInputs):
     """y = erf(x), so dx = dy * exp(-x**2) * 2 / sqrt(pi)."""
 
@@ -130,6 +175,11 @@ class Erf(SavesInputs):
         return dy * exp(-x * x) * (2 / math.sqrt(math.pi))
 
 
+def erf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Computes the error function of each element: the integral of exp(-t**2) from 0 to x, times 2 / sqrt(pi)."""
+    return Erf.apply(input) if out is None else Erf.into(out, input)
+
+
 class Erfc(SavesInputs):
     """y = 1 - erf(x), so dx = -dy * exp(-x**2) * 2 / sqrt(pi)."""
 
@@ -139,6 +189,11 @@ class Erfc(SavesInputs):
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (x,) = ctx.saved_tensors
         return dy * exp(-x * x) * (-2 / math.sqrt(math.pi))
+
+
+def erfc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Computes 1 - erf(x) for each element, and stays accurate for large x, where erf(x) rounds to 1."""
+    return Erfc.apply(input) if out is None else Erfc.into(out, input)
 
 
 class Logaddexp(SavesInputs):
@@ -159,6 +214,11 @@ class Logaddexp(SavesInputs):
         return dy * sigmoid(a - b), dy * sigmoid(b - a)
 
 
+def logaddexp(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Computes log(exp(input) + exp(other)) without overflow. It adds two probabilities that are kept as logarithms."""
+    return Logaddexp.apply(input, other) if out is None else Logaddexp.into(out, input, other)
+
+
 class Xlogy(SavesInputs):
     """y = a * log(b), and 0 where a is 0, so da = dy * log(b) and db = dy * a / b."""
 
@@ -171,6 +231,11 @@ class Xlogy(SavesInputs):
         return da, dy * a / b
 
 
+def xlogy(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Computes input * log(other), and takes 0 * log(0) to be 0, as an entropy needs."""
+    return Xlogy.apply(input, other) if out is None else Xlogy.into(out, input, other)
+
+
 class Logit(SavesInputs):
     """y = log(p / (1 - p)), so dp = dy / (p * (1 - p))."""
 
@@ -180,11 +245,6 @@ class Logit(SavesInputs):
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (p,) = ctx.saved_tensors
         return (dy / (p * (1 - p)).abs()).where((p >= 0) & (p <= 1), math.nan)
-
-
-exp, expm1, sigmoid, erf, erfc = unary(Exp), unary(Expm1), unary(Sigmoid), unary(Erf), unary(Erfc)
-log, log1p, log2, log10 = unary(Log), unary(Log1p), unary(Log2), unary(Log10)
-sqrt, rsqrt, logaddexp, xlogy = unary(Sqrt), unary(Rsqrt), binary(Logaddexp), binary(Xlogy)
 
 
 @composite

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
@@ -166,14 +166,23 @@ def tensor_split(input: Tensor, indices_or_sections: Any, dim: int = 0) -> tuple
     return split(input, [size // cuts + (piece < size % cuts) for piece in range(cuts)], dim)
 
 
-def _splitter(dim_of: Callable[[Tensor], int]) -> Callable[..., tuple[Tensor, ...]]:
-    def split_evenly(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
-        dim, size = size_along("split", input, dim_of(input))
-        if isinstance(indices_or_sections, int) and (indices_or_sections < 1 or size % indices_or_sections):
-            raise RuntimeError(f"Size {size} does not divide into {indices_or_sections} pieces. Use tensor_split.")
-        return tensor_split(input, indices_or_sections, dim)
-
-    return split_evenly
+def _split_evenly(x: Tensor, indices_or_sections: Any, dim: int) -> tuple[Tensor, ...]:
+    dim, size = size_along("split", x, dim)
+    if isinstance(indices_or_sections, int) and (indices_or_sections < 1 or size % indices_or_sections):
+        raise RuntimeError(f"Size {size} does not divide into {indices_or_sections} pieces. Use tensor_split.")
+    return tensor_split(x, indices_or_sections, dim)
 
 
-vsplit, hsplit, dsplit = _splitter(lambda x: 0), _splitter(lambda x: int(x.ndim > 1)), _splitter(lambda x: 2)
+def vsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
+    """Cuts between rows, along dimension 0: into so many equal views, or at each index of a list."""
+    return _split_evenly(input, indices_or_sections, 0)
+
+
+def hsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
+    """Cuts between columns, or along a vector: into so many equal views, or at each index of a list."""
+    return _split_evenly(input, indices_or_sections, 1 if input.ndim > 1 else 0)
+
+
+def dsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
+    """Cuts in depth, along dimension 2: into so many equal views, or at each index of a list."""
+    return _split_evenly(input, indices_or_sections, 2)

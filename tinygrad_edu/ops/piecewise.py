@@ -15,7 +15,7 @@ from ..core.scalar import NUMBERS, REAL
 from .calling import composite
 from .complex_numbers import complex
 from .conversion import check_holds, floating
-from .pointwise import Pointwise, SavesInputs, SavesOutput, binary, formula, stepwise, unary
+from .pointwise import Pointwise, SavesInputs, SavesOutput, formula, stepwise
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -59,6 +59,11 @@ class Relu(SavesOutput):
         return _DRELU(y, dy)
 
 
+def relu(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Computes max(x, 0) for each element: negative numbers become 0, and the others pass unchanged."""
+    return Relu.apply(input) if out is None else Relu.into(out, input)
+
+
 class Abs(SavesInputs):
     """y = |x|, so dx = dy * sign(x)."""
 
@@ -68,6 +73,14 @@ class Abs(SavesInputs):
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (x,) = ctx.saved_tensors
         return dy * sgn(x)
+
+
+def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Gives each element's distance from 0. That is a real number, even for a complex element."""
+    return Abs.apply(input) if out is None else Abs.into(out, input)
+
+
+absolute = abs
 
 
 class Maximum(SavesInputs):
@@ -82,6 +95,11 @@ class Maximum(SavesInputs):
         return where(a < b, 0, share), where(a > b, 0, share)
 
 
+def maximum(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Picks the larger of each pair of elements, or NaN if either is NaN."""
+    return Maximum.apply(input, other) if out is None else Maximum.into(out, input, other)
+
+
 class Minimum(SavesInputs):
     """y is the smaller of a and b, so dy goes to that one; a tie shares it."""
 
@@ -92,6 +110,11 @@ class Minimum(SavesInputs):
         a, b = ctx.saved_tensors
         share = where(a == b, dy / 2, dy)
         return where(a > b, 0, share), where(a < b, 0, share)
+
+
+def minimum(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Picks the smaller of each pair of elements, or NaN if either is NaN."""
+    return Minimum.apply(input, other) if out is None else Minimum.into(out, input, other)
 
 
 class ClampMin(SavesInputs):
@@ -120,15 +143,44 @@ def _sign(x: Expr) -> Expr:
     return x if x.dtype is dtypes.bool_ else (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
 
 
-relu, maximum, minimum = unary(Relu), binary(Maximum), binary(Minimum)
-abs = absolute = unary(Abs)
-sign = unary(stepwise("sign", _sign, kinds=REAL))
-floor = unary(stepwise("floor", scalar.floor, kinds=NUMBERS))
-ceil = unary(stepwise("ceil", scalar.ceil, kinds=NUMBERS))
-trunc = unary(stepwise("trunc", scalar.trunc, kinds=NUMBERS))
-heaviside = binary(stepwise("heaviside", lambda x, at_0: scalar.where(x == 0, at_0, (x > 0).to(x.dtype)), kinds=REAL))
-_round = unary(stepwise("round", scalar.rint, kinds=NUMBERS))
-_unit = unary(stepwise("copysign", lambda x: scalar.copysign(1, x), floating=True, kinds=REAL))
+Sign = stepwise("sign", _sign, kinds=REAL)
+
+
+def sign(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Gives -1 for each negative element, 1 for each positive one, and 0 for 0."""
+    return Sign.apply(input) if out is None else Sign.into(out, input)
+
+
+Floor = stepwise("floor", scalar.floor, kinds=NUMBERS)
+
+
+def floor(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Rounds each element down to a whole number, so -1.5 gives -2. The dtype stays."""
+    return Floor.apply(input) if out is None else Floor.into(out, input)
+
+
+Ceil = stepwise("ceil", scalar.ceil, kinds=NUMBERS)
+
+
+def ceil(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Rounds each element up to a whole number, so -1.5 gives -1. The dtype stays."""
+    return Ceil.apply(input) if out is None else Ceil.into(out, input)
+
+
+Trunc = stepwise("trunc", scalar.trunc, kinds=NUMBERS)
+
+
+def trunc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Rounds each element towards 0, so 1.5 gives 1 and -1.5 gives -1. The dtype stays."""
+    return Trunc.apply(input) if out is None else Trunc.into(out, input)
+
+
+Heaviside = stepwise("heaviside", lambda x, at_0: scalar.where(x == 0, at_0, (x > 0).to(x.dtype)), kinds=REAL)
+
+
+def heaviside(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Computes the step function: 0 where `input` is negative, 1 where it is positive, and `other` where it is 0."""
+    return Heaviside.apply(input, other) if out is None else Heaviside.into(out, input, other)
 
 
 def check_mask(op: str, mask: Any) -> None:
@@ -200,12 +252,15 @@ def sgn(input: Tensor) -> Tensor:
     return (input / abs(input).masked_fill(input == 0, 1)).masked_fill(input == 0, 0)
 
 
+Round = stepwise("round", scalar.rint, kinds=NUMBERS)
+
+
 @composite
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Halves go to the even neighbour."""
     if as_int(decimals) < 0:
-        return _round(input / 10.0**-decimals) * 10.0**-decimals
-    return _round(input * 10.0**decimals) / 10.0**decimals if decimals else _round(input)
+        return Round.apply(input / 10.0**-decimals) * 10.0**-decimals
+    return Round.apply(input * 10.0**decimals) / 10.0**decimals if decimals else Round.apply(input)
 
 
 @composite
@@ -213,9 +268,12 @@ def frac(input: Tensor) -> Tensor:
     return input - trunc(input)
 
 
+UnitWithSign = stepwise("copysign", lambda x: scalar.copysign(1, x), floating=True, kinds=REAL)
+
+
 @composite
 def copysign(input: Tensor, other: Any) -> Tensor:
-    return abs(floating(input)) * (_unit(other) if isinstance(other, Array) else math.copysign(1, other))
+    return abs(floating(input)) * (UnitWithSign.apply(other) if isinstance(other, Array) else math.copysign(1, other))
 
 
 _REPLACED = formula(

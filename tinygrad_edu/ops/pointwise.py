@@ -149,17 +149,3 @@ def scalar_op(function: Callable[..., Any]) -> Callable[..., Tensor]:
         return function(*operands) if is_recorded(*operands) else elementwise(kernel, *operands)
 
     return composite(renamed(run, name, function.__doc__))
-
-
-def unary(op: type[Pointwise]) -> Callable[..., Tensor]:
-    def function(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-        return op.apply(input) if out is None else op.into(out, input)
-
-    return renamed(function, op.name, op.__doc__)
-
-
-def binary(op: type[Pointwise]) -> Callable[..., Tensor]:
-    def function(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
-        return op.apply(input, other) if out is None else op.into(out, input, other)
-
-    return renamed(function, op.name, op.__doc__)

@@ -17,7 +17,7 @@ from ..core.generator import Generator, default_generator
 from ..core.layout import Shape, as_ints, broadcast, checked_shape, packed
 from .calling import composite
 from .conversion import check_floating, check_holds
-from .creation import create, like, options_like
+from .creation import create, options_like
 from .sorting import searchsorted
 
 if TYPE_CHECKING:
@@ -29,9 +29,30 @@ __all__ = [
     "set_rng_state",
 ]  # fmt: skip
 
-manual_seed = default_generator.manual_seed
-seed, initial_seed = default_generator.seed, default_generator.initial_seed
-get_rng_state, set_rng_state = default_generator.get_state, default_generator.set_state
+
+def manual_seed(seed: int) -> Generator:
+    """Restarts the default generator from `seed`, and returns it. The same seed gives the same numbers again."""
+    return default_generator.manual_seed(seed)
+
+
+def seed() -> int:
+    """Restarts the default generator from a seed that the operating system picks, and returns that seed."""
+    return default_generator.seed()
+
+
+def initial_seed() -> int:
+    """Returns the seed that the default generator last started from."""
+    return default_generator.initial_seed()
+
+
+def get_rng_state() -> Tensor:
+    """Returns the default generator's seed and its place in the stream, as a tensor of 16 bytes."""
+    return default_generator.get_state()
+
+
+def set_rng_state(new_state: Tensor) -> Generator:
+    """Puts the default generator back where `get_rng_state` found it, so that the numbers from there on repeat."""
+    return default_generator.set_state(new_state)
 
 
 def _words(count: int, shape: Shape, device: Device, generator: Generator | None) -> tuple[Tensor, ...]:
@@ -125,7 +146,16 @@ def randperm(n: int, *, generator: Generator | None = None, **options: Any) -> T
     return create("randperm", make, dtypes.int64, **options)
 
 
-rand_like, randn_like = like(rand), like(randn)
+def rand_like(input: Tensor, **options: Any) -> Tensor:
+    """Draws numbers uniformly from [0, 1), with the shape, dtype and device of `input`."""
+    options = options_like(input, options)
+    return rand(input.shape, **options)
+
+
+def randn_like(input: Tensor, **options: Any) -> Tensor:
+    """Draws normal numbers of mean 0 and variance 1, with the shape, dtype and device of `input`."""
+    options = options_like(input, options)
+    return randn(input.shape, **options)
 
 
 def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options: Any) -> Tensor:

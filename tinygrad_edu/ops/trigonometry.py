@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..autograd.function import Context
 from ..core import scalar
 from .calling import composite
-from .pointwise import SavesInputs, SavesOutput, binary, formula, unary
+from .pointwise import SavesInputs, SavesOutput, formula
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -31,6 +31,11 @@ class Sin(SavesInputs):
         return dy * cos(x)
 
 
+def sin(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Takes the sine of each element, which is an angle in radians."""
+    return Sin.apply(input) if out is None else Sin.into(out, input)
+
+
 class Cos(SavesInputs):
     """y = cos(x), so dx = -dy * sin(x)."""
 
@@ -40,6 +45,11 @@ class Cos(SavesInputs):
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (x,) = ctx.saved_tensors
         return -dy * sin(x)
+
+
+def cos(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Takes the cosine of each element, which is an angle in radians."""
+    return Cos.apply(input) if out is None else Cos.into(out, input)
 
 
 class Tan(SavesOutput):
@@ -53,6 +63,11 @@ class Tan(SavesOutput):
         return dy * (1 + y * y)
 
 
+def tan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Computes sin(x) / cos(x) for each element, which is an angle in radians."""
+    return Tan.apply(input) if out is None else Tan.into(out, input)
+
+
 class Asin(SavesInputs):
     """y = asin(x), so dx = dy / sqrt(1 - x**2)."""
 
@@ -62,6 +77,11 @@ class Asin(SavesInputs):
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (x,) = ctx.saved_tensors
         return dy / (1 - x * x).sqrt()
+
+
+def asin(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Finds the angle from -pi / 2 to pi / 2 whose sine is each element. A real number beyond -1 or 1 gives NaN."""
+    return Asin.apply(input) if out is None else Asin.into(out, input)
 
 
 class Acos(SavesInputs):
@@ -75,6 +95,11 @@ class Acos(SavesInputs):
         return -dy / (1 - x * x).sqrt()
 
 
+def acos(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Finds the angle from 0 to pi whose cosine is each element. A real number beyond -1 or 1 gives NaN."""
+    return Acos.apply(input) if out is None else Acos.into(out, input)
+
+
 class Atan(SavesInputs):
     """y = atan(x), so dx = dy / (1 + x**2)."""
 
@@ -84,6 +109,11 @@ class Atan(SavesInputs):
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (x,) = ctx.saved_tensors
         return dy / (1 + x * x)
+
+
+def atan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Finds the angle between -pi / 2 and pi / 2 whose tangent is each element."""
+    return Atan.apply(input) if out is None else Atan.into(out, input)
 
 
 class Sinh(SavesInputs):
@@ -97,6 +127,11 @@ class Sinh(SavesInputs):
         return dy * cosh(x)
 
 
+def sinh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Computes the hyperbolic sine, (exp(x) - exp(-x)) / 2, of each element."""
+    return Sinh.apply(input) if out is None else Sinh.into(out, input)
+
+
 class Cosh(SavesInputs):
     """y = cosh(x), so dx = dy * sinh(x)."""
 
@@ -106,6 +141,11 @@ class Cosh(SavesInputs):
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (x,) = ctx.saved_tensors
         return dy * sinh(x)
+
+
+def cosh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Computes the hyperbolic cosine, (exp(x) + exp(-x)) / 2, of each element."""
+    return Cosh.apply(input) if out is None else Cosh.into(out, input)
 
 
 class Tanh(SavesOutput):
@@ -119,6 +159,11 @@ class Tanh(SavesOutput):
         return dy * (1 - y * y)
 
 
+def tanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Squashes each element to between -1 and 1, by the hyperbolic tangent sinh(x) / cosh(x)."""
+    return Tanh.apply(input) if out is None else Tanh.into(out, input)
+
+
 class Asinh(SavesInputs):
     """y = asinh(x), so dx = dy / sqrt(x**2 + 1)."""
 
@@ -128,6 +173,11 @@ class Asinh(SavesInputs):
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (x,) = ctx.saved_tensors
         return dy / (x * x + 1).sqrt()
+
+
+def asinh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Undoes `sinh`: it computes log(x + sqrt(x**2 + 1)) for each element."""
+    return Asinh.apply(input) if out is None else Asinh.into(out, input)
 
 
 class Acosh(SavesInputs):
@@ -141,6 +191,11 @@ class Acosh(SavesInputs):
         return dy / (x * x - 1).sqrt()
 
 
+def acosh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Undoes `cosh`: it computes log(x + sqrt(x**2 - 1)) for each element. A real number below 1 gives NaN."""
+    return Acosh.apply(input) if out is None else Acosh.into(out, input)
+
+
 class Atanh(SavesInputs):
     """y = atanh(x), so dx = dy / (1 - x**2)."""
 
@@ -150,6 +205,11 @@ class Atanh(SavesInputs):
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         (x,) = ctx.saved_tensors
         return dy / (1 - x * x)
+
+
+def atanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Undoes `tanh`: it computes log((1 + x) / (1 - x)) / 2 for each element, which is infinite at -1 and 1."""
+    return Atanh.apply(input) if out is None else Atanh.into(out, input)
 
 
 class Atan2(SavesInputs):
@@ -165,6 +225,11 @@ class Atan2(SavesInputs):
         return scaled * b, -scaled * a
 
 
+def atan2(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Finds the angle, from -pi to pi, of the point whose y is `input` and whose x is `other`."""
+    return Atan2.apply(input, other) if out is None else Atan2.into(out, input, other)
+
+
 class Hypot(SavesInputs):
     """y = sqrt(a**2 + b**2), so da = dy * a / y and db = dy * b / y."""
 
@@ -177,9 +242,11 @@ class Hypot(SavesInputs):
         return dy * (a / y), dy * (b / y)
 
 
-sin, cos, tan, sinh, cosh, tanh = unary(Sin), unary(Cos), unary(Tan), unary(Sinh), unary(Cosh), unary(Tanh)
-asin, acos, atan, atan2, hypot = unary(Asin), unary(Acos), unary(Atan), binary(Atan2), binary(Hypot)
-asinh, acosh, atanh = unary(Asinh), unary(Acosh), unary(Atanh)
+def hypot(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Computes sqrt(input**2 + other**2), the distance of each such point from the origin."""
+    return Hypot.apply(input, other) if out is None else Hypot.into(out, input, other)
+
+
 arcsin, arccos, arctan, arctan2 = asin, acos, atan, atan2
 
 

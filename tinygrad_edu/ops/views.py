@@ -13,7 +13,7 @@ from ..core import layout as layouts
 from ..core.array import Array, restrided, wrap
 from ..core.dtypes import DType, bool_
 from ..core.layout import Layout, Shape, as_int, as_ints, axes, axis, packed
-from .calling import composite, renamed
+from .calling import composite
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -250,20 +250,31 @@ def meshgrid(*tensors: Any, indexing: str | None = "ij") -> tuple[Tensor, ...]:
     return broadcast_tensors(*map(reshape, vectors, shapes))
 
 
-def _at_least(ndim: int) -> Callable[..., Any]:
+def _at_least(ndim: int, tensors: tuple[Any, ...]) -> Any:
+    """One tensor gives one. Several, or a list of them, give a tuple."""
+
     def widen(x: Tensor) -> Tensor:
         while x.ndim < ndim:
             x = unsqueeze(x, -1 if x.ndim == 2 else 0)
         return x
 
-    def function(*tensors: Any) -> Any:
-        given = tensors[0] if len(tensors) == 1 else tensors
-        return widen(given) if isinstance(given, Array.result_class) else tuple(map(widen, given))
-
-    return renamed(function, f"atleast_{ndim}d")
+    given = tensors[0] if len(tensors) == 1 else tensors
+    return widen(given) if isinstance(given, Array.result_class) else tuple(map(widen, given))
 
 
-atleast_1d, atleast_2d, atleast_3d = _at_least(1), _at_least(2), _at_least(3)
+def atleast_1d(*tensors: Any) -> Any:
+    """Views each 0-d tensor as shape (1,), and returns the others as they are."""
+    return _at_least(1, tensors)
+
+
+def atleast_2d(*tensors: Any) -> Any:
+    """Views each tensor with at least two dimensions: () becomes (1, 1), and (n,) becomes (1, n)."""
+    return _at_least(2, tensors)
+
+
+def atleast_3d(*tensors: Any) -> Any:
+    """Views each tensor with at least three dimensions: (n,) becomes (1, n, 1), and (m, n) becomes (m, n, 1)."""
+    return _at_least(3, tensors)
 
 
 def size_along(op: str, x: Tensor, dim: int) -> tuple[int, int]:
@@ -344,13 +355,28 @@ def as_strided(input: Tensor, size: Sequence[int], stride: Sequence[int], storag
     return become_view_of(AsStrided.apply(input, layout), input)
 
 
-def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Makes `squeeze_` from `squeeze`: the tensor itself takes on the view's layout."""
-    name = f"{function.__name__}_"
+def _take_layout(view: Callable[..., Tensor], x: Tensor, *args: Any) -> Tensor:
+    """The tensor itself takes on the layout of `view(x, *args)`."""
+    if x.requires_grad:
+        raise NotImplementedError(f"{view.__name__}_ cannot be differentiated. Write x = x.{view.__name__}(...).")
+    return wrap(x._storage, view(x, *args)._layout, x.dtype, into=x)
 
-    def method(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        if input.requires_grad:
-            raise NotImplementedError(f"{name} cannot be differentiated. Write x = x.{function.__name__}(...).")
-        return wrap(input._storage, function(input, *args, **kwargs)._layout, input.dtype, into=input)
 
-    return renamed(method, name)
+def squeeze_(input: Tensor, dim: int | Sequence[int] | None = None, *more: int, axis: Any = None) -> Tensor:
+    """Like `squeeze`, but changes the shape of this very tensor. `axis` is NumPy's word for `dim`."""
+    return _take_layout(squeeze, input, dim if axis is None else axis, *more)
+
+
+def unsqueeze_(input: Tensor, dim: int | None = None, *, axis: int | None = None) -> Tensor:
+    """Like `unsqueeze`, but changes the shape of this very tensor. `axis` is NumPy's word for `dim`."""
+    return _take_layout(unsqueeze, input, dim if axis is None else axis)
+
+
+def t_(input: Tensor) -> Tensor:
+    """Like `t`, but changes the shape and strides of this very tensor."""
+    return _take_layout(t, input)
+
+
+def transpose_(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """Like `transpose`, but changes the shape and strides of this very tensor."""
+    return _take_layout(transpose, input, dim0, dim1)

@@ -1,6 +1,6 @@
 """The API reference: a page for each public module, from its `__all__` and the docstrings.
 
-It looks at the imported objects and not at the files, because many ops are made by a function, such as `unary(Tanh)`.
+It looks at the imported objects and not at the files, because many layers and in-place methods are generated.
 """
 
 import functools

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from ... import ops
@@ -13,7 +12,7 @@ from ..._tensor import Tensor
 from ...autograd.function import Context
 from ...core import scalar
 from ...core.expr import ScalarOp
-from ...ops.calling import composite, in_place, renamed
+from ...ops.calling import composite, in_place
 from ...ops.conversion import check_not_negative
 from ...ops.pointwise import SavesInputs, formula
 
@@ -75,22 +74,6 @@ class Silu(SavesInputs):
         return dy * s * (1 + x * (1 - s))
 
 
-def _or_in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Adds PyTorch's last argument, `inplace`."""
-    op, count = composite(function), function.__code__.co_argcount
-    op_in_place = in_place(op)
-
-    def activation(*args: Any, inplace: bool = False, **kwargs: Any) -> Tensor:
-        if len(args) == count + 1:
-            args, inplace = args[:-1], args[-1]
-        return (op_in_place if inplace else op)(*args, **kwargs)
-
-    signature = inspect.signature(function)
-    last = inspect.Parameter("inplace", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=False)
-    vars(activation)["__signature__"] = signature.replace(parameters=[*signature.parameters.values(), last])
-    return renamed(activation, function.__name__, function.__doc__)
-
-
 def _of_floats(name: str, function: Callable[..., Any]) -> formula:
     """One kernel, unless a gradient is needed. A side that is not taken gets a harmless input, lest it give NaN."""
     return formula(name, function, floating=True, kinds=scalar.REAL)
@@ -113,68 +96,95 @@ _SOFTSHRINK = _of_floats("softshrink", lambda do, x, gap: do.where(abs(x) <= gap
 
 sigmoid, tanh, softmax, log_softmax = ops.sigmoid, ops.tanh, ops.softmax, ops.log_softmax
 
+#: For `inplace=True`: the form of an activation that overwrites its input. Each is made once.
+_in_place = cache(in_place)
 
-@_or_in_place
-def relu(input: Tensor) -> Tensor:
+
+@composite
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    if inplace:
+        return _in_place(relu)(input)
     return ops.relu(input)
 
 
-@_or_in_place
-def leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
+@composite
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    if inplace:
+        return _in_place(leaky_relu)(input, negative_slope)
     return input.where(input > 0, input * negative_slope)
 
 
-@_or_in_place
-def elu(input: Tensor, alpha: float = 1.0) -> Tensor:
+@composite
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    if inplace:
+        return _in_place(elu)(input, alpha)
     return _ELU(input, 1, alpha, 1)
 
 
-@_or_in_place
-def celu(input: Tensor, alpha: float = 1.0) -> Tensor:
+@composite
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    if inplace:
+        return _in_place(celu)(input, alpha)
     if not alpha:
         raise ValueError("celu divides by alpha, so that cannot be 0.")
     return _ELU(input, 1, alpha, alpha)
 
 
-@_or_in_place
-def selu(input: Tensor) -> Tensor:
+@composite
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    if inplace:
+        return _in_place(selu)(input)
     return _ELU(input, 1.0507009873554805, 1.6732632423543772, 1)
 
 
-@_or_in_place
-def silu(input: Tensor) -> Tensor:
+@composite
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    if inplace:
+        return _in_place(silu)(input)
     return Silu.apply(input)
 
 
-@_or_in_place
-def mish(input: Tensor) -> Tensor:
+@composite
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    if inplace:
+        return _in_place(mish)(input)
     return _MISH(input)
 
 
-@_or_in_place
-def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+@composite
+def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
+    if inplace:
+        return _in_place(hardtanh)(input, min_val, max_val)
     if min_val > max_val:
         raise ValueError(f"hardtanh: min_val {min_val} is above max_val {max_val}.")
     return input.masked_fill(input <= min_val, min_val).masked_fill(input >= max_val, max_val)
 
 
-@_or_in_place
-def relu6(input: Tensor) -> Tensor:
+@composite
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    if inplace:
+        return _in_place(relu6)(input)
     return hardtanh(input, 0, 6)
 
 
-@_or_in_place
-def hardsigmoid(input: Tensor) -> Tensor:
+@composite
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    if inplace:
+        return _in_place(hardsigmoid)(input)
     return _HARDSIGMOID(input)
 
 
-@_or_in_place
-def hardswish(input: Tensor) -> Tensor:
+@composite
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    if inplace:
+        return _in_place(hardswish)(input)
     return _HARDSWISH(input)
 
 
-@_or_in_place
-def threshold(input: Tensor, threshold: float, value: float) -> Tensor:
+@composite
+def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    if inplace:
+        return _in_place(threshold)(input, threshold, value)
     return input.masked_fill(input <= threshold, value)
 
 

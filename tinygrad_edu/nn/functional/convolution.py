@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
@@ -11,7 +11,7 @@ from ..._tensor import Tensor
 from ...autograd.function import Context, Op
 from ...core import primitives
 from ...core.layout import Shape
-from ...ops.calling import composite, renamed
+from ...ops.calling import composite
 from ...ops.conversion import check_same_dtype
 from . import channels_last
 from .windows import Windows, check_channels, for_each_dim
@@ -148,55 +148,151 @@ def _finished(op: str, y: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
     return y if y.ndim == x.ndim else y.squeeze(0)
 
 
-def _convolution(ndim: int) -> Callable[..., Tensor]:
-    name = f"conv{ndim}d"
-
-    def function(
-        input: Tensor,
-        weight: Tensor,
-        bias: Tensor | None = None,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
-        groups: int = 1,
-    ) -> Tensor:
-        x = _batched(name, input, weight, ndim, groups, False)
-        windows = Windows.of(name, ndim, weight.shape[2:], stride, padding, dilation)
-        return _finished(name, Convolution.apply(x, weight, windows, groups), bias, input)
-
-    return composite(renamed(function, name, Convolution.__doc__))
+def _convolve(
+    ndim: int, input: Tensor, weight: Tensor, bias: Tensor | None, stride: Any, padding: Any, dilation: Any, groups: int
+) -> Tensor:
+    op = f"conv{ndim}d"
+    x = _batched(op, input, weight, ndim, groups, False)
+    windows = Windows.of(op, ndim, weight.shape[2:], stride, padding, dilation)
+    return _finished(op, Convolution.apply(x, weight, windows, groups), bias, input)
 
 
-def _transposed(ndim: int) -> Callable[..., Tensor]:
-    name = f"conv_transpose{ndim}d"
+@composite
+def conv1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
+    """y = w @ windows(x), so dw = dy @ windows(x).T, and dx is w.T @ dy added back onto each window.
 
-    def function(
-        input: Tensor,
-        weight: Tensor,
-        bias: Tensor | None = None,
-        stride: Any = 1,
-        padding: Any = 0,
-        output_padding: Any = 0,
-        groups: int = 1,
-        dilation: Any = 1,
-    ) -> Tensor:
-        """The gradient of a convolution with respect to its input, used as a layer."""
-        x = _batched(name, input, weight, ndim, groups, True)
-        windows = Windows.of(name, ndim, weight.shape[2:], stride, padding, dilation)
-        extra = for_each_dim(name, "output_padding", output_padding, ndim, 0)
-        if any(more >= max(pair) for more, *pair in zip(extra, windows.stride, windows.dilation)):
-            raise RuntimeError(f"{name}: output_padding {extra} must be smaller than the stride or the dilation.")
-        windows = windows._replace(
-            borders=tuple((width, width - more) for (width, _), more in zip(windows.borders, extra))
-        )
-        geometry = zip(x.shape[2:], windows.stride, windows.spans, windows.borders)
-        sizes = [(n - 1) * step + span - sum(border) for n, step, span, border in geometry]
-        if min(sizes) < 1:
-            raise RuntimeError(f"{name}: a padding of {padding} leaves nothing of the result. Pad less.")
-        return _finished(name, TransposedConvolution.apply(x, weight, windows, groups, sizes), bias, input)
-
-    return composite(renamed(function, name))
+    It slides filters of (out_channels, in_channels / groups, k) over sequences of (batch, in_channels, length), and
+    takes the dot product with each window. Without dilation, a size n becomes (n + 2 * padding - k) // stride + 1.
+    """
+    return _convolve(1, input, weight, bias, stride, padding, dilation, groups)
 
 
-conv1d, conv2d, conv3d = _convolution(1), _convolution(2), _convolution(3)
-conv_transpose1d, conv_transpose2d, conv_transpose3d = _transposed(1), _transposed(2), _transposed(3)
+@composite
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
+    """y = w @ windows(x), so dw = dy @ windows(x).T, and dx is w.T @ dy added back onto each window.
+
+    It slides filters of (out_channels, in_channels / groups, kh, kw) over images of (batch, in_channels, height,
+    width), and takes the dot product with each window. Without dilation, a size n becomes (n + 2 * padding - k) //
+    stride + 1.
+    """
+    return _convolve(2, input, weight, bias, stride, padding, dilation, groups)
+
+
+@composite
+def conv3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
+    """y = w @ windows(x), so dw = dy @ windows(x).T, and dx is w.T @ dy added back onto each window.
+
+    It slides filters of (out_channels, in_channels / groups, kd, kh, kw) over volumes of (batch, in_channels, depth,
+    height, width), and takes the dot product with each window. Without dilation, a size n becomes (n + 2 * padding - k)
+    // stride + 1.
+    """
+    return _convolve(3, input, weight, bias, stride, padding, dilation, groups)
+
+
+def _convolve_transposed(
+    ndim: int,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Any,
+    padding: Any,
+    output_padding: Any,
+    groups: int,
+    dilation: Any,
+) -> Tensor:
+    op = f"conv_transpose{ndim}d"
+    x = _batched(op, input, weight, ndim, groups, True)
+    windows = Windows.of(op, ndim, weight.shape[2:], stride, padding, dilation)
+    extra = for_each_dim(op, "output_padding", output_padding, ndim, 0)
+    if any(more >= max(pair) for more, *pair in zip(extra, windows.stride, windows.dilation)):
+        raise RuntimeError(f"{op}: output_padding {extra} must be smaller than the stride or the dilation.")
+    windows = windows._replace(borders=tuple((width, width - more) for (width, _), more in zip(windows.borders, extra)))
+    geometry = zip(x.shape[2:], windows.stride, windows.spans, windows.borders)
+    sizes = [(n - 1) * step + span - sum(border) for n, step, span, border in geometry]
+    if min(sizes) < 1:
+        raise RuntimeError(f"{op}: a padding of {padding} leaves nothing of the result. Pad less.")
+    return _finished(op, TransposedConvolution.apply(x, weight, windows, groups, sizes), bias, input)
+
+
+@composite
+def conv_transpose1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+) -> Tensor:
+    """The gradient of a convolution with respect to its input, used as a layer.
+
+    It enlarges sequences of (batch, in_channels, length): each element adds its multiple of the filters, which are
+    (in_channels, out_channels / groups, k), onto a window of the result. Without dilation, a size n becomes (n - 1) *
+    stride - 2 * padding + k + output_padding.
+    """
+    return _convolve_transposed(1, input, weight, bias, stride, padding, output_padding, groups, dilation)
+
+
+@composite
+def conv_transpose2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+) -> Tensor:
+    """The gradient of a convolution with respect to its input, used as a layer.
+
+    It enlarges images of (batch, in_channels, height, width): each element adds its multiple of the filters, which are
+    (in_channels, out_channels / groups, kh, kw), onto a window of the result. Without dilation, a size n becomes (n -
+    1) * stride - 2 * padding + k + output_padding.
+    """
+    return _convolve_transposed(2, input, weight, bias, stride, padding, output_padding, groups, dilation)
+
+
+@composite
+def conv_transpose3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+) -> Tensor:
+    """The gradient of a convolution with respect to its input, used as a layer.
+
+    It enlarges volumes of (batch, in_channels, depth, height, width): each element adds its multiple of the filters,
+    which are (in_channels, out_channels / groups, kd, kh, kw), onto a window of the result. Without dilation, a size n
+    becomes (n - 1) * stride - 2 * padding + k + output_padding.
+    """
+    return _convolve_transposed(3, input, weight, bias, stride, padding, output_padding, groups, dilation)

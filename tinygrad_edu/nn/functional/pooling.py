@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -17,7 +16,7 @@ from ...core.array import restrided
 from ...core.dispatch import backends
 from ...core.layout import Layout, as_int
 from ...core.limits import MOST_BINS, checked_count
-from ...ops.calling import composite, renamed
+from ...ops.calling import composite
 from ...ops.conversion import check_floating
 from ...ops.creation import positions
 from ...ops.gathering import picked_by, selected_by
@@ -97,56 +96,152 @@ class WindowMax(Op):
         return dwindows.reshape(ctx.shape) if ctx.tiles else put_back(dwindows, ctx.pick, ctx.shape)
 
 
-def _max_pool(ndim: int) -> Callable[..., Any]:
-    name = f"max_pool{ndim}d"
-
-    def function(
-        input: Tensor,
-        kernel_size: Any,
-        stride: Any = None,
-        padding: Any = 0,
-        dilation: Any = 1,
-        ceil_mode: bool = False,
-        return_indices: bool = False,
-    ) -> Any:
-        """y is the largest element of each window, so dy goes to that one; of equals, to the first."""
-        _, windows = _windows(name, input, ndim, kernel_size, stride, padding, dilation, ceil_mode)
-        y = padded(input, windows.borders, dtypes.extremes(input.dtype)[0].real)
-        pixels = padded(_pixel_numbers(input, ndim), windows.borders).expand(y.shape) if return_indices else None
-        numbers = list(enumerate(zip(windows.size, windows.stride, windows.dilation), y.ndim - ndim))
-        for dim, (size, step, gap) in reversed(numbers):  # The largest in a window is the largest of its rows' largest.
-            y, winners = WindowMax.apply(y, dim, size, step, gap, return_indices)
-            if pixels is not None:
-                pixels = pixels.gather(dim, positions(y, dim) * step + winners.long() * gap)
-        return y if pixels is None else (y, pixels)
-
-    return composite(renamed(function, name))
+def _max_pool(
+    ndim: int,
+    input: Tensor,
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    ceil_mode: bool,
+    return_indices: bool,
+) -> Any:
+    op = f"max_pool{ndim}d"
+    _, windows = _windows(op, input, ndim, kernel_size, stride, padding, dilation, ceil_mode)
+    y = padded(input, windows.borders, dtypes.extremes(input.dtype)[0].real)
+    pixels = padded(_pixel_numbers(input, ndim), windows.borders).expand(y.shape) if return_indices else None
+    numbers = list(enumerate(zip(windows.size, windows.stride, windows.dilation), y.ndim - ndim))
+    for dim, (size, step, gap) in reversed(numbers):  # The largest in a window is the largest of its rows' largest.
+        y, winners = WindowMax.apply(y, dim, size, step, gap, return_indices)
+        if pixels is not None:
+            pixels = pixels.gather(dim, positions(y, dim) * step + winners.long() * gap)
+    return y if pixels is None else (y, pixels)
 
 
-def _avg_pool(ndim: int) -> Callable[..., Tensor]:
-    name = f"avg_pool{ndim}d"
+@composite
+def max_pool1d(
+    input: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """y is the largest element of each window, so dy goes to that one; of equals, to the first.
 
-    def function(
-        input: Tensor,
-        kernel_size: Any,
-        stride: Any = None,
-        padding: Any = 0,
-        ceil_mode: bool = False,
-        count_include_pad: bool = True,
-        divisor_override: int | None = None,
-    ) -> Tensor:
-        """y is the mean of each window, so its elements share dy equally."""
-        if divisor_override is not None and not as_int(divisor_override):
-            raise ValueError(f"{name} cannot divide by a divisor_override of 0. Leave it out, for the mean.")
-        given, windows = _windows(name, input, ndim, kernel_size, stride, padding, 1, ceil_mode)
-        divisor: Any = divisor_override or prod(windows.size)
-        if not divisor_override and (windows != given or (not count_include_pad and any(map(any, given.borders)))):
-            counted = padded(input.new_ones(input.shape[-ndim:]), given.borders, int(count_include_pad))
-            overhang = tuple((0, after - before) for before, after in windows.borders)  # It never counts.
-            divisor = _window_sums(counted, windows._replace(borders=overhang))
-        return _window_sums(input, windows) / divisor
+    It shrinks each channel of (batch, channels, length). The windows lie side by side, unless `stride` is given.
+    """
+    return _max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
-    return composite(renamed(function, name))
+
+@composite
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """y is the largest element of each window, so dy goes to that one; of equals, to the first.
+
+    It shrinks each channel of (batch, channels, height, width). The windows lie side by side, unless `stride` is given.
+    """
+    return _max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+
+
+@composite
+def max_pool3d(
+    input: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """y is the largest element of each window, so dy goes to that one; of equals, to the first.
+
+    It shrinks each channel of (batch, channels, depth, height, width). The windows lie side by side, unless `stride` is
+    given.
+    """
+    return _max_pool(3, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+
+
+def _avg_pool(
+    ndim: int,
+    input: Tensor,
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor_override: int | None,
+) -> Tensor:
+    op = f"avg_pool{ndim}d"
+    if divisor_override is not None and not as_int(divisor_override):
+        raise ValueError(f"{op} cannot divide by a divisor_override of 0. Leave it out, for the mean.")
+    given, windows = _windows(op, input, ndim, kernel_size, stride, padding, 1, ceil_mode)
+    divisor: Any = divisor_override or prod(windows.size)
+    if not divisor_override and (windows != given or (not count_include_pad and any(map(any, given.borders)))):
+        counted = padded(input.new_ones(input.shape[-ndim:]), given.borders, int(count_include_pad))
+        overhang = tuple((0, after - before) for before, after in windows.borders)  # It never counts.
+        divisor = _window_sums(counted, windows._replace(borders=overhang))
+    return _window_sums(input, windows) / divisor
+
+
+@composite
+def avg_pool1d(
+    input: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """y is the mean of each window, so its elements share dy equally.
+
+    It shrinks each channel of (batch, channels, length). The windows lie side by side, unless `stride` is given.
+    """
+    return _avg_pool(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+
+
+@composite
+def avg_pool2d(
+    input: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """y is the mean of each window, so its elements share dy equally.
+
+    It shrinks each channel of (batch, channels, height, width). The windows lie side by side, unless `stride` is given.
+    """
+    return _avg_pool(2, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+
+
+@composite
+def avg_pool3d(
+    input: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """y is the mean of each window, so its elements share dy equally.
+
+    It shrinks each channel of (batch, channels, depth, height, width). The windows lie side by side, unless `stride` is
+    given.
+    """
+    return _avg_pool(3, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
 
 
 def _bins(op: str, x: Tensor, ndim: int, output_size: Any) -> list[tuple[int, list[tuple[int, int]]]]:
@@ -177,42 +272,72 @@ def _in_bins(x: Tensor, dim: int, bins: list[tuple[int, int]]) -> tuple[Tensor, 
     return selected_by(x, dim, places).unflatten(dim, (len(bins), longest)), counts
 
 
-def _adaptive_avg_pool(ndim: int) -> Callable[..., Tensor]:
-    name = f"adaptive_avg_pool{ndim}d"
-
-    def function(input: Tensor, output_size: Any) -> Tensor:
-        dims = _bins(name, input, ndim, output_size)
-        if all(len(bins) == 1 for _, bins in dims):  # Global average pooling, with which most classifiers end.
-            return input.mean([dim for dim, _ in dims], True)
-        for dim, bins in dims:
-            binned, counts = _in_bins(input, dim, bins)
-            if counts is None:
-                input = binned.mean(dim)
-            else:
-                check_floating(name, input)
-                total = binned.where(primitives.from_host(counts, input.device), 0).sum(dim)
-                input = total / input.new_tensor(counts.sum(1))
-        return input
-
-    return composite(renamed(function, name))
+def _adaptive_avg_pool(ndim: int, input: Tensor, output_size: Any) -> Tensor:
+    op = f"adaptive_avg_pool{ndim}d"
+    dims = _bins(op, input, ndim, output_size)
+    if all(len(bins) == 1 for _, bins in dims):  # Global average pooling, with which most classifiers end.
+        return input.mean([dim for dim, _ in dims], True)
+    for dim, bins in dims:
+        binned, counts = _in_bins(input, dim, bins)
+        if counts is None:
+            input = binned.mean(dim)
+        else:
+            check_floating(op, input)
+            total = binned.where(primitives.from_host(counts, input.device), 0).sum(dim)
+            input = total / input.new_tensor(counts.sum(1))
+    return input
 
 
-def _adaptive_max_pool(ndim: int) -> Callable[..., Any]:
-    name = f"adaptive_max_pool{ndim}d"
+@composite
+def adaptive_avg_pool1d(input: Tensor, output_size: Any) -> Tensor:
+    """Averages each channel over windows that are sized to give `output_size`, whatever the size of the input.
 
-    def function(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
-        y, pixels = input, _pixel_numbers(input, ndim).expand(input.shape) if return_indices else None
-        for dim, bins in _bins(name, input, ndim, output_size):
-            starts = np.array([start for start, _ in bins]).reshape(-1, *[1] * (-1 - dim))
-            winners = _in_bins(y.detach(), dim, bins)[0].argmax(dim) + primitives.from_host(starts, y.device)
-            y, pixels = picked_by(y, dim, winners), None if pixels is None else picked_by(pixels, dim, winners)
-        return (y, pixels) if return_indices else y
-
-    return composite(renamed(function, name))
+    It takes (batch, channels, length). An `output_size` of 1 is global average pooling.
+    """
+    return _adaptive_avg_pool(1, input, output_size)
 
 
-max_pool1d, max_pool2d, max_pool3d = _max_pool(1), _max_pool(2), _max_pool(3)
-avg_pool1d, avg_pool2d, avg_pool3d = _avg_pool(1), _avg_pool(2), _avg_pool(3)
-adaptive_avg_pool1d, adaptive_avg_pool2d = _adaptive_avg_pool(1), _adaptive_avg_pool(2)
-adaptive_avg_pool3d = _adaptive_avg_pool(3)
-adaptive_max_pool1d, adaptive_max_pool2d = _adaptive_max_pool(1), _adaptive_max_pool(2)
+@composite
+def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
+    """Averages each channel over windows that are sized to give `output_size`, whatever the size of the input.
+
+    It takes (batch, channels, height, width). An `output_size` of 1 is global average pooling.
+    """
+    return _adaptive_avg_pool(2, input, output_size)
+
+
+@composite
+def adaptive_avg_pool3d(input: Tensor, output_size: Any) -> Tensor:
+    """Averages each channel over windows that are sized to give `output_size`, whatever the size of the input.
+
+    It takes (batch, channels, depth, height, width). An `output_size` of 1 is global average pooling.
+    """
+    return _adaptive_avg_pool(3, input, output_size)
+
+
+def _adaptive_max_pool(ndim: int, input: Tensor, output_size: Any, return_indices: bool) -> Any:
+    op = f"adaptive_max_pool{ndim}d"
+    y, pixels = input, _pixel_numbers(input, ndim).expand(input.shape) if return_indices else None
+    for dim, bins in _bins(op, input, ndim, output_size):
+        starts = np.array([start for start, _ in bins]).reshape(-1, *[1] * (-1 - dim))
+        winners = _in_bins(y.detach(), dim, bins)[0].argmax(dim) + primitives.from_host(starts, y.device)
+        y, pixels = picked_by(y, dim, winners), None if pixels is None else picked_by(pixels, dim, winners)
+    return (y, pixels) if return_indices else y
+
+
+@composite
+def adaptive_max_pool1d(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
+    """Takes the maxima of windows that are sized to give `output_size`, whatever the size of the input.
+
+    It takes (batch, channels, length), and treats each channel alone.
+    """
+    return _adaptive_max_pool(1, input, output_size, return_indices)
+
+
+@composite
+def adaptive_max_pool2d(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
+    """Takes the maxima of windows that are sized to give `output_size`, whatever the size of the input.
+
+    It takes (batch, channels, height, width), and treats each channel alone.
+    """
+    return _adaptive_max_pool(2, input, output_size, return_indices)
