@@ -9,4 +9,5 @@ __getattr__ = missing_from(__name__)
 
 
 def current_accelerator(check_available: bool = False) -> Device | None:
+    """Returns the device "cuda" if a GPU can be used, and otherwise None."""
     return Device("cuda") if is_available() else None

@@ -21,7 +21,7 @@ DEFAULT_ALLOCATORS[_pool.device] = _pool
 
 
 def is_available() -> bool:
-    """If not, `tinygrad-edu doctor` says why."""
+    """Tells whether tensors can be put on an NVIDIA GPU. If not, `tinygrad-edu doctor` says why."""
     try:
         dispatch.load("cuda")
     except RuntimeError:
@@ -30,11 +30,12 @@ def is_available() -> bool:
 
 
 def device_count() -> int:
-    """Only the first visible GPU is used."""
+    """Returns 1 if a GPU can be used, and otherwise 0. Only the first visible GPU is used."""
     return int(is_available())
 
 
 def get_device_name(device: Any = None) -> str:
+    """Returns the name that the driver gives the GPU, such as "NVIDIA H100"."""
     return dispatch.load("cuda").library.cuda.runtime.getDeviceProperties(0)["name"].decode()
 
 
@@ -54,12 +55,15 @@ def empty_cache() -> None:
 
 
 def memory_allocated(device: Any = None) -> int:
+    """Returns the bytes that live tensors hold on the GPU now."""
     return _pool.stats().live_bytes
 
 
 def max_memory_allocated(device: Any = None) -> int:
+    """Returns the peak of `memory_allocated`: the most bytes that tensors have held on the GPU at one time."""
     return _pool.stats().peak_bytes
 
 
 def memory_reserved(device: Any = None) -> int:
+    """Returns the bytes taken from the GPU's driver: those that tensors hold, and freed ones kept for reuse."""
     return _pool.stats().reserved_bytes

@@ -33,6 +33,8 @@ def _one_of(name: str, probs: Any, logits: Any) -> Tensor:
 
 
 class Normal:
+    """The bell curve with mean `loc` and standard deviation `scale`, one for each element of the two."""
+
     def __init__(self, loc: Any, scale: Any) -> None:
         like = next((floating(x) for x in (loc, scale) if isinstance(x, Tensor)), ops.zeros(()))
         self.loc, self.scale = ops.broadcast_tensors(*(ops.as_tensor(x, like.dtype, like.device) for x in (loc, scale)))

@@ -66,17 +66,22 @@ def _transform(x: Tensor, n: int | None, dim: int, norm: str | None, *, inverse:
 
 @composite
 def fft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
+    """Takes the discrete Fourier transform along `dim`: y[k] is the sum over j of x[j] * exp(-2 * pi * i * j * k / n).
+
+    Given `n`, the input is first cut or padded with zeros to that length.
+    """
     return _transform(input, n, dim, norm, inverse=False)
 
 
 @composite
 def ifft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
+    """Undoes `fft`: x[j] is the sum over k of y[k] * exp(2 * pi * i * j * k / n), by default divided by n."""
     return _transform(input, n, dim, norm, inverse=True)
 
 
 @composite
 def rfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
-    """Of a real signal. The second half of its spectrum mirrors the first, and is left out."""
+    """Computes `fft` of a real signal, and keeps n // 2 + 1 frequencies, since the others mirror them."""
     if input.dtype.is_complex:
         raise RuntimeError("rfft takes a real tensor. For a complex one use fft.")
     spectrum = fft(input, n, dim, norm)
@@ -85,6 +90,7 @@ def rfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = 
 
 @composite
 def irfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
+    """Undoes `rfft`, and gives a real signal of length `n`. That is taken to be even, unless it is given."""
     dim, size = size_along("irfft", input, dim)
     n = 2 * (size - 1) if n is None else n
     half = _resized(input, max(n, 0) // 2 + 1, dim)
@@ -94,11 +100,16 @@ def irfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None =
 
 @composite
 def hfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
+    """Computes `fft` of a signal whose second half is the conjugate mirror of its first.
+
+    It takes only that first half, and the spectrum is real.
+    """
     return irfft(input.conj(), n, dim, _OPPOSITE.get(norm, norm))
 
 
 @composite
 def ihfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
+    """Undoes `hfft`: it computes `ifft` of a real input, and keeps the first n // 2 + 1 values."""
     return ops.conj_physical(rfft(input, n, dim, _OPPOSITE.get(norm, norm)))
 
 
@@ -183,6 +194,7 @@ def fftshift(input: Tensor, dim: Any = None) -> Tensor:
 
 @composite
 def ifftshift(input: Tensor, dim: Any = None) -> Tensor:
+    """Undoes `fftshift`: it moves frequency 0 from the middle back to the front."""
     return _shifted(input, dim, -1)
 
 

@@ -120,6 +120,7 @@ class SparseTensor:
 
 @composite
 def mm(sparse: Any, dense: Tensor, reduce: str = "sum") -> Tensor:
+    """Multiplies a sparse matrix of (m, k) by a dense one of (k, n), which gives a dense one of (m, n)."""
     refuse("sparse.mm", reduce=reduce != "sum")
     return ops.matmul(sparse, dense)
 

@@ -92,6 +92,7 @@ class Tensor(Variable):
         return len(self._layout.shape)
 
     def numel(self) -> int:
+        """Counts the elements, which is the product of the sizes in the shape."""
         return math.prod(self._layout.shape)
 
     ndimension, nelement = dim, numel
@@ -107,9 +108,11 @@ class Tensor(Variable):
         return self.numel() * self.dtype.itemsize
 
     def is_floating_point(self) -> bool:
+        """Tells whether the dtype is a real floating-point one, such as float32 or bfloat16."""
         return self.dtype.is_floating_point
 
     def is_complex(self) -> bool:
+        """Tells whether the dtype is complex64 or complex128."""
         return self.dtype.is_complex
 
     @property
@@ -475,4 +478,5 @@ def _rebuild(kind: type[Tensor], values: Any, device: Any, requires_grad: bool) 
 
 
 def is_tensor(obj: object) -> bool:
+    """Tells whether `obj` is one of this engine's tensors. A `Parameter` is one, and a NumPy array is not."""
     return isinstance(obj, Tensor)

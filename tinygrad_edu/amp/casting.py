@@ -51,8 +51,10 @@ def _default(device: Device) -> DType:
 
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
+    """Tells whether this code is running inside an enabled `autocast` for that device."""
     return Device(device_type) in in_force()
 
 
 def get_autocast_dtype(device_type: str) -> DType:
+    """Returns the dtype that `autocast` is rounding products to on this device, or else the one it would by default."""
     return in_force().get(Device(device_type), _default(Device(device_type)))

@@ -20,6 +20,8 @@ class Examples(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Split:
+    """A data set in two parts: `train` to learn from, and `test`, which is held out to judge the model."""
+
     train: Examples
     test: Examples
     classes: tuple[str, ...] = ()  # What each class number means. Empty if the targets are values.

@@ -18,7 +18,7 @@ from .world import Work, world
 
 
 class ReduceOp(Enum):
-    """Each has the name of MPI's op."""
+    """Says how the ranks' tensors are combined, element by element. Each has the name of MPI's op."""
 
     SUM, PRODUCT, MIN, MAX = "SUM", "PROD", "MIN", "MAX"
 
@@ -142,9 +142,11 @@ def _from_rank(src: int, thing: Any) -> Any:
 
 
 def broadcast_object_list(object_list: list[Any], src: int = 0) -> None:
+    """Replaces the contents of `object_list` on every rank with those of rank `src`. The objects travel pickled."""
     object_list[:] = _from_rank(_checked(src), list(object_list))
 
 
 def all_gather_object(object_list: list[Any], obj: Any) -> None:
+    """Fills `object_list` on every rank with each rank's `obj`, in order of rank. The objects travel pickled."""
     _check_length(object_list)
     object_list[:] = [_from_rank(rank, obj) for rank in range(world().size)]

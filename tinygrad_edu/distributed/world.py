@@ -160,22 +160,27 @@ def init_process_group(backend: str | None = None, timeout: timedelta | None = N
 
 
 def destroy_process_group() -> None:
+    """Takes this process out of the group that `init_process_group` set up."""
     global _world
     world().leave()
     _world = None
 
 
 def is_available() -> bool:
+    """Tells whether mpi4py is installed, through which the processes talk to each other."""
     return importlib.util.find_spec("mpi4py") is not None
 
 
 def is_initialized() -> bool:
+    """Tells whether this process is in a group: `init_process_group` has run, and has not been undone."""
     return _world is not None
 
 
 def get_rank() -> int:
+    """Returns this process's number in the group, from 0 to `get_world_size() - 1`."""
     return world().rank
 
 
 def get_world_size() -> int:
+    """Returns how many processes are in the group."""
     return world().size

@@ -26,16 +26,19 @@ _DETERMINANT = formula("cross", lambda do, a, b, c, d: a * d - b * c)
 
 @composite
 def diagonal(A: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """Views the diagonal of each matrix in the last two dimensions, so (..., n, n) gives (..., n)."""
     return A.diagonal(offset, dim1, dim2)
 
 
 @composite
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
+    """Takes the dot product of each pair of vectors along `dim`: sum(conj(x) * y)."""
     return (x.conj() * y).sum(dim)
 
 
 @composite
 def cross(input: Tensor, other: Tensor, dim: int = -1) -> Tensor:
+    """Takes the cross product of vectors of size 3 along `dim`. It is at right angles to both."""
     if input.ndim != other.ndim or input.size(dim) != 3 or other.size(dim) != 3:
         raise RuntimeError(
             f"cross needs equally many dimensions, and size 3 in dimension {dim}, not shapes {tuple(input.shape)} "
@@ -47,12 +50,13 @@ def cross(input: Tensor, other: Tensor, dim: int = -1) -> Tensor:
 
 @composite
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
-    """Multiplies from left to right."""
+    """Takes the matrix product of all the tensors in a list, from left to right."""
     return reduce(matmul, tensors)
 
 
 @composite
 def matrix_power(A: Tensor, n: int) -> Tensor:
+    """Multiplies n copies of a square matrix, by repeated squaring. A negative n takes powers of the inverse."""
     ops.matrices.check_matrices("matrix_power", A, square=True)
     if as_int(n) < 0:
         return matrix_power(inv(A), -n)
@@ -87,6 +91,7 @@ def _counts(values: Tensor, a: Tensor, atol: Any, rtol: Any) -> Tensor:
 
 @composite
 def matrix_rank(A: Tensor, *, atol: Any = None, rtol: Any = None, hermitian: bool = False) -> Tensor:
+    """Counts a matrix's independent rows: the singular values above both `atol` and `rtol` times the largest."""
     values = eigvalsh(A.detach()).abs() if hermitian else svdvals(A.detach())
     return _counts(values, A, atol, rtol).sum(-1)
 
@@ -110,7 +115,10 @@ class Pinv(MatrixOp):
 
 @composite
 def pinv(A: Tensor, rcond: Any = None, hermitian: bool = False, *, atol: Any = None, rtol: Any = None) -> Tensor:
-    """`rcond` is NumPy's name for `rtol`."""
+    """Computes the pseudoinverse, with which pinv(A) @ b is the least-squares solution of A @ x = b.
+
+    `rcond` is NumPy's name for `rtol`.
+    """
     refuse("linalg.pinv", hermitian=hermitian)
     return Pinv.apply(A, atol, rtol if rcond is None else rcond)
 
@@ -133,6 +141,10 @@ def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | Non
 
 @composite
 def cond(A: Tensor, p: Any = None) -> Tensor:
+    """Computes the condition number norm(A) * norm(inv(A)): how much solving with A can magnify a relative error.
+
+    By default that is the largest singular value divided by the smallest.
+    """
     if p not in (None, 2, -2):
         return matrix_norm(A, p) * matrix_norm(inv(A), p)
     s = svdvals(A)

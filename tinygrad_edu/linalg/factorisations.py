@@ -135,12 +135,14 @@ class SingularTriples(NamedTuple):
 
 @composite
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
+    """Finds the lower triangular L for which A = L @ L.mH, or with `upper` gives L.mH. A must be positive definite."""
     check("linalg.cholesky", A)
     return Cholesky.apply(A.mH).mH if upper else Cholesky.apply(A)
 
 
 @composite
 def qr(A: Tensor, mode: str = "reduced") -> QAndR:
+    """Factors A into Q @ R, where Q has orthonormal columns and R is upper triangular."""
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f'linalg.qr: mode must be "reduced", "complete" or "r", not {mode!r}.')
     q, r = Qr.apply(check("linalg.qr", A, square=False), "reduced" if mode == "r" else mode)
@@ -149,21 +151,30 @@ def qr(A: Tensor, mode: str = "reduced") -> QAndR:
 
 @composite
 def eigh(A: Tensor, UPLO: str = "L") -> Eigenpairs:
-    """For a symmetric or Hermitian matrix, of which only the lower or upper triangle is read."""
+    """Finds the eigenvalues w, in rising order, and the eigenvectors, as the columns of V, for which A @ V = V * w.
+
+    It is for a symmetric or Hermitian matrix, of which only the lower or upper triangle is read.
+    """
     return Eigenpairs(*Eigh.apply(check("linalg.eigh", A), UPLO.upper()))
 
 
 @composite
 def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
+    """Finds the eigenvalues of a symmetric or Hermitian matrix, in rising order."""
     return eigh(A, UPLO).eigenvalues
 
 
 @composite
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> SingularTriples:
+    """Factors A into U @ diag(S) @ Vh, where the singular values S fall, and U's columns and Vh's rows are orthonormal.
+
+    For A of (m, n), U is (m, m) and Vh is (n, n). With `full_matrices=False` they have only min(m, n) vectors each.
+    """
     refuse("linalg.svd", driver=driver)
     return SingularTriples(*Svd.apply(check("linalg.svd", A, square=False), full_matrices))
 
 
 @composite
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
+    """Finds the singular values, largest first: the factors by which A stretches along its principal axes."""
     return svd(A, False, driver=driver).S

@@ -45,6 +45,10 @@ class Norm(Op):
 def vector_norm(
     x: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
+    """Computes sum(|x|**ord)**(1 / ord) over `dim`, and by default the Euclidean length of all elements.
+
+    An `ord` of inf gives the largest |x|, and one of 0 counts the elements that are not 0.
+    """
     x, dims = x if dtype is None else x.to(dtype), reduced_dims(x, dim)
     check_floating("A norm", x)
     if ord == 0:
@@ -58,6 +62,11 @@ def vector_norm(
 def matrix_norm(
     A: Tensor, ord: Any = "fro", dim: Any = (-2, -1), keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
+    """Measures each matrix, by default as the root of the sum of its squared elements, the Frobenius norm.
+
+    An `ord` of 2 gives the largest singular value, "nuc" their sum, 1 the largest sum of |A| down a column, and inf
+    that along a row.
+    """
     x, dims = A.to(dtype), axes(dim, A.ndim)
     if len(dims) != 2:
         raise RuntimeError(f"A matrix norm needs two dimensions, not {dim}.")
@@ -87,6 +96,7 @@ def norm(A: Tensor, ord: Any = None, dim: Dims = None, keepdim: bool = False, *,
 
 @composite
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
+    """Measures how far two tensors are apart, as the p-norm of all the elements of `input - other`."""
     return vector_norm(input - other, p)
 
 

@@ -131,6 +131,10 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
 
 @composite
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
+    """Finds the X for which A @ X = B, reading only the upper or the lower triangle of A.
+
+    With `unitriangular`, the diagonal is taken to be all ones.
+    """
     check_matrices("linalg.solve_triangular", A, square=True)
     triangle = A.triu(int(unitriangular)) if upper else A.tril(-int(unitriangular))
     a = triangle + identity_like(A) if unitriangular else triangle
@@ -139,20 +143,27 @@ def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, un
 
 @composite
 def inv(A: Tensor) -> Tensor:
+    """Finds, for each square matrix, the X for which A @ X is the identity.
+
+    For inv(A) @ B, `solve` is more accurate.
+    """
     return Solve.apply(check("linalg.inv", A), identity_like(A).expand(A.shape))
 
 
 @composite
 def det(A: Tensor) -> Tensor:
+    """Computes the determinant of each square matrix: the factor by which it scales volumes, which is 0 if singular."""
     return Det.apply(check("linalg.det", A))
 
 
 @composite
 def slogdet(A: Tensor) -> SignAndLog:
+    """Returns the determinant's sign and log(|det|), which stays finite where the determinant itself overflows."""
     return SignAndLog(*Slogdet.apply(check("linalg.slogdet", A)))
 
 
 @composite
 def logdet(input: Tensor) -> Tensor:
+    """Computes log(det(input)) without forming the determinant, which may overflow. A negative one gives NaN."""
     sign, size = slogdet(input)
     return size + (sign if sign.dtype.is_complex else sign.detach()).log()

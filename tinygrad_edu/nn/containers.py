@@ -155,15 +155,21 @@ class ModuleList(_List):
 
 
 class ModuleDict(_Dict):
+    """Holds modules by name. Unlike a plain dict, it lets `parameters()`, `to()` and `state_dict()` find them."""
+
     def __init__(self, modules: Any = None) -> None:
         super().__init__(modules)
 
 
 class ParameterList(_OfParameters, _List):
+    """Holds parameters in order. Unlike a plain list, it lets `parameters()`, `to()` and `state_dict()` find them."""
+
     def __init__(self, values: Iterable[Tensor] | None = None) -> None:
         super().__init__(values)
 
 
 class ParameterDict(_OfParameters, _Dict):
+    """Holds parameters by name. Unlike a plain dict, it lets `parameters()`, `to()` and `state_dict()` find them."""
+
     def __init__(self, parameters: Any = None) -> None:
         super().__init__(parameters)

@@ -100,24 +100,51 @@ class _Transposed(_Convolution):
 
 
 class Conv1d(_Convolution):
+    """Slides learned filters along sequences: (batch, in_channels, length) gives (batch, out_channels, new length).
+
+    Without dilation, the new length is (length + 2 * padding - kernel_size) // stride + 1.
+    """
+
     _ndim = 1
 
 
 class Conv2d(_Convolution):
+    """Slides learned filters over images: (batch, in_channels, height, width) gives an image of `out_channels`.
+
+    Without dilation, each size n becomes (n + 2 * padding - kernel_size) // stride + 1.
+    """
+
     _ndim = 2
 
 
 class Conv3d(_Convolution):
+    """Slides learned filters through volumes: (batch, in_channels, depth, height, width) gives one of `out_channels`.
+
+    Without dilation, each size n becomes (n + 2 * padding - kernel_size) // stride + 1.
+    """
+
     _ndim = 3
 
 
 class ConvTranspose1d(_Transposed):
+    """Lengthens sequences of (batch, in_channels, length): each element adds its multiple of learned filters.
+
+    Without dilation, the new length is (length - 1) * stride - 2 * padding + kernel_size + output_padding.
+    """
+
     _ndim = 1
 
 
 class ConvTranspose2d(_Transposed):
+    """Enlarges images of (batch, in_channels, height, width): each pixel adds its multiple of learned filters.
+
+    Without dilation, each size n becomes (n - 1) * stride - 2 * padding + kernel_size + output_padding.
+    """
+
     _ndim = 2
 
 
 class ConvTranspose3d(_Transposed):
+    """Enlarges volumes of (batch, in_channels, depth, height, width), as `ConvTranspose2d` does images."""
+
     _ndim = 3

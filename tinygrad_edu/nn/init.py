@@ -24,27 +24,33 @@ def _set(tensor: Tensor, values: Tensor | float) -> Tensor:
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
+    """Sets every element of the tensor to `val`, without recording a gradient, and returns the tensor."""
     return _set(tensor, val)
 
 
 def zeros_(tensor: Tensor) -> Tensor:
+    """Sets every element of the tensor to 0, as is usual for a bias."""
     return _set(tensor, 0)
 
 
 def ones_(tensor: Tensor) -> Tensor:
+    """Sets every element of the tensor to 1, as for a scale that starts by changing nothing."""
     return _set(tensor, 1)
 
 
 def eye_(tensor: Tensor) -> Tensor:
+    """Fills a matrix with ones on its diagonal and zeros elsewhere, so that a linear layer passes its input on."""
     return _set(tensor, ops.eye(*tensor.shape))
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Fills the tensor with random numbers that are uniform between a and b, and returns it."""
     tensor.detach().uniform_(a, b, generator=generator)
     return tensor
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Fills the tensor with normal random numbers of this mean and standard deviation, and returns it."""
     tensor.detach().normal_(mean, std, generator=generator)
     return tensor
 
@@ -102,10 +108,18 @@ def _uniform_with_std(tensor: Tensor, std: float, generator: Generator | None) -
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Fills a weight with uniform numbers within gain * sqrt(6 / (fan_in + fan_out)) of 0.
+
+    They have the same variance as those of `xavier_normal_`.
+    """
     return _uniform_with_std(tensor, _xavier_std(tensor, gain), generator)
 
 
 def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Fills a weight with normal numbers of standard deviation gain * sqrt(2 / (fan_in + fan_out)).
+
+    That is a compromise between keeping the size of the activations steady and keeping that of the gradients.
+    """
     return normal_(tensor, 0, _xavier_std(tensor, gain), generator)
 
 
@@ -116,6 +130,10 @@ def kaiming_uniform_(
     nonlinearity: str = "leaky_relu",
     generator: Generator | None = None,
 ) -> Tensor:
+    """Fills a weight with uniform numbers of standard deviation gain / sqrt(fan_in), by default sqrt(2 / fan_in).
+
+    They lie within sqrt(3) standard deviations of 0. The fan-in is how many inputs feed one output.
+    """
     return _uniform_with_std(tensor, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 
@@ -126,10 +144,15 @@ def kaiming_normal_(
     nonlinearity: str = "leaky_relu",
     generator: Generator | None = None,
 ) -> Tensor:
+    """Fills a weight with normal numbers of standard deviation gain / sqrt(fan_in), by default sqrt(2 / fan_in).
+
+    The fan-in is how many inputs feed one output. This keeps the size of activations steady through layers with ReLUs.
+    """
     return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
+    """Fills a weight with `gain` times a random matrix whose rows, or columns if those are fewer, are orthonormal."""
     rows, columns = tensor.flatten(1).shape
     q, r = linalg.qr(ops.randn(max(rows, columns), min(rows, columns), dtype=tensor.dtype, generator=generator))
     q = q * r.diagonal().sign()  # QR's own choice of signs would favour some matrices.

@@ -21,6 +21,8 @@ def new_parameter(*shape: int, device: Any, dtype: Any, wanted: bool = True) -> 
 
 
 class Identity(Module):
+    """Returns its input unchanged. It can stand where a layer has been taken out, and ignores its arguments."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
 
@@ -29,7 +31,7 @@ class Identity(Module):
 
 
 class Linear(Module):
-    """input @ weight.T + bias"""
+    """Computes input @ weight.T + bias, with both learned, so (..., in_features) gives (..., out_features)."""
 
     _shown = ("in_features", "out_features", "bias")
 
@@ -50,6 +52,8 @@ class Linear(Module):
 
 
 class Bilinear(Module):
+    """Learns a matrix and a bias for each output o, and computes input1 @ weight[o] @ input2 + bias[o]."""
+
     _shown = ("in1_features", "in2_features", "out_features", "bias")
 
     def __init__(
@@ -116,6 +120,8 @@ class Embedding(Module):
 
 
 class PReLU(Module):
+    """A leaky ReLU that learns the slope for negative inputs: one for all, or one for each channel."""
+
     _shown = ("num_parameters",)
 
     def __init__(self, num_parameters: int = 1, init: float = 0.25, device: Any = None, dtype: Any = None) -> None:

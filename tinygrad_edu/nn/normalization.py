@@ -35,6 +35,11 @@ class _Affine(Module):
 
 
 class LayerNorm(_Affine):
+    """Standardizes over the last dimensions, `normalized_shape`, and then applies a learned scale and shift.
+
+    That is (x - mean) / sqrt(variance + eps) * weight + bias, with each sample's own mean and variance.
+    """
+
     _shown = ("normalized_shape", "eps", "elementwise_affine")
 
     def __init__(
@@ -54,6 +59,8 @@ class LayerNorm(_Affine):
 
 
 class RMSNorm(_Affine):
+    """Computes x / sqrt(mean(x**2) + eps) * weight over the last dimensions: `LayerNorm` with no centring or shift."""
+
     _shown = LayerNorm._shown
 
     def __init__(
@@ -72,6 +79,11 @@ class RMSNorm(_Affine):
 
 
 class GroupNorm(_Affine):
+    """Standardizes each group of channels of each sample, then applies a learned scale and shift to each channel.
+
+    The input is (batch, num_channels, ...), and no sample depends on the others in its batch.
+    """
+
     _shown = ("num_groups", "num_channels", "eps", "affine")
 
     def __init__(
@@ -173,20 +185,39 @@ class _InstanceNorm(_BatchNorm):
 
 
 class BatchNorm1d(_BatchNorm):
+    """Standardizes each channel of (batch, channels) or (batch, channels, length), then scales and shifts it.
+
+    It uses the batch's mean and variance in training, and their running averages in evaluation.
+    """
+
     _ndims = (2, 3)
 
 
 class BatchNorm2d(_BatchNorm):
+    """Standardizes each channel of (batch, channels, height, width) over all images, then scales and shifts it.
+
+    It uses the batch's mean and variance in training, and their running averages in evaluation.
+    """
+
     _ndims = (4,)
 
 
 class BatchNorm3d(_BatchNorm):
+    """Standardizes each channel of (batch, channels, depth, height, width), then scales and shifts it.
+
+    It uses the batch's mean and variance in training, and their running averages in evaluation.
+    """
+
     _ndims = (5,)
 
 
 class InstanceNorm1d(_InstanceNorm):
+    """Standardizes each channel of each sequence in (batch, channels, length) by its own mean and variance."""
+
     _ndims = (3,)
 
 
 class InstanceNorm2d(_InstanceNorm):
+    """Standardizes each channel of each image in (batch, channels, height, width) by its own mean and variance."""
+
     _ndims = (4,)

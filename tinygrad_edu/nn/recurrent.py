@@ -182,6 +182,8 @@ class _Layers(_Recurrent):
 
 
 class RNNCell(_Cell):
+    """One step of a plain recurrent network: the new h is tanh, or ReLU, of the sum of linear maps of x and of h."""
+
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, nonlinearity: str = "tanh", **options: Any
     ) -> None:
@@ -190,14 +192,30 @@ class RNNCell(_Cell):
 
 
 class LSTMCell(_Cell):
+    """One step of a long short-term memory: c becomes f * c + i * g, and h becomes o * tanh(c).
+
+    The forget, input and output gates f, i and o are sigmoids, and the candidate g a tanh, of linear maps of x and h.
+    """
+
     _gates, _states, _step = 4, 2, staticmethod(lstm_step)
 
 
 class GRUCell(_Cell):
+    """One step of a gated recurrent unit: the new h is z * h + (1 - z) * n, for an update gate z and a candidate n.
+
+    A reset gate decides how much of the old h goes into n.
+    """
+
     _gates, _step = 3, staticmethod(gru_step)
 
 
 class RNN(_Layers):
+    """Runs the step of `RNNCell` along a sequence, in each of `num_layers` layers.
+
+    It takes (time, batch, input_size), unless `batch_first`, and returns the top layer's state at every time and each
+    layer's last state.
+    """
+
     def __init__(
         self,
         input_size: int,
@@ -212,8 +230,20 @@ class RNN(_Layers):
 
 
 class LSTM(_Layers):
+    """Runs the step of `LSTMCell` along a sequence, in each of `num_layers` layers.
+
+    It takes (time, batch, input_size), unless `batch_first`, and returns the top layer's h at every time and the pair
+    (h, c) of each layer's last states.
+    """
+
     _gates, _states, _step = 4, 2, staticmethod(lstm_step)
 
 
 class GRU(_Layers):
+    """Runs the step of `GRUCell` along a sequence, in each of `num_layers` layers.
+
+    It takes (time, batch, input_size), unless `batch_first`, and returns the top layer's state at every time and each
+    layer's last state.
+    """
+
     _gates, _step = 3, staticmethod(gru_step)

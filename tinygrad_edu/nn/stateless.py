@@ -74,8 +74,8 @@ class _Dropout(_Stateless):
         return super().forward(input, training=self.training)
 
 
-def _layer(name: str, function: Callable[..., Any], inputs: int = 1, base: type = _Stateless) -> Any:
-    for_help = {"__doc__": function.__doc__, "__signature__": _options(function, inputs)}
+def _layer(name: str, function: Callable[..., Any], inputs: int = 1, base: type = _Stateless, doc: str = "") -> Any:
+    for_help = {"__doc__": doc or function.__doc__, "__signature__": _options(function, inputs)}
     return type(name, (base,), {"_function": function, "_inputs": inputs, **for_help})
 
 
@@ -91,7 +91,15 @@ def _max_pool(name: str, pool: Callable[..., Any]) -> Any:
     ) -> Any:
         return pool(input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
-    return _layer(name, function)
+    return _layer(name, function, doc=pool.__doc__ or "")
+
+
+_PADS_WITH = {
+    None: "`value`",
+    "constant": "zeros",
+    "reflect": "a mirror image: 1, 2, 3 becomes 2, 1, 2, 3, 2",
+    "replicate": "copies of the edge: 1, 2, 3 becomes 1, 1, 2, 3, 3",
+}
 
 
 def _pad(name: str, ndim: int, mode: str | None = None) -> Any:
@@ -100,9 +108,21 @@ def _pad(name: str, ndim: int, mode: str | None = None) -> Any:
     def borders(padding: Any) -> Any:
         return [padding] * 2 * ndim if isinstance(padding, int) else padding
 
+    where, sides = ("dimension", "left, right") if ndim == 1 else ("two dimensions", "left, right, top, bottom")
+    doc = f"Pads the last {where} with {_PADS_WITH[mode]}. `padding` is one width for all sides, or ({sides})."
     if mode is None:
-        return _layer(name, lambda input, padding, value: F.pad(input, borders(padding), value=value))
-    return _layer(name, lambda input, padding: F.pad(input, borders(padding), mode))
+        return _layer(name, lambda input, padding, value: F.pad(input, borders(padding), value=value), doc=doc)
+    return _layer(name, lambda input, padding: F.pad(input, borders(padding), mode), doc=doc)
+
+
+def flatten(input: Tensor, start_dim: int = 1, end_dim: int = -1) -> Tensor:
+    """Merges dimensions into one, by default all but the batch: (batch, 3, 4) gives (batch, 12)."""
+    return input.flatten(start_dim, end_dim)
+
+
+def unflatten(input: Tensor, dim: int, unflattened_size: Any) -> Tensor:
+    """Views one dimension as several: (batch, 12), with dimension 1 split into (3, 4), gives (batch, 3, 4)."""
+    return input.unflatten(dim, unflattened_size)
 
 
 ReLU = _layer("ReLU", F.relu)
@@ -156,8 +176,8 @@ ReflectionPad2d = _pad("ReflectionPad2d", 2, "reflect")
 ReplicationPad1d = _pad("ReplicationPad1d", 1, "replicate")
 ReplicationPad2d = _pad("ReplicationPad2d", 2, "replicate")
 LocalResponseNorm = _layer("LocalResponseNorm", F.local_response_norm)
-Flatten = _layer("Flatten", lambda input, start_dim=1, end_dim=-1: input.flatten(start_dim, end_dim))
-Unflatten = _layer("Unflatten", lambda input, dim, unflattened_size: input.unflatten(dim, unflattened_size))
+Flatten = _layer("Flatten", flatten)
+Unflatten = _layer("Unflatten", unflatten)
 
 Dropout = _layer("Dropout", F.dropout, base=_Dropout)
 Dropout1d = _layer("Dropout1d", F.dropout1d, base=_Dropout)

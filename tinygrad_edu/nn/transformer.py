@@ -75,6 +75,8 @@ class _Layer(Module):
 
 
 class TransformerEncoderLayer(_Layer):
+    """Self-attention and then an MLP at each position, each with a residual connection and a layer norm."""
+
     _attentions = ("self_attn",)
 
     def forward(
@@ -86,6 +88,11 @@ class TransformerEncoderLayer(_Layer):
 
 
 class TransformerDecoderLayer(_Layer):
+    """Self-attention, then attention to the encoder's `memory`, then an MLP at each position.
+
+    Each of the three has a residual connection and a layer norm.
+    """
+
     _attentions = ("self_attn", "multihead_attn")
 
     def forward(
@@ -142,6 +149,8 @@ class TransformerEncoder(_Stack):
 
 
 class TransformerDecoder(_Stack):
+    """Runs `num_layers` copies of a decoder layer in turn, and then `norm`. Each attends to the encoder's `memory`."""
+
     def __init__(self, decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
         super().__init__(decoder_layer, num_layers, norm)
 
@@ -151,6 +160,11 @@ class TransformerDecoder(_Stack):
 
 
 class Transformer(Module):
+    """An encoder that reads the sequence `src`, and a decoder that reads `tgt` and attends to the encoder's result.
+
+    Both are (length, batch, d_model), unless `batch_first`, and the result has the shape of `tgt`.
+    """
+
     def __init__(
         self,
         d_model: int = 512,

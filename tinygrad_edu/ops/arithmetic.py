@@ -219,24 +219,26 @@ class Lerp(SavesInputs):
 
 
 def add(input: Any, other: Any, *, alpha: Any = 1, out: Tensor | None = None) -> Tensor:
-    """input + alpha * other"""
+    """Computes input + alpha * other, element by element."""
     if isinstance(alpha, Array) or alpha != 1:
         return addcmul(input, other, alpha, out=out)
     return Add.apply(input, other) if out is None else Add.into(out, input, other)
 
 
 def sub(input: Any, other: Any, *, alpha: Any = 1, out: Tensor | None = None) -> Tensor:
-    """input - alpha * other"""
+    """Computes input - alpha * other, element by element."""
     if isinstance(alpha, Array) or alpha != 1:
         return addcmul(input, other, -alpha, out=out)
     return Sub.into(out, input, other)
 
 
 def rsub(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
+    """Subtracts the other way round: other - alpha * input."""
     return sub(other, input, alpha=alpha)
 
 
 def positive(input: Tensor) -> Tensor:
+    """Returns the tensor itself, as `+input` does."""
     return input
 
 
@@ -248,6 +250,7 @@ def _dividing(op: type[Pointwise], a: Any, b: Any, out: Tensor | None) -> Tensor
 
 
 def div(input: Any, other: Any, *, rounding_mode: str | None = None, out: Tensor | None = None) -> Tensor:
+    """Divides element by element. A `rounding_mode` of "floor" rounds the quotient down, and "trunc" towards 0."""
     if rounding_mode is None:
         return Div.into(out, input, other)
     if rounding_mode not in ("floor", "trunc"):
@@ -256,37 +259,41 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None, out: Tensor
 
 
 def floor_divide(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+    """Divides element by element and rounds down, as `input // other` does, so -7 // 2 is -4."""
     return _dividing(FloorDivide, input, other, out)
 
 
 def remainder(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
-    """Has the sign of `other`, like Python's %."""
+    """Gives what is left after a division that rounds down. It has the sign of `other`, like Python's %."""
     return _dividing(Remainder, input, other, out)
 
 
 def fmod(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
-    """Has the sign of `input`, like C's %."""
+    """Gives what is left after a division that rounds towards 0. It has the sign of `input`, like C's %."""
     return _dividing(Fmod, input, other, out)
 
 
 def pow(input: Any, exponent: Any, *, out: Tensor | None = None) -> Tensor:
+    """Raises each element to a power, as `input ** exponent` does. Either of the two may be a number."""
     if type(exponent) is int and exponent < 0 and not result_type(input).is_differentiable:
         raise RuntimeError(f"pow: integers cannot be raised to the power {exponent}. Convert with .float().")
     return Pow.into(out, input, exponent)
 
 
 def lerp(input: Tensor, end: Tensor, weight: Any, *, out: Tensor | None = None) -> Tensor:
+    """Computes input + weight * (end - input), the point on the line from `input`, at weight 0, to `end`, at 1."""
     return Lerp.into(out, input, end, weight)
 
 
 @composite
 def square(input: Tensor) -> Tensor:
+    """Multiplies each element by itself."""
     return input**2
 
 
 @composite
 def addcmul(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1, out: Tensor | None = None) -> Tensor:
-    """input + value * tensor1 * tensor2"""
+    """Computes input + value * tensor1 * tensor2, element by element."""
     if isinstance(tensor1, Array.result_class) and not tensor1.dtype.is_differentiable:
         tensor1 = tensor1.to(result_type(input, tensor1, tensor2))  # Or small integers would wrap around.
     scaled = tensor1 if type(value) is int and value == 1 else value * tensor1
@@ -295,7 +302,7 @@ def addcmul(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1, out: Tens
 
 @composite
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1, out: Tensor | None = None) -> Tensor:
-    """input + value * tensor1 / tensor2"""
+    """Computes input + value * tensor1 / tensor2, element by element."""
     return Add.into(out, input, value * floating(tensor1) / tensor2)
 
 

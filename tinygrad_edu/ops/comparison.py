@@ -220,6 +220,7 @@ def signbit(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 @composite
 def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
+    """Gives True where |input - other| <= atol + rtol * |other|. NaN is close to NaN only with `equal_nan`."""
     check_same_dtype("isclose", input, other)
     check_not_negative("isclose", rtol=rtol, atol=atol)
     a, b = (x.detach() if x.dtype.is_differentiable else x.long() for x in (input, other))
@@ -229,6 +230,7 @@ def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8
 
 
 def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
+    """Tells, as one Python bool, whether |input - other| <= atol + rtol * |other| holds for every element."""
     return bool(isclose(input, other, rtol, atol, equal_nan).all())
 
 
@@ -240,6 +242,7 @@ def equal(input: Tensor, other: Tensor) -> bool:
 
 @composite
 def isin(elements: Tensor, test_elements: Any, *, assume_unique: bool = False, invert: bool = False) -> Tensor:
+    """Gives True for each of `elements` that occurs anywhere in `test_elements`, or with `invert` for the others."""
     candidates = test_elements.flatten() if hasattr(test_elements, "flatten") else test_elements
     found = eq(elements.unsqueeze(-1), candidates).any(-1)
     return ~found if invert else found

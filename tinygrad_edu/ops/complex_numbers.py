@@ -74,35 +74,45 @@ def _check_complex(op: str, x: Tensor) -> None:
 
 @composite
 def complex(real: Tensor, imag: Tensor) -> Tensor:
+    """Joins two real tensors of one dtype into the complex numbers real + imag * i."""
     check_same_dtype("complex", real, imag)
     return Complex.apply(real, imag)
 
 
 def real(input: Tensor) -> Tensor:
+    """Gives the real part of each complex number, as a read-only copy. A real tensor is returned as it is."""
     return _in_place_of_a_view("real", Real.apply(input), input) if input.dtype.is_complex else input
 
 
 def imag(input: Tensor) -> Tensor:
+    """Gives the imaginary part of each complex number, as a read-only copy."""
     _check_complex("imag", input)
     return _in_place_of_a_view("imag", Imag.apply(input), input)
 
 
 def conj(input: Tensor) -> Tensor:
+    """Flips the sign of each imaginary part.
+
+    A complex result is a read-only copy, and a real tensor is returned as is.
+    """
     return _in_place_of_a_view("conj", Conj.apply(input), input) if input.dtype.is_complex else input
 
 
 def conj_physical(input: Tensor) -> Tensor:
+    """Flips the sign of each imaginary part, as `conj` does, but gives a tensor that may be written to."""
     return Conj.apply(input) if input.dtype.is_complex else input
 
 
 @composite
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
+    """Makes the complex numbers abs * (cos(angle) + i * sin(angle)) from their lengths and their angles in radians."""
     check_same_dtype("polar", abs, angle)
     return complex(abs * angle.cos(), abs * angle.sin())
 
 
 @composite
 def angle(input: Tensor) -> Tensor:
+    """Gives each complex number's angle in radians, from -pi to pi. A negative real number has pi."""
     if input.dtype.is_complex:
         return imag(input).atan2(real(input))
     x = floating(input)
@@ -118,6 +128,7 @@ def view_as_real(input: Tensor) -> Tensor:
 
 @composite
 def view_as_complex(input: Tensor) -> Tensor:
+    """Reads pairs (real, imaginary) as complex numbers, so (..., 2) gives (...). The result is a read-only copy."""
     if input.shape[-1:] != (2,):
         raise RuntimeError(f"view_as_complex needs a last dimension of size 2, not shape {tuple(input.shape)}.")
     return _in_place_of_a_view("view_as_complex", complex(*input.unbind(-1)), input)

@@ -51,6 +51,7 @@ class Copy(Op):
 
 @composite
 def clone(input: Tensor, *, memory_format: str = PRESERVE) -> Tensor:
+    """Copies the elements into new memory. The copy stays in the graph, so its gradient flows back to `input`."""
     check_memory_format(memory_format)
     return Copy.apply(input, input.dtype, input.device, memory_format == ROW_MAJOR)
 

@@ -125,6 +125,7 @@ def as_tensor(data: Any, dtype: DType | None = None, device: str | Device | None
 
 
 def full(size: Sequence[int], fill_value: Any, **options: Any) -> Tensor:
+    """Makes a tensor of shape `size` in which every element is `fill_value`, whose type sets the default dtype."""
     value = fill_value.item() if hasattr(fill_value, "item") else fill_value
     if type(value) not in dtypes.EXACT:
         raise TypeError(f"full fills a tensor with a number, not with {type(value).__name__}.")
@@ -140,10 +141,12 @@ def full(size: Sequence[int], fill_value: Any, **options: Any) -> Tensor:
 
 
 def zeros(*size: Any, **options: Any) -> Tensor:
+    """Makes a tensor of zeros, by default of float32. The shape is given as `zeros(2, 3)` or `zeros((2, 3))`."""
     return full(as_ints(size or [options.pop("size")]), 0.0, **options)
 
 
 def ones(*size: Any, **options: Any) -> Tensor:
+    """Makes a tensor of ones, by default of float32. The shape is given as `ones(2, 3)` or `ones((2, 3))`."""
     return full(as_ints(size or [options.pop("size")]), 1.0, **options)
 
 
@@ -153,6 +156,7 @@ def empty(*size: Any, **options: Any) -> Tensor:
 
 
 def scalar_tensor(s: Number, **options: Any) -> Tensor:
+    """Makes a tensor of shape () that holds the number `s`, as float32 unless a dtype is given."""
     return full((), s, **{"dtype": dtypes.float32, **options})
 
 
@@ -243,6 +247,7 @@ _EQUAL = ScalarOp("eye", lambda row, column: row == column)
 
 
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
+    """Counts from `start` in steps of `step`, and stops before `end`. So `arange(n)` is 0, 1, ..., n - 1."""
     start, end, step = _numbers(*((0, start, step) if end is None else (start, end, step)))
     if not step or not math.isfinite(end - start) or (end - start) * step < 0:
         raise RuntimeError(f"arange cannot get from {start} to {end} in steps of {step}.")
@@ -277,14 +282,20 @@ def _spaced(op: str, start: Any, end: Any, steps: int, base: float | None, optio
 
 
 def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
+    """Makes a vector of `steps` evenly spaced numbers from `start` to `end`, both included."""
     return _spaced("linspace", start, end, steps, None, options)
 
 
 def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Any) -> Tensor:
+    """Makes a vector of `steps` numbers from base**start to base**end, whose exponents are evenly spaced."""
     return _spaced("logspace", start, end, steps, base, options)
 
 
 def eye(n: int, m: int | None = None, **options: Any) -> Tensor:
+    """Makes a matrix of (n, m) with ones on its diagonal and zeros elsewhere.
+
+    Without m, it is the identity of (n, n).
+    """
     rows, columns = checked_shape(as_ints([n, n if m is None else m]))
     if device := _counting_device(rows * columns, options):
         numbers = primitives.count_up(max(rows, columns), dtypes.int64, device)

@@ -249,10 +249,11 @@ class Logit(SavesInputs):
 
 @composite
 def exp2(input: Tensor) -> Tensor:
+    """Raises 2 to the power of each element."""
     return 2.0**input
 
 
 @composite
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
-    """The inverse of `sigmoid`."""
+    """Computes log(p / (1 - p)), the inverse of `sigmoid`. Given `eps`, p is first kept that far from 0 and 1."""
     return Logit.apply(input if eps is None else input.clamp(max=1 - eps).masked_fill(input < eps, eps))

@@ -107,7 +107,7 @@ def _prepared(op: str, x: Tensor, dim: int, index: Tensor) -> tuple[Tensor, int,
 
 @composite
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
-    """For dim 1: y[i, j] = input[i, index[i, j]]"""
+    """Picks an element along `dim` for each one of `index`. For dim 1, y[i, j] = input[i, index[i, j]]."""
     refuse("gather", sparse_grad=sparse_grad)
     y = Gather.apply(*_prepared("gather", input, dim, index))
     return y if y.shape == index.shape else y.reshape(index.shape)
@@ -138,6 +138,7 @@ def scatter(
 
 @composite
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """Returns a copy with `src` added at the places in `index`. For dim 1, y[i, index[i, j]] += src[i, j]."""
     return _scatter("scatter_add", input, dim, index, src, scalar.add)
 
 
@@ -145,6 +146,10 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
+    """Like `scatter_add`, but what meets at one place is combined by "sum", "prod", "mean", "amax" or "amin".
+
+    With `include_self=False`, the old value at such a place takes no part.
+    """
     lowest, highest = dtypes.extremes(input.dtype)
     ops = {"sum": (scalar.add, 0), "mean": (scalar.add, 0), "prod": (scalar.mul, 1)}
     ops |= {"amax": (scalar.maximum, lowest), "amin": (scalar.minimum, highest)}  # type: ignore[dict-item]
@@ -184,23 +189,27 @@ def from_the_front(index: Tensor, size: int) -> Tensor:
 
 @composite
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """Copies the slices along `dim` that `index` lists, in that order. For dim 0, y[i] = input[index[i]]."""
     y = gather(input, dim, _spread("index_select", input, dim, index))
     return y if input.ndim else y.reshape(())
 
 
 @composite
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = 1) -> Tensor:
+    """Returns a copy in which slice i of `source`, times `alpha`, is added to slice index[i] along `dim`."""
     spread = _spread_for("index_add", input, dim, index, source)
     return _scatter("index_add", input, dim, spread, source if alpha == 1 else source * alpha, scalar.add)
 
 
 @composite
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """Returns a copy in which slice i of `source` replaces slice index[i] along `dim`."""
     return _scatter("index_copy", input, dim, _spread_for("index_copy", input, dim, index, source), source, None)
 
 
 @composite
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
+    """Returns a copy in which the slices along `dim` that `index` lists are filled with `value`."""
     dim, size = axis(dim, input.ndim), atleast_1d(input).size(dim)
     chosen = input.new_zeros(size, dtype=dtypes.bool_)
     index = _spread("index_fill", chosen, 0, from_the_front(as_index("index_fill", index), size))
@@ -211,6 +220,7 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
 
 @composite
 def take(input: Tensor, index: Tensor) -> Tensor:
+    """Picks elements by their places in the flattened input. The result has the shape of `index`."""
     return gather(input.flatten(), 0, from_the_front(as_index("take", index).flatten(), input.numel())).reshape(
         index.shape
     )

@@ -235,6 +235,7 @@ def assign(input: Tensor, key: Any, value: Any) -> None:
 
 @composite
 def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """Returns a copy y after `y[indices] = values`. With `accumulate` the values are added, once for each repeat."""
     y = input.clone()
     _assign(y, tuple(indices), values, accumulate)
     return y
@@ -242,6 +243,7 @@ def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumula
 
 @composite
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """Copies the elements where `mask` is True into a vector, row by row."""
     check_mask("masked_select", mask)
     x, mask = broadcast_tensors(input, mask)
     return x[mask]

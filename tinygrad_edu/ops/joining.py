@@ -74,6 +74,7 @@ def _check_list(op: str, tensors: Any) -> None:
 
 @composite
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Joins tensors end to end along a dimension that they have: (2, 3) and (4, 3) give (6, 3) for dim 0."""
     _check_list("cat", tensors)
     model = next((x for x in tensors if x.shape != (0,)), None)  # An empty vector may be joined to anything.
     if model is None:
@@ -95,6 +96,7 @@ concat = concatenate = cat
 
 @composite
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Joins tensors of one shape along a new dimension: four of (2, 3) give (4, 2, 3) for dim 0."""
     _check_list("stack", tensors)
     for position, x in enumerate(tensors):
         if x._layout.shape != tensors[0]._layout.shape:
@@ -107,22 +109,26 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 @composite
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Joins tensors side by side, along dimension 1, and vectors end to end."""
     _check_list("hstack", tensors)
     return cat(atleast_1d(tensors), int(tensors[0].ndim > 1))
 
 
 @composite
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Joins tensors one below another, along dimension 0, with each vector as one row: three of (n,) give (3, n)."""
     return cat(atleast_2d(tensors), 0)
 
 
 @composite
 def dstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Joins tensors in depth, along dimension 2: three matrices of (m, n) give (m, n, 3)."""
     return cat(atleast_3d(tensors), 2)
 
 
 @composite
 def column_stack(tensors: Sequence[Tensor]) -> Tensor:
+    """Joins tensors side by side, with each vector as one column: three of (n,) give (n, 3)."""
     return cat([x.reshape(x.numel(), 1) if x.ndim < 2 else x for x in tensors], 1)
 
 
@@ -141,6 +147,7 @@ def split(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Te
 
 @composite
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """Cuts along `dim` into views of ceil(size / chunks) each. The last may be smaller, and there may be fewer."""
     if chunks < 1:
         raise RuntimeError(f"chunk needs a positive number of chunks, not {chunks}.")
     _, size = size_along("chunk", input, dim)
@@ -149,6 +156,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 
 @composite
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    """Returns a view of each slice along `dim`, without that dimension. It undoes `stack`."""
     size = checked_count("unbind's number of pieces", size_along("unbind", input, dim)[1], 0, MOST_PIECES)
     return tuple(piece.squeeze(dim) for piece in split(input, [1] * size, dim))
 

@@ -54,10 +54,12 @@ def _all_true(rows: int, columns: int, device: Any) -> Tensor:
 
 
 def tril_indices(row: int, col: int, offset: int = 0, *, dtype: Any = int, device: Any = None) -> Tensor:
+    """Lists the places that `tril` keeps in a matrix of (row, col), as (2, count): their rows, and their columns."""
     return tril(_all_true(row, col, device), offset).nonzero().T.to(dtype)
 
 
 def triu_indices(row: int, col: int, offset: int = 0, *, dtype: Any = int, device: Any = None) -> Tensor:
+    """Lists the places that `triu` keeps in a matrix of (row, col), as (2, count): their rows, and their columns."""
     return triu(_all_true(row, col, device), offset).nonzero().T.to(dtype)
 
 
@@ -82,11 +84,13 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
 
 @composite
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:
+    """Makes a square matrix with the flattened input on a diagonal, `offset` above the main one, and 0 elsewhere."""
     return diag_embed(input.flatten(), offset)
 
 
 @composite
 def trace(input: Tensor) -> Tensor:
+    """Adds up the main diagonal of a matrix."""
     if input.ndim != 2:
         raise RuntimeError(f"trace takes a matrix, not shape {tuple(input.shape)}.")
     return input.diagonal().sum()
@@ -94,6 +98,7 @@ def trace(input: Tensor) -> Tensor:
 
 @composite
 def block_diag(*tensors: Tensor) -> Tensor:
+    """Lays matrices corner to corner down the diagonal of a larger one, which is 0 elsewhere."""
     blocks = atleast_2d(tensors)
     rows, before, width = [], 0, sum(block.shape[1] for block in blocks)
     for block in blocks:

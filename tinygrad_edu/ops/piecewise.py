@@ -199,6 +199,7 @@ def where(condition: Tensor, input: Any = None, other: Any = None, *, out: Tenso
 
 @composite
 def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
+    """Returns a copy that has the number `value` wherever `mask` is True."""
     check_mask("masked_fill", mask)
     if isinstance(value, Array.result_class):
         if value.ndim:
@@ -215,6 +216,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
 
 @composite
 def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
+    """Raises the elements below `min` to it, and lowers those above `max` to that. One of the two may be left out."""
     if min is None and max is None:
         raise RuntimeError("clamp needs min, max or both.")
     y = input if min is None else ClampMin.apply(input, min)
@@ -225,10 +227,12 @@ clip = clamp
 
 
 def clamp_min(input: Tensor, min: Any, *, out: Tensor | None = None) -> Tensor:
+    """Raises the elements that are below `min` to it, and keeps the others."""
     return ClampMin.into(out, input, min)
 
 
 def clamp_max(input: Tensor, max: Any, *, out: Tensor | None = None) -> Tensor:
+    """Lowers the elements that are above `max` to it, and keeps the others."""
     return ClampMax.into(out, input, max)
 
 
@@ -257,7 +261,7 @@ Round = stepwise("round", scalar.rint, kinds=NUMBERS)
 
 @composite
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
-    """Halves go to the even neighbour."""
+    """Rounds each element to the nearest whole number, or to `decimals` places. Halves go to the even neighbour."""
     if as_int(decimals) < 0:
         return Round.apply(input / 10.0**-decimals) * 10.0**-decimals
     return Round.apply(input * 10.0**decimals) / 10.0**decimals if decimals else Round.apply(input)
@@ -265,6 +269,7 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
 
 @composite
 def frac(input: Tensor) -> Tensor:
+    """Keeps what follows the point, x - trunc(x), so -1.25 gives -0.25."""
     return input - trunc(input)
 
 
@@ -273,6 +278,7 @@ UnitWithSign = stepwise("copysign", lambda x: scalar.copysign(1, x), floating=Tr
 
 @composite
 def copysign(input: Tensor, other: Any) -> Tensor:
+    """Gives each element of `input` the sign of `other`, and keeps its absolute value."""
     return abs(floating(input)) * (UnitWithSign.apply(other) if isinstance(other, Array) else math.copysign(1, other))
 
 
@@ -288,6 +294,7 @@ _REPLACED = formula(
 def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
+    """Replaces NaN, inf and -inf with numbers: by default with 0, and the dtype's highest and lowest finite values."""
     if not input.dtype.is_differentiable:
         return input.clone()
     if input.dtype.is_complex:

@@ -87,9 +87,14 @@ def _scores(op: str, x: Tensor, dim: int | None, dtype: DType | None) -> tuple[T
 
 @composite
 def softmax(input: Tensor, dim: int | None = None, dtype: DType | None = None) -> Tensor:
+    """Turns logits into probabilities that sum to 1 along `dim`: exp(x) / sum(exp(x))."""
     return Softmax.apply(*_scores("softmax", input, dim, dtype))
 
 
 @composite
 def log_softmax(input: Tensor, dim: int | None = None, dtype: DType | None = None) -> Tensor:
+    """Turns logits into log-probabilities along `dim`: x - log(sum(exp(x))).
+
+    It stays finite where `softmax` rounds to 0.
+    """
     return LogSoftmax.apply(*_scores("log_softmax", input, dim, dtype))

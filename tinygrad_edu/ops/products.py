@@ -88,35 +88,41 @@ def _check_ndims(op: str, a: Tensor, b: Tensor, ndims: tuple[int, int]) -> None:
 
 @composite
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """Multiplies two matrices: (m, k) and (k, n) give (m, n). For batches, see `matmul`."""
     _check_ndims("mm", input, mat2, (2, 2))
     return matmul(input, mat2)
 
 
 @composite
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """Multiplies two batches of matrices pair by pair: (b, m, k) and (b, k, n) give (b, m, n)."""
     _check_ndims("bmm", input, mat2, (3, 3))
     return matmul(input, mat2)
 
 
 @composite
 def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """Multiplies a matrix of (m, k) by a vector of (k,), which gives (m,)."""
     _check_ndims("mv", input, vec, (2, 1))
     return matmul(input, vec)
 
 
 @composite
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    """Multiplies two vectors of one length element by element, and adds up the products."""
     _check_ndims("dot", input, tensor, (1, 1))
     return matmul(input, tensor)
 
 
 @composite
 def vdot(input: Tensor, other: Tensor) -> Tensor:
+    """Takes the dot product of two vectors, with the first conjugated. For real numbers it is `dot`."""
     return dot(input.conj(), other)
 
 
 @composite
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """Multiplies every element of one vector by every one of another: y[i, j] = input[i] * vec2[j]."""
     _check_ndims("outer", input, vec2, (1, 1))
     return input.unsqueeze(1) * vec2
 
@@ -138,6 +144,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
 
 @composite
 def inner(input: Tensor, other: Tensor) -> Tensor:
+    """Takes the dot product of every pair of vectors along the last dimensions: (m, k) and (n, k) give (m, n)."""
     if not input.ndim or not other.ndim:
         return input * other
     if input.shape[-1] != other.shape[-1]:
@@ -147,6 +154,7 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
 
 @composite
 def kron(input: Tensor, other: Tensor) -> Tensor:
+    """Replaces each element of `input` with that multiple of all of `other`: (m, n) and (p, q) give (m * p, n * q)."""
     ndim = max(input.ndim, other.ndim)
     left, right = ((1,) * (ndim - x.ndim) + tuple(x.shape) for x in (input, other))
     blocks = input.reshape([n for size in left for n in (size, 1)]) * other.reshape(
@@ -164,24 +172,29 @@ def _plus(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
 
 @composite
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """Computes beta * input + alpha * mat1 @ mat2, for matrices of (m, k) and (k, n)."""
     return _plus(input, mm(mat1, mat2), beta, alpha)
 
 
 @composite
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """Computes beta * input + alpha * mat @ vec, for a matrix of (m, k) and a vector of (k,)."""
     return _plus(input, mv(mat, vec), beta, alpha)
 
 
 @composite
 def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """Computes beta * input + alpha * outer(vec1, vec2), for vectors of (m,) and (n,)."""
     return _plus(input, outer(vec1, vec2), beta, alpha)
 
 
 @composite
 def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """Computes beta * input + alpha * batch1 @ batch2, so (b, m, k) and (b, k, n) give (b, m, n)."""
     return _plus(input, bmm(batch1, batch2), beta, alpha)
 
 
 @composite
 def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """Computes beta * input + alpha * the sum of batch1[i] @ batch2[i], so (b, m, k) and (b, k, n) give (m, n)."""
     return _plus(input, bmm(batch1, batch2).sum(0), beta, alpha)

@@ -106,13 +106,13 @@ def _normal(shape: Shape, dtype: DType, device: Device, generator: Generator | N
 
 
 def rand(*size: Any, generator: Generator | None = None, **options: Any) -> Tensor:
-    """Uniform on [0, 1)."""
+    """Draws a tensor of the given shape, whose elements are uniform on [0, 1)."""
     shape = as_ints(size or [options.pop("size")])
     return create("rand", lambda dtype, device: _uniform(shape, dtype, device, generator), dtypes.float32, **options)
 
 
 def randn(*size: Any, generator: Generator | None = None, **options: Any) -> Tensor:
-    """Normal, with mean 0 and variance 1."""
+    """Draws a tensor of the given shape, whose elements are normal, with mean 0 and variance 1."""
     shape = as_ints(size or [options.pop("size")])
     return create("randn", lambda dtype, device: _normal(shape, dtype, device, generator), dtypes.float32, **options)
 
@@ -137,6 +137,8 @@ def randint(
 
 
 def randperm(n: int, *, generator: Generator | None = None, **options: Any) -> Tensor:
+    """Draws the integers 0 to n - 1 in a random order, as for shuffling a data set."""
+
     def make(dtype: DType, device: Device) -> Tensor:
         check_holds("randperm", dtype, max(n - 1, 0))
         if dtype.is_floating_point and n - 1 > 2 / dtypes.finfo(dtype).eps:
@@ -159,6 +161,7 @@ def randn_like(input: Tensor, **options: Any) -> Tensor:
 
 
 def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options: Any) -> Tensor:
+    """Draws integers from `low` up to but not including `high`, with the shape, dtype and device of `input`."""
     return randint(low, high, input.shape, **options_like(input, options))
 
 
@@ -188,6 +191,7 @@ def _happens(p: Any, x: Tensor, generator: Generator | None) -> Tensor:
 
 @composite
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
+    """Draws a 1 or a 0 for each element. The probability of a 1 is that element, or `p` if it is given."""
     return _happens(input if p is None else p, input, generator).to(input.dtype)
 
 

@@ -41,21 +41,25 @@ class Flip(Op):
 
 @composite
 def flip(input: Tensor, dims: Any, *more: int) -> Tensor:
+    """Reverses the order of the elements along each of `dims`. The result is a copy, and not a view."""
     return Flip.apply(input, axes(as_ints((dims, *more)), input.ndim))
 
 
 @composite
 def fliplr(input: Tensor) -> Tensor:
+    """Mirrors left and right, by reversing dimension 1."""
     return flip(input, 1)
 
 
 @composite
 def flipud(input: Tensor) -> Tensor:
+    """Mirrors top and bottom, by reversing dimension 0."""
     return flip(input, size_along("flipud", input, 0)[0])
 
 
 @composite
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
+    """Turns by k right angles in the plane of two dimensions. For a matrix that is anticlockwise."""
     if len(dims) != 2:
         raise RuntimeError(f"rot90 turns in the plane of two dimensions, not of {tuple(dims)}.")
     first, second = axes(dims, input.ndim)
@@ -65,6 +69,10 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
 
 @composite
 def roll(input: Tensor, shifts: Any, dims: Any = ()) -> Tensor:
+    """Shifts the elements along `dims`, and those that fall off one end come in at the other.
+
+    Without `dims`, it shifts the flattened tensor and gives that its shape back.
+    """
     shifts, dims = as_ints([shifts]), as_ints([() if dims is None else dims])
     if not dims:
         return roll(input.flatten(), shifts, 0).reshape(input.shape)
@@ -99,6 +107,7 @@ def repeat(input: Tensor, *repeats: Any) -> Tensor:
 
 @composite
 def tile(input: Tensor, dims: Any, *more: int) -> Tensor:
+    """Repeats the whole tensor so many times along each dimension: (2, 3) tiled by (2, 2) gives (4, 6)."""
     times = as_ints((dims, *more))
     return repeat(input, (1,) * (input.ndim - len(times)) + times)
 
@@ -127,4 +136,5 @@ def repeat_interleave(
 
 @composite
 def cartesian_prod(*tensors: Tensor) -> Tensor:
+    """Lists every way to pick one element from each vector, one way a row: (m,) and (n,) give (m * n, 2)."""
     return tensors[0] if len(tensors) == 1 else cat([grid.reshape(grid.numel(), 1) for grid in meshgrid(tensors)], 1)

@@ -152,6 +152,7 @@ class FirstExtreme(Op):
 
 @composite
 def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """Adds up the elements along `dim`, or all of them. With `keepdim`, the summed dimensions stay, with size 1."""
     return Sum.apply(widened(input, dtype), reduced_dims(input, dim), keepdim)
 
 
@@ -171,27 +172,32 @@ _UNLESS_NAN = formula("unless_nan", lambda do, x: do.where(x != x, 0, x))
 
 @composite
 def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """Adds up the elements along `dim`, or all of them, and counts NaN as 0."""
     return sum(_UNLESS_NAN(input) if input.dtype.is_differentiable else input, dim, keepdim, dtype=dtype)
 
 
 @composite
 def prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """Multiplies together the elements along `dim`, or all of them."""
     dims = reduced_dims(input, dim)
     return as_reduced(Prod.apply(with_dims_last(widened(input, dtype), dims)), input._layout.shape, dims, keepdim)
 
 
 @composite
 def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
+    """Finds the largest element along `dim`, or of all. Unlike `max` along a dimension, it gives no indices."""
     return Extreme.apply(input, scalar.maximum, reduced_dims(input, dim), keepdim)
 
 
 @composite
 def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
+    """Finds the smallest element along `dim`, or of all. Unlike `min` along a dimension, it gives no indices."""
     return Extreme.apply(input, scalar.minimum, reduced_dims(input, dim), keepdim)
 
 
 @composite
 def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> MinAndMax:
+    """Finds both the smallest and the largest element along `dim`, or of all, as a pair (min, max)."""
     return MinAndMax(amin(input, dim, keepdim), amax(input, dim, keepdim))
 
 
@@ -224,11 +230,13 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
 
 @composite
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """Finds the index of the largest element along `dim`, or in the flattened tensor. Of equals, the first wins."""
     return _place_of_first(scalar.maximum, input, dim, keepdim)
 
 
 @composite
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """Finds the index of the smallest element along `dim`, or in the flattened tensor. Of equals, the first wins."""
     return _place_of_first(scalar.minimum, input, dim, keepdim)
 
 
@@ -241,16 +249,22 @@ def _logical(op: ScalarOp, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
 
 @composite
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Tells whether every element along `dim`, or in the whole tensor, is true. Any number but 0 counts as true."""
     return _logical(scalar.mul, input, dim, keepdim)
 
 
 @composite
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Tells whether at least one element along `dim`, or in the whole tensor, is true.
+
+    Any number but 0 counts as true.
+    """
     return _logical(scalar.add, input, dim, keepdim)
 
 
 @composite
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """Counts the elements that are not 0, along `dim` or in the whole tensor."""
     return sum(input != 0, dim)
 
 

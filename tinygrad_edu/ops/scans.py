@@ -84,11 +84,13 @@ class Cumprod(Op):
 
 @composite
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    """Gives the running sum, or prefix sum, along `dim`: y[i] = x[0] + x[1] + ... + x[i]."""
     return Cumsum.apply(widened(input, dtype), axis(dim, input.ndim))
 
 
 @composite
 def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    """Gives the running product along `dim`: y[i] = x[0] * x[1] * ... * x[i]."""
     return Cumprod.apply(widened(input, dtype), axis(dim, input.ndim))
 
 
@@ -101,11 +103,13 @@ def _running_best(op: ScalarOp, x: Tensor, dim: int) -> ValuesAndIndices:
 
 @composite
 def cummax(input: Tensor, dim: int) -> ValuesAndIndices:
+    """Gives, at each place along `dim`, the largest element so far and its index."""
     return _running_best(scalar.maximum, input, dim)
 
 
 @composite
 def cummin(input: Tensor, dim: int) -> ValuesAndIndices:
+    """Gives, at each place along `dim`, the smallest element so far and its index."""
     return _running_best(scalar.minimum, input, dim)
 
 
@@ -116,6 +120,7 @@ def _neighbours(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
 
 @composite
 def diff(input: Tensor, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+    """Takes the differences of neighbours along `dim`, y[i] = x[i + 1] - x[i], and does so n times over."""
     check_not_negative("diff", n=n)
     dim, _ = size_along("diff", input, dim)
     x = (

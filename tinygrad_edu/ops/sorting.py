@@ -40,18 +40,23 @@ def _order(x: Tensor, dim: int, descending: bool, count: int | None = None) -> T
 
 @composite
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Tensor:
-    """Always stable: equal elements keep their order. NaN counts as the largest."""
+    """Gives the indices that would sort along `dim`. Equal elements keep their order, and NaN counts as the largest."""
     return _order(input, dim, bool(descending))
 
 
 @composite
 def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> ValuesAndIndices:
+    """Sorts along `dim`, and returns the values with the indices that they came from.
+
+    Equal elements keep their order.
+    """
     indices = argsort(input, dim, descending)
     return ValuesAndIndices(picked_by(input, dim, indices), indices)
 
 
 @composite
 def msort(input: Tensor) -> Tensor:
+    """Sorts along dimension 0, and returns only the values."""
     return sort(input, 0).values
 
 
@@ -66,12 +71,13 @@ def _ranked(op: str, x: Tensor, dim: int, descending: bool, start: int, stop: in
 
 @composite
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
-    """The results are always in order."""
+    """Finds the k largest elements along `dim`, or the smallest, and their indices. The results are always in order."""
     return _ranked("topk", input, dim, largest, 0, k)
 
 
 @composite
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
+    """Finds the kth smallest element along `dim`, counting from 1, and its index."""
     found = _ranked("kthvalue", input, dim, False, k - 1, k)
     return found if keepdim else ValuesAndIndices(*(each.squeeze(dim) for each in found))
 
@@ -86,7 +92,10 @@ def searchsorted(
     side: str | None = None,
     sorter: Tensor | None = None,
 ) -> Tensor:
-    """Where each value would be inserted."""
+    """Finds the index at which each value would be inserted to keep the sequence sorted.
+
+    It goes before any equal elements, or with `right` after them.
+    """
     if side not in (None, "left", "right") or (side == "left" and right):
         raise RuntimeError(f'searchsorted: side must be "left" or "right", and agree with right={right}.')
     if sorter is not None and sorter.shape != sorted_sequence.shape:
@@ -104,6 +113,10 @@ def searchsorted(
 
 @composite
 def bucketize(input: Any, boundaries: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
+    """Finds each value's bucket among sorted `boundaries`, as the number of them that are below it.
+
+    With `right`, a boundary that equals it counts too.
+    """
     return searchsorted(boundaries, input, out_int32=out_int32, right=right)
 
 
@@ -129,6 +142,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
 
 @composite
 def argwhere(input: Tensor) -> Tensor:
+    """Lists the indices of the elements that are not 0, with a row for each: the result is (count, ndim)."""
     return nonzero(input)
 
 
@@ -170,4 +184,5 @@ def unique(
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:
+    """Shrinks each run of equal neighbours to one element, so 1, 1, 2, 1 gives 1, 2, 1."""
     return _runs(input, dim, False, return_inverse, return_counts)

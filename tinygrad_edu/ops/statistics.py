@@ -31,6 +31,7 @@ __all__ = [
 
 @composite
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """Averages the elements along `dim`, or all of them. Integers must be converted to floats first."""
     x, dims = input if dtype is None else input.to(dtype), reduced_dims(input, dim)
     check_floating("mean", x)
     return x.sum(dims, keepdim) / count_of(x, dims)
@@ -38,6 +39,7 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType
 
 @composite
 def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """Averages the elements along `dim`, or all of them, and leaves out those that are NaN."""
     check_floating("nanmean", input.to(dtype))
     return input.nansum(dim, keepdim, dtype=dtype) / (~input.isnan()).sum(dim, keepdim)
 
@@ -102,7 +104,7 @@ _ROOT = formula("root", lambda do, v: do.where(v == 0, 0, do.sqrt(do.where(v == 
 def var(
     input: Tensor, dim: Any = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: Any = None
 ) -> Tensor:
-    """Divides by n - 1, or n - correction."""
+    """Computes the variance: the sum of squared distances from the mean, divided by n - 1, or by n - correction."""
     return _var_and_mean(False, input, dim, unbiased, keepdim, correction=correction)[0]
 
 
@@ -114,11 +116,13 @@ def std(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 
 @composite
 def var_mean(input: Tensor, dim: Any = None, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    """Returns the variance and the mean, as a pair. It takes the arguments of `var`."""
     return _var_and_mean(True, input, dim, *args, **kwargs)
 
 
 @composite
 def std_mean(input: Tensor, dim: Any = None, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    """Returns the standard deviation and the mean, as a pair. It takes the arguments of `std`."""
     variance, centre = _var_and_mean(True, input, dim, *args, **kwargs)
     return _ROOT(variance), centre
 
@@ -157,6 +161,10 @@ def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndice
 def quantile(
     input: Tensor, q: Any, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:
+    """Finds the value below which the fraction q of the elements lie, along `dim` or of all, so 0.5 gives the median.
+
+    Between two elements, it interpolates as `interpolation` says.
+    """
     check_floating("quantile", input)
     levels, dims = as_tensor(q, input.dtype, input.device), reduced_dims(input, dim)
     if not input.numel() or levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
@@ -181,7 +189,7 @@ def quantile(
 
 @composite
 def cov(input: Tensor, *, correction: int = 1, fweights: Any = None, aweights: Any = None) -> Tensor:
-    """Each row is a variable, and each column an observation."""
+    """Estimates the matrix of covariances between variables. Each row is a variable, and each column an observation."""
     if input.ndim > 2:
         raise RuntimeError(f"cov takes a vector or a matrix, not shape {tuple(input.shape)}.")
     rows = floating(input if input.ndim == 2 else input.reshape(1, input.numel()))
@@ -200,6 +208,7 @@ def cov(input: Tensor, *, correction: int = 1, fweights: Any = None, aweights: A
 
 @composite
 def corrcoef(input: Tensor) -> Tensor:
+    """Computes the correlation, from -1 to 1, of each pair of rows: their covariance over both standard deviations."""
     c = cov(input)
     if not c.ndim:
         return c / c
@@ -209,6 +218,7 @@ def corrcoef(input: Tensor) -> Tensor:
 
 @composite
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    """Counts how often each of 0, 1, 2, ... occurs in a vector of integers, or adds up the `weights` of each."""
     if input.ndim != 1 or input.dtype.kind is not dtypes.Kind.INTEGER or (len(input) and int(input.amin()) < 0):
         raise RuntimeError("bincount needs a vector of integers, none below 0.")
     check_not_negative("bincount", minlength=minlength)
@@ -234,6 +244,7 @@ _BIN = formula(
 
 @composite
 def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    """Counts the elements in each of `bins` equal intervals from `min` to `max`, which by default span the data."""
     if bins < 1:
         raise RuntimeError(f"histc needs at least one bin, not {bins}.")
     x = input.detach().flatten()

@@ -266,9 +266,11 @@ def sinc(input: Tensor) -> Tensor:
 
 @composite
 def deg2rad(input: Tensor) -> Tensor:
+    """Converts angles from degrees to radians, so 180 gives pi."""
     return input * (math.pi / 180)
 
 
 @composite
 def rad2deg(input: Tensor) -> Tensor:
+    """Converts angles from radians to degrees, so pi gives 180."""
     return input * (180 / math.pi)

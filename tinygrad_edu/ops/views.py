@@ -132,7 +132,10 @@ def view(input: Tensor, *sizes: Any, size: Any = None) -> Tensor:
 
 @composite
 def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
-    """A view if strides can express it, and otherwise a copy."""
+    """Gives the same elements, in the same order, another shape, in which one size may be -1 to have it worked out.
+
+    The result is a view if strides can express it, and otherwise a copy.
+    """
     old, old_strides, offset = input._layout
     shape, strides = _resolve(old, old_strides, as_ints(sizes if shape is None else shape))
     if strides is None:
@@ -142,6 +145,7 @@ def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
 
 @composite
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Merges the dimensions from `start_dim` to `end_dim` into one: (2, 3, 4) gives (24,), or from 1 on (2, 12)."""
     shape = input._layout.shape
     start, end = axis(start_dim, len(shape)), axis(end_dim, len(shape)) + 1
     if start >= end:
@@ -151,11 +155,13 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 @composite
 def ravel(input: Tensor) -> Tensor:
+    """Lays all the elements out as one contiguous vector, row by row. It copies unless the input is contiguous."""
     return flatten(input.contiguous())
 
 
 @composite
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """Views one dimension as several: (2, 12), with dimension 1 split into (3, 4), gives (2, 3, 4)."""
     shape, dim = input._layout.shape, axis(dim, input.ndim)
     sizes, _ = _resolve(shape[dim : dim + 1], (1,), as_ints(sizes))
     return view(input, (*shape[:dim], *sizes, *shape[dim + 1 :]))
@@ -163,6 +169,7 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
 
 @composite
 def squeeze(input: Tensor, dim: int | Sequence[int] | None = None, *more: int) -> Tensor:
+    """Views the tensor without its dimensions of size 1, or without those among `dim`: (1, 3, 1) gives (3,)."""
     shape, strides, offset = input._layout
     dims = range(len(shape)) if dim is None else axes(as_ints((dim, *more)), len(shape))
     kept = [d for d, size in enumerate(shape) if size != 1 or d not in dims]
@@ -171,11 +178,13 @@ def squeeze(input: Tensor, dim: int | Sequence[int] | None = None, *more: int) -
 
 @composite
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    """Views the tensor with a new dimension of size 1 at `dim`: (3,) gives (1, 3) for dim 0, and (3, 1) for dim 1."""
     return _reshaped(input, layouts.unsqueezed(input._layout, axis(dim, len(input._layout.shape) + 1)))
 
 
 @composite
 def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
+    """Views the tensor with its dimensions in a new order: (2, 3, 4) permuted by (2, 0, 1) gives (4, 2, 3)."""
     dims = as_ints(order if dims is None else dims)
     if len(dims) != input.ndim:
         raise RuntimeError(f"permute: {dims} must name each of the tensor's {input.ndim} dimensions.")
@@ -190,6 +199,10 @@ def _swapped(ndim: int, dim0: int, dim1: int) -> Shape:
 
 @composite
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """Views the tensor with two dimensions swapped.
+
+    Only their sizes and strides change places, and no element moves.
+    """
     return become_view_of(Permute.apply(input, _swapped(len(input._layout.shape), dim0, dim1)), input)
 
 
@@ -199,6 +212,7 @@ def reverse_dims(x: Tensor) -> Tensor:
 
 @composite
 def t(input: Tensor) -> Tensor:
+    """Views a matrix with its rows as columns, so (m, n) gives (n, m). A vector keeps its shape."""
     if input.ndim > 2:
         raise RuntimeError(f"t() is for matrices, and this has {input.ndim} dimensions. Use transpose or .mT.")
     return transpose(input, 0, -1)
@@ -206,6 +220,7 @@ def t(input: Tensor) -> Tensor:
 
 @composite
 def movedim(input: Tensor, source: Any, destination: Any) -> Tensor:
+    """Views the tensor with dimension `source` moved to `destination`. The others keep their order."""
     sources, destinations = axes(source, input.ndim), axes(destination, input.ndim)
     if len(sources) != len(destinations):
         raise RuntimeError(f"movedim: {source} and {destination} must name equally many dimensions.")
@@ -228,19 +243,26 @@ def expand(input: Tensor, *sizes: Any, size: Any = None) -> Tensor:
 
 @composite
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
+    """Views the tensor in a larger shape. A dimension that is new, or had size 1, repeats by a stride of 0."""
     return expand(input, size)
 
 
 def broadcast_shapes(*shapes: Any) -> layouts.Size:
+    """Works out the shape that an elementwise op on these shapes would have: (3, 1) and (4,) give (3, 4)."""
     return layouts.Size(layouts.broadcast("broadcast_shapes", [layouts.checked_shape(as_ints([s])) for s in shapes]))
 
 
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views all the tensors in their common broadcast shape. No element is copied."""
     shape = broadcast_shapes(*(x.shape for x in tensors))
     return tuple(expand(x, shape) for x in tensors)
 
 
 def meshgrid(*tensors: Any, indexing: str | None = "ij") -> tuple[Tensor, ...]:
+    """Views vectors as the coordinates of a grid: for a and b, it gives A[i, j] = a[i] and B[i, j] = b[j].
+
+    With indexing="xy", the first two dimensions are swapped.
+    """
     vectors = tensors if isinstance(tensors[0], Array) else tensors[0]
     if not vectors or indexing not in ("ij", "xy", None) or any(x.ndim > 1 for x in vectors):
         raise RuntimeError('meshgrid takes vectors, and indexing="ij" or "xy".')
@@ -293,6 +315,7 @@ def checked_index(index: int, size: int, dim: int) -> int:
 
 @composite
 def select(input: Tensor, dim: int, index: int) -> Tensor:
+    """Views one slice along `dim`, without that dimension. For dim 1 that is input[:, index]."""
     dim, size = size_along("select", input, dim)
     index = checked_index(index, size, dim)
     return picked(input, lambda layout: layouts.selected(layout, dim, index))
@@ -300,6 +323,7 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
 
 @composite
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """Views `length` slices along `dim`, from `start` on. For dim 0 that is input[start : start + length]."""
     dim, size = size_along("narrow", input, dim)
     if getattr(start, "dtype", None) is bool_:
         raise TypeError("narrow starts at an index, not at a bool.")
@@ -329,6 +353,7 @@ def diagonal_of(offset: int, dim1: int, dim2: int) -> Callable[[Layout], Layout]
 
 @composite
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """Views the elements [i, i + offset] of dimensions `dim1` and `dim2`, which give way to one new last dimension."""
     return picked(input, diagonal_of(offset, dim1, dim2))
 
 
@@ -345,6 +370,7 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
 
 @composite
 def as_strided(input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None) -> Tensor:
+    """Views the storage through any layout: element (i, j) is at storage_offset + i * stride[0] + j * stride[1]."""
     offset = input._layout.offset if storage_offset is None else as_int(storage_offset)
     layout = Layout(layouts.checked_shape(as_ints(size)), as_ints(stride), offset)
     if len(size) != len(stride) or min((offset, *stride)) < 0:

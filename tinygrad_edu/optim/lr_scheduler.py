@@ -149,6 +149,8 @@ class _Relative(LRScheduler):
 
 
 class StepLR(_Relative):
+    """Multiplies the rate by `gamma` once every `step_size` steps."""
+
     def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
         self.step_size, self.gamma = step_size, gamma
         super().__init__(optimizer, last_epoch)
@@ -158,11 +160,15 @@ class StepLR(_Relative):
 
 
 class ExponentialLR(StepLR):
+    """Multiplies the rate by `gamma` at every step, so that it is the starting rate times gamma**step."""
+
     def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
         super().__init__(optimizer, 1, gamma, last_epoch)
 
 
 class MultiStepLR(_Relative):
+    """Multiplies the rate by `gamma` at each of the steps that `milestones` lists."""
+
     def __init__(
         self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
     ) -> None:
@@ -174,6 +180,8 @@ class MultiStepLR(_Relative):
 
 
 class ConstantLR(_Relative):
+    """Multiplies the rate by `factor` for the first `total_iters` steps, and then gives it back its full value."""
+
     def __init__(self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5, last_epoch: int = -1) -> None:
         if not 0 < factor <= 1:
             raise ValueError(f"ConstantLR: the factor must lie above 0 and not above 1, and is {factor}.")
@@ -185,6 +193,11 @@ class ConstantLR(_Relative):
 
 
 class LinearLR(_Relative):
+    """Scales the rate by a factor that goes evenly from `start_factor` to `end_factor` in `total_iters` steps.
+
+    The factor then stays. This is the usual way to warm up.
+    """
+
     def __init__(
         self,
         optimizer: Optimizer,

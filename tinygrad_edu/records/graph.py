@@ -49,6 +49,8 @@ class ModuleCall:
 
 
 class Edge(NamedTuple):
+    """Says that the node with the id `source` is an input of the node with the id `target`."""
+
     source: int
     target: int
 

@@ -28,6 +28,8 @@ FileName = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Result:
+    """What `train` returns: how the model does on the held-out data, each step's loss, and the time that it took."""
+
     scores: Scores  # On the held-out data.
     losses: list[float] = field(repr=False)  # Of each step's batch, from the run's very first.
     seconds: float = field(repr=False)  # That this call's steps took.

@@ -49,6 +49,7 @@ def simulate(
     seconds: float = 20,
     watch: int | None = None,
 ) -> Trace:
+    """Runs the CUDA kernel `name` of `source` on the CPU, and returns a `Trace` of its faults and costs."""
     geometry = Geometry.of(grid, block)
     blocks, nbytes = prod(geometry.grid), sum(x.nbytes for x in args if isinstance(x, np.ndarray))
     code = program.load(source, name)

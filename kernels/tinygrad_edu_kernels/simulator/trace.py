@@ -101,6 +101,8 @@ class Access(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Trace:
+    """The record of one simulated launch: its faults, what it printed, and what each line of the source cost."""
+
     source: str
     name: str
     grid: tuple[int, ...]

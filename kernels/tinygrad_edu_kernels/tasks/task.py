@@ -28,6 +28,8 @@ UNWRITTEN = np.uint32(0x7FC0BEEF)
 
 @dataclass(frozen=True, repr=False)
 class Task:
+    """A CUDA kernel for a learner to write: a folder with the starter, the reference solution and the cases to try."""
+
     folder: Path
     spec: dict[str, Any]
 
@@ -95,6 +97,7 @@ class Task:
 
 
 def names() -> list[str]:
+    """Lists the built-in tasks, in alphabetical order."""
     return sorted(path.parent.name for path in HERE.glob("*/spec.json"))
 
 

@@ -102,6 +102,7 @@ _in_place = cache(in_place)
 
 @composite
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """Computes max(x, 0) for each element: negative numbers become 0, and the others pass unchanged."""
     if inplace:
         return _in_place(relu)(input)
     return ops.relu(input)
@@ -109,6 +110,7 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 
 @composite
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """Keeps positive elements and multiplies the others by `negative_slope`, so that they too pass on a gradient."""
     if inplace:
         return _in_place(leaky_relu)(input, negative_slope)
     return input.where(input > 0, input * negative_slope)
@@ -116,6 +118,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 
 @composite
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """Gives x where it is positive and alpha * (exp(x) - 1) elsewhere, which levels off at -alpha."""
     if inplace:
         return _in_place(elu)(input, alpha)
     return _ELU(input, 1, alpha, 1)
@@ -123,6 +126,7 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 @composite
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """Gives x where it is positive and alpha * (exp(x / alpha) - 1) elsewhere, so the slope at 0 is 1 on both sides."""
     if inplace:
         return _in_place(celu)(input, alpha)
     if not alpha:
@@ -132,6 +136,10 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 @composite
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    """Computes 1.0507 * elu(x, alpha=1.6733).
+
+    These constants keep a mean of 0 and a variance of 1 for normal inputs.
+    """
     if inplace:
         return _in_place(selu)(input)
     return _ELU(input, 1.0507009873554805, 1.6732632423543772, 1)
@@ -139,6 +147,7 @@ def selu(input: Tensor, inplace: bool = False) -> Tensor:
 
 @composite
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    """Computes x * sigmoid(x), a smooth ReLU that is also called swish."""
     if inplace:
         return _in_place(silu)(input)
     return Silu.apply(input)
@@ -146,6 +155,7 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
 
 @composite
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """Computes x * tanh(softplus(x)), a smooth ReLU that dips a little below 0."""
     if inplace:
         return _in_place(mish)(input)
     return _MISH(input)
@@ -153,6 +163,7 @@ def mish(input: Tensor, inplace: bool = False) -> Tensor:
 
 @composite
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
+    """Clamps each element to between `min_val` and `max_val`, which is like `tanh` drawn with three straight lines."""
     if inplace:
         return _in_place(hardtanh)(input, min_val, max_val)
     if min_val > max_val:
@@ -162,6 +173,7 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
 
 @composite
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """Computes min(max(x, 0), 6), a ReLU whose results have a fixed range."""
     if inplace:
         return _in_place(relu6)(input)
     return hardtanh(input, 0, 6)
@@ -169,6 +181,7 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 @composite
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """Computes x / 6 + 1 / 2, clamped to between 0 and 1, which is like `sigmoid` drawn with three straight lines."""
     if inplace:
         return _in_place(hardsigmoid)(input)
     return _HARDSIGMOID(input)
@@ -176,6 +189,7 @@ def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
 
 @composite
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """Computes x * hardsigmoid(x), which is near to `silu` and needs no exponential."""
     if inplace:
         return _in_place(hardswish)(input)
     return _HARDSWISH(input)
@@ -183,6 +197,7 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
 
 @composite
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """Replaces each element that is at most `threshold` with `value`, and keeps the others."""
     if inplace:
         return _in_place(threshold)(input, threshold, value)
     return input.masked_fill(input <= threshold, value)
@@ -190,6 +205,10 @@ def threshold(input: Tensor, threshold: float, value: float, inplace: bool = Fal
 
 @composite
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    """Computes x * cdf(x), where cdf(x) is the probability that a standard normal number is below x.
+
+    With approximate="tanh", a formula with tanh stands in for the cdf.
+    """
     if approximate not in ("none", "tanh"):
         raise ValueError(f'gelu: approximate must be "none" or "tanh", not {approximate!r}.')
     return (Gelu if approximate == "none" else TanhGelu).apply(input)
@@ -207,37 +226,44 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
 
 @composite
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """Computes log(1 + exp(beta * x)) / beta, a smooth ReLU. Where beta * x exceeds `threshold`, it gives x itself."""
     return _SOFTPLUS(input, beta, threshold)
 
 
 @composite
 def logsigmoid(input: Tensor) -> Tensor:
+    """Computes log(sigmoid(x)), and stays finite for very negative x, where the sigmoid itself rounds to 0."""
     return -ops.logaddexp(-input, 0.0)
 
 
 @composite
 def softsign(input: Tensor) -> Tensor:
+    """Computes x / (1 + |x|), which nears -1 and 1 more slowly than `tanh` does."""
     return input / (1 + input.abs())
 
 
 @composite
 def tanhshrink(input: Tensor) -> Tensor:
+    """Computes x - tanh(x), which is flat near 0 and has a slope of 1 far from it."""
     return input - input.tanh()
 
 
 @composite
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """Zeroes each element that lies within `lambd` of 0, and keeps the others as they are."""
     return input.masked_fill(input.abs() <= lambd, 0)
 
 
 @composite
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """Moves each element towards 0 by `lambd`, and stops it at 0."""
     check_not_negative("softshrink", lambd=lambd)
     return _SOFTSHRINK(input, lambd)
 
 
 @composite
 def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """Cuts the input into halves a and b along `dim`, and computes a * sigmoid(b), so that b is a gate for a."""
     if input.size(dim) % 2:
         raise RuntimeError(f"glu halves dimension {dim}, whose size {input.size(dim)} is odd.")
     value, gate = input.chunk(2, dim)
@@ -246,6 +272,7 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
 
 @composite
 def softmin(input: Tensor, dim: int | None = None, dtype: Any = None) -> Tensor:
+    """Computes softmax(-x) along `dim`, so that the smallest element gets the largest probability."""
     return softmax(-input.to(dtype), dim)
 
 

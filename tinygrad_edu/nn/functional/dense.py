@@ -62,6 +62,10 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 @composite
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Computes input1 @ weight[o] @ input2 + bias[o] for each output o.
+
+    With a weight of (outputs, m, n), inputs of (..., m) and (..., n) give (..., outputs).
+    """
     if input1.shape[:-1] != input2.shape[:-1] or input1.shape[-1:] + input2.shape[-1:] != weight.shape[1:]:
         shapes = ", ".join(str(tuple(x.shape)) for x in (input1, input2, weight))
         raise RuntimeError(f"bilinear takes (..., m), (..., n) and a weight of (outputs, m, n), not {shapes}.")
@@ -97,6 +101,7 @@ _KEPT = formula("kept", lambda do, uniform, p, boost: do.where(uniform >= p.to(u
 
 @composite
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """Turns each class number into a row of zeros with a 1 at that place, so (...) gives (..., num_classes)."""
     index = as_index("one_hot", tensor)
     count = num_classes if num_classes != -1 else int(index.max()) + 1 if index.numel() else 0
     message = f"one_hot: class {{}} is not among the {count} classes, counted from 0."

@@ -83,6 +83,7 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", weight: 
 
 @composite
 def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None) -> Tensor:
+    """Computes the mean absolute error, mean(|x - t|), which outliers sway less than they do `mse_loss`."""
     losses = _error("l1_loss", input, target).abs()
     weight = _spread("l1_loss", weight, losses)
     return _reduced(_times(losses, weight), reduction, weight)
@@ -97,6 +98,7 @@ _huber = formula(
 
 @composite
 def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0) -> Tensor:
+    """Averages e**2 / (2 * beta) where the error e = |x - t| is below `beta`, and e - beta / 2 elsewhere."""
     check_not_negative("smooth_l1_loss", beta=beta)
     error = _error("smooth_l1_loss", input, target)
     return _reduced(_huber(error, beta) / beta if beta else error.abs(), reduction)
@@ -106,6 +108,7 @@ def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", be
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
+    """Averages e**2 / 2 where the error e = |x - t| is below `delta`, and delta * (e - delta / 2) elsewhere."""
     if not delta > 0:
         raise ValueError(f"huber_loss: delta must be positive, not {delta}.")
     losses = _huber(_error("huber_loss", input, target), delta)
@@ -264,6 +267,7 @@ def _check_same_shape(op: str, input: Tensor, target: Tensor) -> None:
 def binary_cross_entropy(
     input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
 ) -> Tensor:
+    """Averages -t * log(p) - (1 - t) * log(1 - p), for predicted probabilities p and targets t from 0 to 1."""
     _check_same_shape("binary_cross_entropy", input, target)
     message = "binary_cross_entropy takes inputs and targets between 0 and 1. "
     primitives.require(
@@ -283,6 +287,10 @@ def binary_cross_entropy_with_logits(
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
+    """Computes `binary_cross_entropy` of sigmoid(input), and stays accurate where the sigmoid would round to 0 or 1.
+
+    `pos_weight` multiplies the term of the positive class.
+    """
     op = "binary_cross_entropy_with_logits"
     _check_same_shape(op, input, target)
     weight, pos_weight = _spread(op, weight, input), _spread(op, pos_weight, input)
@@ -292,7 +300,10 @@ def binary_cross_entropy_with_logits(
 
 @composite
 def kl_div(input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
-    """`input` is log-probabilities. The reduction "batchmean" gives the divergence as it is defined."""
+    """Averages t * (log(t) - x), the terms of the Kullback-Leibler divergence, for target probabilities t.
+
+    `input` is log-probabilities. The reduction "batchmean" gives the divergence as it is defined.
+    """
     _check_paired("kl_div", input, target)
     losses = target.exp() * (target - input) if log_target else ops.xlogy(target, target) - target * input
     return losses.sum() / (len(input) if input.ndim else 1) if reduction == "batchmean" else _reduced(losses, reduction)
@@ -308,6 +319,10 @@ def poisson_nll_loss(
     eps: float = 1e-8,
     reduction: str = "mean",
 ) -> Tensor:
+    """Averages rate - t * log(rate), the negative log-likelihood of Poisson counts t but for a constant.
+
+    `input` is log(rate), or with `log_input=False` the rate itself.
+    """
     _check_paired("poisson_nll_loss", input, target)
     losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
     if full:  # Stirling's approximation of log(target!).
@@ -317,6 +332,7 @@ def poisson_nll_loss(
 
 @composite
 def soft_margin_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """Averages log(1 + exp(-t * x)), the logistic loss for logits x and targets t of 1 or -1."""
     _check_paired("soft_margin_loss", input, target)
     return _reduced(-logsigmoid(target * input), reduction)
 
@@ -325,6 +341,10 @@ def soft_margin_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") 
 def margin_ranking_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, *, reduction: str = "mean"
 ) -> Tensor:
+    """Averages max(0, margin - t * (input1 - input2)).
+
+    A target t of 1 asks for input1 to be larger, and -1 for input2.
+    """
     _check_paired("margin_ranking_loss", input1, input2)
     lead = input1 - input2
     _check_paired("margin_ranking_loss", lead, target)
@@ -333,6 +353,7 @@ def margin_ranking_loss(
 
 @composite
 def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, *, reduction: str = "mean") -> Tensor:
+    """Averages a distance x where the target is 1, for a pair that is alike, and max(0, margin - x) where it is -1."""
     _check_paired("hinge_embedding_loss", input, target)
     return _reduced(input.where(target != -1, 0) + (margin - input).clamp(min=0).where(target != 1, 0), reduction)
 
@@ -341,6 +362,10 @@ def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, *, 
 def cosine_embedding_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, *, reduction: str = "mean"
 ) -> Tensor:
+    """Averages 1 - cos where the target is 1, and max(0, cos - margin) where it is -1.
+
+    Here cos is the cosine of the angle between a row of `input1` and the same row of `input2`.
+    """
     if target.ndim > 1 or not input1.ndim == input2.ndim == target.ndim + 1:
         shapes = ", ".join(str(tuple(x.shape)) for x in (input1, input2, target))
         raise ValueError(f"cosine_embedding_loss takes (batch, features) twice and a target of (batch,), not {shapes}.")
@@ -362,6 +387,10 @@ def triplet_margin_loss(
     *,
     reduction: str = "mean",
 ) -> Tensor:
+    """Averages max(0, margin + d(anchor, positive) - d(anchor, negative)), where d is `pairwise_distance`.
+
+    So it is 0 once the negative is further from the anchor than the positive is, by `margin`.
+    """
     if not margin > 0:
         raise ValueError(f"triplet_margin_loss: margin must be positive, not {margin}.")
     if not anchor.ndim == positive.ndim == negative.ndim:

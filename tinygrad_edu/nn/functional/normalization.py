@@ -170,6 +170,10 @@ def rms_norm(
 def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
+    """Standardizes each group of channels of each sample to mean 0 and variance 1, then scales and shifts each channel.
+
+    The input is (batch, channels, ...), and no sample depends on the others in its batch.
+    """
     shape = _per_channel("group_norm", input)
     if num_groups < 1 or shape[0] % num_groups:
         raise RuntimeError(f"group_norm: {shape[0]} channels do not divide into {num_groups} groups.")
@@ -247,6 +251,10 @@ def instance_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
+    """Standardizes each channel of each sample to mean 0 and variance 1, then applies `weight` and `bias`.
+
+    The input is (batch, channels, ...). With `use_input_stats=False`, the running statistics are used instead.
+    """
     dims, running = tuple(range(2, input.ndim)), (running_mean, running_var)
     return _tracked_norm("instance_norm", input, dims, running, (weight, bias), use_input_stats, momentum, eps)
 
@@ -262,12 +270,13 @@ def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: flo
 
 @composite
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
-    """Scales to length 1."""
+    """Scales each vector along `dim` to length 1, by dividing it by its p-norm, or by `eps` if that is larger."""
     return input / linalg.vector_norm(input, p, dim, True).clamp(min=eps)
 
 
 @composite
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """Computes the cosine of the angle between vectors along `dim`: their dot product, divided by both lengths."""
     check_not_negative("cosine_similarity", eps=eps)
     a, b = (normalize(x, 2, dim, eps) for x in ops.broadcast_tensors(x1, x2))
     return (a * b).sum(dim)
@@ -275,4 +284,5 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
 
 @composite
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
+    """Measures the distance between matching rows, as the p-norm of x1 - x2 + eps along the last dimension."""
     return linalg.vector_norm(x1 - x2 + eps, p, -1, keepdim)

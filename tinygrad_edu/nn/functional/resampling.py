@@ -59,6 +59,11 @@ def interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Tensor:
+    """Resizes the last dimensions of (batch, channels, ...) to `size`, or by `scale_factor`.
+
+    The mode "nearest" copies elements, modes such as "bilinear" blend neighbours, and "area" averages what each result
+    covers.
+    """
     ndim, given = input.ndim - 2, (size, scale_factor)
     refuse("interpolate", antialias=antialias, **{f'mode="{mode}"': mode == "lanczos"})
     if ndim < 1 or (size is None) == (scale_factor is None):
@@ -85,7 +90,7 @@ def interpolate(
 
 @composite
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
-    """Trades channels for resolution."""
+    """Trades channels for resolution: with a factor r, (..., c * r**2, h, w) becomes (..., c, h * r, w * r)."""
     (*batch, channels, height, width), r = input.shape, upscale_factor
     blocks = input.reshape(math.prod(batch), channels // r**2, r, r, height, width)
     return blocks.permute(0, 1, 4, 2, 5, 3).clone().reshape(*batch, channels // r**2, height * r, width * r)
@@ -93,6 +98,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
 
 @composite
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
+    """Trades resolution for channels: with a factor r, (..., c, h * r, w * r) becomes (..., c * r**2, h, w)."""
     (*batch, channels, height, width), r = input.shape, downscale_factor
     blocks = input.reshape(math.prod(batch), channels, height // r, r, width // r, r)
     return blocks.permute(0, 1, 3, 5, 2, 4).clone().reshape(*batch, channels * r**2, height // r, width // r)

@@ -45,17 +45,23 @@ def clip_grad_norm_(
 
 @no_grad()
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:
+    """Clamps each element of the parameters' gradients to within `clip_value` of 0, in place.
+
+    Unlike `clip_grad_norm_`, this can change the gradient's direction.
+    """
     refuse("clip_grad_value_", foreach=foreach)
     for grad in _grads(parameters):
         grad.clamp_(-clip_value, clip_value)
 
 
 def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
+    """Flattens the parameters and joins them, in order, into one new vector."""
     return ops.cat([parameter.flatten() for parameter in parameters])
 
 
 @no_grad()
 def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
+    """Undoes `parameters_to_vector`: it copies successive pieces of `vec` into the parameters."""
     targets = list(parameters)
     for parameter, piece in zip(targets, vec.split([target.numel() for target in targets])):
         parameter.copy_(piece.reshape(parameter.shape))

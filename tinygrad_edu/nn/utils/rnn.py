@@ -17,6 +17,7 @@ __getattr__ = missing_from(__name__)
 def pad_sequence(
     sequences: Iterable[Tensor], batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right"
 ) -> Tensor:
+    """Pads sequences to the longest one's length, and stacks them as (time, batch, ...), or with the batch first."""
     if padding_side not in ("left", "right"):
         raise ValueError(f'padding_side must be "left" or "right", not {padding_side!r}.')
     rows = list(sequences)
@@ -60,6 +61,10 @@ def pack_padded_sequence(
 
 
 def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:
+    """Packs sequences of different lengths for a recurrent layer, which then takes no steps over padding.
+
+    They must come longest first, unless `enforce_sorted=False`.
+    """
     return pack_padded_sequence(pad_sequence(sequences), list(map(len, sequences)), enforce_sorted=enforce_sorted)
 
 

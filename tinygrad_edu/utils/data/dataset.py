@@ -46,6 +46,8 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
 
 
 class Subset(Dataset[Any]):
+    """Reads some of a dataset's samples, without a copy: sample i is dataset[indices[i]]."""
+
     def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
         self.dataset, self.indices = dataset, indices
 
@@ -57,6 +59,8 @@ class Subset(Dataset[Any]):
 
 
 class ConcatDataset(Dataset[Any]):
+    """Reads several datasets as one, with the samples of each following those of the one before."""
+
     def __init__(self, datasets: Iterable[Any]) -> None:
         self.datasets = list(datasets)
         self._starts = list(accumulate(map(len, self.datasets), initial=0))

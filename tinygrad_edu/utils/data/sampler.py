@@ -24,6 +24,8 @@ class Sampler(Generic[T]):
 
 @dataclass(eq=False)
 class SequentialSampler(Sampler[int]):
+    """Yields a dataset's indices in order: 0, 1, 2 and so on."""
+
     data_source: Sized
 
     def __iter__(self) -> Iterator[int]:
@@ -35,6 +37,8 @@ class SequentialSampler(Sampler[int]):
 
 @dataclass(eq=False)
 class RandomSampler(Sampler[int]):
+    """Yields a dataset's indices in a new random order for each pass, or with `replacement` draws each one afresh."""
+
     data_source: Sized
     replacement: bool = False
     num_samples: int | None = None
@@ -60,6 +64,8 @@ class RandomSampler(Sampler[int]):
 
 @dataclass(eq=False)
 class SubsetRandomSampler(Sampler[int]):
+    """Yields the given indices in a new random order for each pass."""
+
     indices: Sequence[int]
     generator: Generator | None = None
 
@@ -73,6 +79,8 @@ class SubsetRandomSampler(Sampler[int]):
 
 @dataclass(eq=False)
 class WeightedRandomSampler(Sampler[int]):
+    """Draws `num_samples` indices, each in proportion to its weight, as for showing a rare class more often."""
+
     weights: Any
     num_samples: int
     replacement: bool = True
@@ -97,6 +105,8 @@ def in_batches(items: Iterable[T], size: int, drop_last: bool) -> Iterator[list[
 
 @dataclass(eq=False)
 class BatchSampler(Sampler[list[Any]]):
+    """Groups another sampler's indices into lists of `batch_size`. With `drop_last`, a short last one is left out."""
+
     sampler: Any
     batch_size: int
     drop_last: bool
