@@ -35,10 +35,9 @@ def _plan(rung: str, m: int, n: int, k: int, tiles: dict[str, int]) -> Product:
 
 
 def _knobs(rung: str, m: int, n: int, k: int, given: dict[str, Any]) -> Iterator[Knob]:
-    if (
-        rung == ladder.BEST
-    ):  # Its own choice depends on the sizes. A tile of 0 asks for that, from the kernel that packs.
-        defaults = dict(zip(("tile_n", "tile_k"), _plan(rung, m, n, k, {"tile_n": 0}).words[11:13]))
+    if rung == ladder.BEST:
+        # Its own choice depends on the sizes. A tile of 0 asks for that, from the kernel that packs.
+        defaults = dict(zip(("tile_n", "tile_k"), ladder.matmul.block_sizes(_plan(rung, m, n, k, {"tile_n": 0}))))
     else:
         defaults = ladder.source_of(rung).TILES
     if unknown := given.keys() - defaults.keys():

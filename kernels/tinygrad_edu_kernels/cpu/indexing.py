@@ -9,12 +9,12 @@ from tinygrad_edu_kernels.cpu.nests import inner_size, inner_stride, locate
 
 @cfunc(KERNEL_SIGNATURE, **kernel_options)
 def kernel(args, start, stop):
-    stride, nest = args[3], advance(args, 4)
+    table_start, index_start, other_start, stride, nest = args[0], args[1], args[2], args[3], advance(args, 4)
     size, steps = inner_size(nest), (inner_stride(nest, 0), inner_stride(nest, 1), inner_stride(nest, 2))
     for row in range(start, stop):
-        table = advance(pointer(args[0], {type}), locate(nest, 0, row * size))
-        index = advance(pointer(args[1], np.int64), locate(nest, 1, row * size))
-        other = advance(pointer(args[2], {type}), locate(nest, 2, row * size))
+        table = advance(pointer(table_start, {type}), locate(nest, 0, row * size))
+        index = advance(pointer(index_start, np.int64), locate(nest, 1, row * size))
+        other = advance(pointer(other_start, {type}), locate(nest, 2, row * size))
         for i in range(size):
             place = i * steps[0] + index[i * steps[1]] * stride
 {body}

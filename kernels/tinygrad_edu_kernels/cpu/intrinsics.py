@@ -45,6 +45,19 @@ def advance(typing_context: Any, start: Any, elements: Any) -> Any:
 
 
 @intrinsic
+def read_words(typing_context: Any, words: Any, first: Any, names: Any) -> Any:
+    """`names(*words[first:])`, where `names` is a NamedTuple of integers. It takes one word for each field."""
+    result = types.NamedUniTuple(types.int64, len(names.instance_class._fields), names.instance_class)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = builder.gep(args[0], [args[1]])
+        fields = [builder.load(builder.gep(start, [ir.IntType(64)(at)])) for at in range(result.count)]
+        return context.make_tuple(builder, result, fields)
+
+    return result(words, types.int64, names), generate
+
+
+@intrinsic
 def recast(typing_context: Any, start: Any, element: Any) -> Any:
     """The same address, as a pointer to another type."""
     result = _pointer_to(element)

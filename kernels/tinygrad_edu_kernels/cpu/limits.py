@@ -25,12 +25,12 @@ def multiply_add_chains(typing_context: Any, values: Any, steps: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         simd = Vectors(builder, 32)
         factor, *places = (simd.at(args[0], chain * simd.lanes) for chain in range(CHAINS + 1))
-        factor, totals = simd.load(factor), [cgutils.alloca_once_value(builder, simd.load(at)) for at in places]
+        factor, accumulators = simd.load(factor), [cgutils.alloca_once_value(builder, simd.load(at)) for at in places]
         with cgutils.for_range(builder, args[1]):
-            for total in totals:
-                builder.store(simd.multiply_add(factor, factor, builder.load(total)), total)
-        for total, place in zip(totals, places):
-            simd.store(builder.load(total), place)
+            for accumulator in accumulators:
+                builder.store(simd.multiply_add(factor, factor, builder.load(accumulator)), accumulator)
+        for accumulator, place in zip(accumulators, places):
+            simd.store(builder.load(accumulator), place)
         return context.get_dummy_value()
 
     return types.void(values, types.int64), generate

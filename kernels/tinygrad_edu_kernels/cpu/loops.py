@@ -21,7 +21,7 @@ Known = tuple[int | None, ...]
 
 class Reduction(NamedTuple):
     statements: tuple[str, ...]  # They combine v0 and v1.
-    wide: str  # The type that totals are kept in.
+    wide: str  # The type that accumulators are kept in.
     identity: str
     dims: tuple[int, ...]  # They come after all the others, or after all but the last.
 
@@ -143,18 +143,18 @@ class _Writer:
         self.share()
         self.enter(range(self.loops.shared, reduction.dims[0]))
         outside = self.depth
-        self.write(f"total = {reduction.wide}({reduction.identity})")
+        self.write(f"accumulator = {reduction.wide}({reduction.identity})")
         self.enter(reduction.dims)
         self.compute()
-        self.write(f"total = combine(total, {reduction.wide}(result))")
+        self.write(f"accumulator = combine(accumulator, {reduction.wide}(result))")
         self.leave(outside, reduction.dims)
-        self.store("total")
+        self.store("accumulator")
         self.leave(1, range(self.loops.shared, reduction.dims[0]))
 
     def across_columns(self, reduction: Reduction) -> None:
         """When neighbouring results come from neighbouring elements, many results are worked on at once."""
         last, wide, width = self.ndim - 1, reduction.wide, self.size(self.ndim - 1)
-        self.write(f"totals = on_stack({COLUMNS}, {wide})")
+        self.write(f"accumulators = on_stack({COLUMNS}, {wide})")
         self.share(f"(({width} + {COLUMNS - 1}) // {COLUMNS})")
         self.enter(range(self.loops.shared, reduction.dims[0]))
         outside, few = self.depth, (self.loops.shape[last] or COLUMNS + 1) <= COLUMNS
@@ -164,15 +164,15 @@ class _Writer:
             self.write(f"i{last} = j" if few else f"i{last} = left + j")
 
         columns()
-        self.write(f"totals[j] = {wide}({reduction.identity})")
+        self.write(f"accumulators[j] = {wide}({reduction.identity})")
         self.depth = outside
         self.enter(reduction.dims)
         columns()
         self.compute()
-        self.write(f"totals[j] = combine({wide}(totals[j]), {wide}(result))")
+        self.write(f"accumulators[j] = combine({wide}(accumulators[j]), {wide}(result))")
         self.depth = outside
         columns()
-        self.store("totals[j]")
+        self.store("accumulators[j]")
 
 
 def _operands(loops: Loops) -> Iterator[str]:

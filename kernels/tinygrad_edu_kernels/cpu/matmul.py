@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import tuned
-from . import matvec, unpacked
-from .driver import Kernel, build, keep, launch, scratch
-from .intrinsics import advance, call_kernel, helper, pointer, prefetch
+from . import driver, matvec, unpacked
+from .driver import Kernel, build, keep, scratch
+from .intrinsics import advance, call_kernel, helper, pointer, prefetch, read_words
 from .machine import HAS_MASKS, ROWS, VECTOR_BYTES, VECTORS
 from .microkernel import microkernel
-from .nests import list_offsets, locate, nest_words
+from .nests import list_offsets, locate
 from .packing import find_runs, pack_columns, pack_rows, panel_size
+from .product_words import EPILOGUE, EPILOGUE_ARGS, SCRATCH, SIZES_START, A, B, C, Launch, Walk, product_words
 from .vectors import lanes_of
 
 BLOCK_K = 576  # A strip of A, as high as the register tile and this deep, stays in the level 1 cache,
@@ -29,7 +30,21 @@ SMALLEST_MATVEC = 2**14  # Multiply-adds. For fewer, compiling a second kernel w
 WORK_PER_THREAD = 2**20  # Multiply-adds. With fewer, waking a thread costs more than it saves.
 PACKING_ROWS = 8  # Packing B takes about as long as multiplying so many rows of A by it.
 
-Walk = tuple[tuple[int, ...], tuple[int, ...]]  # The sizes and strides of the dimensions that one index spans.
+
+class Sizes(NamedTuple):
+    """This kernel's own words."""
+
+    m: int
+    n: int
+    k: int
+    part_m: int  # A piece of work is so many rows
+    part_n: int  # and columns of one C.
+    block_n: int  # So many columns
+    block_k: int  # and rows of B are packed at a time.
+    transposed: int  # 1 if the neighbours in B's memory lie along k.
+    pieces: int
+    workers: int
+    room: int  # The bytes of scratch memory for each worker.
 
 
 @helper
@@ -54,13 +69,15 @@ def multiply_block(sizes: Any, a: Any, a_rows: Any, a_steps: Any, panels: Any, c
 @helper
 def multiply(args: Any, start: int, stop: int, element: Any) -> None:
     """Each piece of work is one part of one matrix of the batch."""
-    epilogue, its_words, m, n, k, part_m, part_n = args[4], args[5], args[6], args[7], args[8], args[9], args[10]
-    block_n, block_k, transposed, pieces, workers, room = args[11], args[12], args[13], args[14], args[15], args[16]
-    a_batch, a_m, a_k = advance(args, args[17]), advance(args, args[18]), advance(args, args[19])
-    b_batch, b_k, b_n = advance(args, args[20]), advance(args, args[21]), advance(args, args[22])
+    launch, sizes = read_words(args, 0, Launch), read_words(args, SIZES_START, Sizes)
+    m, n, k, part_m, part_n = sizes.m, sizes.n, sizes.k, sizes.part_m, sizes.part_n
+    block_n, block_k, transposed = sizes.block_n, sizes.block_k, sizes.transposed
+    a_batch, a_m, a_k = advance(args, launch.a_batch), advance(args, launch.a_m), advance(args, launch.a_k)
+    b_batch, b_k, b_n = advance(args, launch.b_batch), advance(args, launch.b_k), advance(args, launch.b_n)
     parts_m, parts_n, longest = -(-m // part_m), -(-n // part_n), table_length(block_n, block_k)
 
-    own = args[3] + room * -(-start * workers // pieces)  # Each thread has room for its tables and its panels.
+    worker = -(-start * sizes.workers // sizes.pieces)
+    own = launch.scratch + worker * sizes.room  # Each thread has room for its tables and its panels.
     a_rows, panels = pointer(own, np.int64), pointer(own + 7 * 8 * longest, element)
     a_steps, b_steps = advance(a_rows, longest), advance(a_rows, 2 * longest)
     b_columns, runs = advance(a_rows, 3 * longest), advance(a_rows, 4 * longest)
@@ -70,9 +87,9 @@ def multiply(args: Any, start: int, stop: int, element: Any) -> None:
         matrix, part = divmod(piece, parts_m * parts_n)
         top, left = part // parts_n * part_m, part % parts_n * part_n
         bottom, right = min(top + part_m, m), min(left + part_n, n)
-        c = advance(pointer(args[0], element), matrix * m * n)
-        a = advance(pointer(args[1], element), locate(a_batch, 0, matrix))
-        b = advance(pointer(args[2], element), locate(b_batch, 0, matrix))
+        c = advance(pointer(launch.c, element), matrix * m * n)
+        a = advance(pointer(launch.a, element), locate(a_batch, 0, matrix))
+        b = advance(pointer(launch.b, element), locate(b_batch, 0, matrix))
         for column in range(left, right, block_n):
             for step in range(0, k, block_k):
                 width, depth = min(block_n, right - column), min(block_k, k - step)
@@ -95,8 +112,9 @@ def multiply(args: Any, start: int, stop: int, element: Any) -> None:
                     height, first = min(BLOCK_M, bottom - row), row * n + column
                     list_offsets(a_rows, a_m, row, height + 2 * ROWS)
                     multiply_block((height, width, depth), a, a_rows, a_steps, panels, advance(c, first), n, step > 0)
-                    if epilogue and step + depth == k:  # The block is finished, and still in the cache.
-                        call_kernel(epilogue, its_words, first, first + (height - 1) * n + width - 1)
+                    if launch.epilogue and step + depth == k:  # The block is finished, and still in the cache.
+                        last = first + (height - 1) * n + width - 1
+                        call_kernel(launch.epilogue, launch.epilogue_args, first, last)
 
 
 @helper
@@ -131,18 +149,11 @@ class Product(NamedTuple):
         """`epilogue` is a kernel and its words, to be run on each finished block of a single C."""
         kernel, words, pieces, workers, room = self
         args = words[:]
-        args[0], args[1], args[2], args[3] = c, a, b, scratch(room)
+        args[C], args[A], args[B], args[SCRATCH] = c, a, b, scratch(room)
         if epilogue:
             its_words = keep(epilogue[1])
-            args[4], args[5] = epilogue[0].address, its_words.buffer_info()[0]
-        launch(kernel, args, pieces, workers)
-
-
-def with_nests(words: list[int], a: Sequence[Walk], b: Sequence[Walk]) -> "array[int]":
-    """All the words: six for `Product.run` to fill in, `words`, where each walk's nest starts, and those nests."""
-    nests = [nest_words(sizes, [strides]) for sizes, strides in (*a, *b)]
-    starts = [6 + len(words) + 6 + sum(map(len, nests[:before])) for before in range(6)]
-    return array("q", [*[0] * 6, *words, *starts, *(word for nest in nests for word in nest)])
+            args[EPILOGUE], args[EPILOGUE_ARGS] = epilogue[0].address, its_words.buffer_info()[0]
+        driver.launch(kernel, args, pieces, workers)
 
 
 def _plan_for_vector(dtype: np.dtype[Any], a: Sequence[Walk], b: Sequence[Walk], threads: int) -> Product | None:
@@ -159,7 +170,7 @@ def _plan_for_vector(dtype: np.dtype[Any], a: Sequence[Walk], b: Sequence[Walk],
         64 if along_k == 1 else min(_share(length, workers, 64), 4096 if vectors == 1 else 1024)
     )  # Longer stretches stream better.
     kernel = build(matvec.KERNEL.format(name=dtype.type.__name__))
-    words = with_nests([length, k, part, along_k, along_n, vectors, apart, side], a, b)
+    words = product_words(matvec.Sizes(length, k, part, along_k, along_n, vectors, apart, side), a, b)
     return Product(kernel, words, matrices * -(-length // part), workers, 0)
 
 
@@ -180,7 +191,7 @@ def _plan_unpacked(dtype: np.dtype[Any], a: Sequence[Walk], b: Sequence[Walk], t
     part = _share(m, -(-workers // matrices), 2)
     pieces, room = matrices * -(-m // part), _share(unpacked.room_needed(m, n, k), 1, 64)
     workers = min(workers, pieces)
-    words = with_nests([m, n, k, part, pieces, workers, room], a, b)
+    words = product_words(unpacked.Sizes(m, n, k, part, pieces, workers, room), a, b)
     return Product(build(unpacked.KERNEL.format(name=dtype.type.__name__)), words, pieces, workers, workers * room)
 
 
@@ -204,8 +215,14 @@ def plan_packed(
     block_n = tile_n or _share(part_n, -(-part_n // widest), across)
     panels = -(-block_n // across) * panel_size(block_k, lanes) * dtype.itemsize
     room = 7 * 8 * table_length(block_n, block_k) + panels
-    words = with_nests([m, n, k, part_m, part_n, block_n, block_k, transposed, pieces, workers, room], a, b)
+    words = product_words(Sizes(m, n, k, part_m, part_n, block_n, block_k, transposed, pieces, workers, room), a, b)
     return Product(build(_KERNEL.format(name=dtype.type.__name__)), words, pieces, workers, workers * room)
+
+
+def block_sizes(product: Product) -> tuple[int, int]:
+    """The `block_n` and `block_k` that `plan_packed` chose."""
+    sizes = Sizes._make(product.words[SIZES_START : SIZES_START + len(Sizes._fields)])
+    return sizes.block_n, sizes.block_k
 
 
 @tuned.cached

@@ -67,10 +67,12 @@ def write_tile(simd: Vectors, rows: int, vectors: int, sizes: Any, args: Any) ->
     for edge in simd.masks(sizes[1], vectors * simd.lanes):
         masks = {(i, j): edge if j == vectors - 1 else None for i, j in tile}
         with builder.if_then(accumulate):
-            for place, total in tile.items():
-                builder.store(builder.fadd(builder.load(total), simd.load(targets[place], masks[place])), total)
-        for place, total in tile.items():
-            simd.store(builder.load(total), targets[place], masks[place])
+            for place, accumulator in tile.items():
+                builder.store(
+                    builder.fadd(builder.load(accumulator), simd.load(targets[place], masks[place])), accumulator
+                )
+        for place, accumulator in tile.items():
+            simd.store(builder.load(accumulator), targets[place], masks[place])
 
 
 @intrinsic

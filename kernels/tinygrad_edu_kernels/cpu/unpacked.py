@@ -5,18 +5,19 @@ there each vector is loaded straight from a run of neighbours in B. For a convol
 the windows are never copied at all. A run's last vector has a mask, or else overlaps the one before it.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .intrinsics import advance, call_kernel, helper, pointer, prefetch
+from .intrinsics import advance, call_kernel, helper, pointer, prefetch, read_words
 from .machine import HAS_MASKS, ROWS, VECTORS
 from .microkernel import fitting_tiles, multiply_tile
 from .nests import list_offsets, locate
 from .packing import find_runs
+from .product_words import SIZES_START, Launch
 from .vectors import Vectors, lanes_of
 
 KERNEL = """
@@ -26,6 +27,18 @@ from tinygrad_edu_kernels.cpu.unpacked import multiply
 def kernel(args, start, stop):
     multiply(args, start, stop, np.{name})
 """
+
+
+class Sizes(NamedTuple):
+    """This kernel's own words."""
+
+    m: int
+    n: int
+    k: int
+    part: int
+    pieces: int
+    workers: int
+    room: int  # The bytes of scratch memory for each worker.
 
 
 def _write_tile(simd: Vectors, rows: int, vectors: int, sizes: Any, args: Any) -> None:
@@ -39,8 +52,8 @@ def _write_tile(simd: Vectors, rows: int, vectors: int, sizes: Any, args: Any) -
         return [simd.load(at(start, offset), mask) for start, mask in zip(starts, masks)]
 
     tile, numbers = multiply_tile(simd, rows, vectors, sizes, a, load_b_row)
-    for (i, j), total in tile.items():
-        simd.store(builder.load(total), at(at(c, builder.mul(numbers[i], c_stride)), places[j]), masks[j])
+    for (i, j), accumulator in tile.items():
+        simd.store(builder.load(accumulator), at(at(c, builder.mul(numbers[i], c_stride)), places[j]), masks[j])
 
 
 @intrinsic
@@ -65,16 +78,18 @@ def room_needed(m: int, n: int, k: int) -> int:
 
 @helper
 def multiply(args: Any, start: int, stop: int, element: Any) -> None:
-    """Each piece of work is `part` rows of one C. The first words are as for `matmul.multiply`."""
-    m, n, k, part, pieces, workers, room = args[6], args[7], args[8], args[9], args[10], args[11], args[12]
-    a_rows = pointer(args[3] + room * -(-start * workers // pieces), np.int64)
+    """Each piece of work is `part` rows of one C."""
+    launch = read_words(args, 0, Launch)
+    m, n, k, part, pieces, workers, room = read_words(args, SIZES_START, Sizes)
+    a_batch, b_batch = advance(args, launch.a_batch), advance(args, launch.b_batch)
+    a_rows = pointer(launch.scratch + room * -(-start * workers // pieces), np.int64)
     a_steps, b_steps, b_columns = advance(a_rows, m), advance(a_rows, m + k), advance(a_rows, m + 2 * k)
     runs = advance(b_columns, n)
-    list_offsets(a_rows, advance(args, args[14]), 0, m)
-    list_offsets(a_steps, advance(args, args[15]), 0, k)
-    list_offsets(b_steps, advance(args, args[17]), 0, k)
-    list_offsets(b_columns, advance(args, args[18]), 0, n)
-    lanes = lanes_of(pointer(args[0], element))
+    list_offsets(a_rows, advance(args, launch.a_m), 0, m)
+    list_offsets(a_steps, advance(args, launch.a_k), 0, k)
+    list_offsets(b_steps, advance(args, launch.b_k), 0, k)
+    list_offsets(b_columns, advance(args, launch.b_n), 0, n)
+    lanes = lanes_of(pointer(launch.c, element))
     count = find_runs(runs, b_columns, n, lanes, n, n)
     for run in range(0 if HAS_MASKS else count):  # A short one starts earlier, and computes some elements again.
         runs[3 * run] -= lanes - runs[3 * run + 2]
@@ -83,10 +98,10 @@ def multiply(args: Any, start: int, stop: int, element: Any) -> None:
     for piece in range(start, stop):
         matrix, top = divmod(piece, -(-m // part))
         top, bottom = top * part, min(m, (top + 1) * part)
-        c = advance(pointer(args[0], element), matrix * m * n)
-        a = advance(pointer(args[1], element), locate(advance(args, args[13]), 0, matrix))
-        b = advance(pointer(args[2], element), locate(advance(args, args[16]), 0, matrix))
-        ahead = locate(advance(args, args[16]), 0, matrix + 1) - locate(advance(args, args[16]), 0, matrix)
+        c = advance(pointer(launch.c, element), matrix * m * n)
+        a = advance(pointer(launch.a, element), locate(a_batch, 0, matrix))
+        b = advance(pointer(launch.b, element), locate(b_batch, 0, matrix))
+        ahead = locate(b_batch, 0, matrix + 1) - locate(b_batch, 0, matrix)
         for run in range(0, count, VECTORS):
             for row in range(top, bottom, ROWS):
                 sizes, its_runs = (min(ROWS, bottom - row), min(VECTORS, count - run), k), advance(runs, 3 * run)
@@ -95,5 +110,5 @@ def multiply(args: Any, start: int, stop: int, element: Any) -> None:
                         for j in range(sizes[1]):
                             prefetch(b, ahead + b_steps[step] + its_runs[3 * j])
                 multiply_runs(sizes, a, advance(a_rows, row), a_steps, b, b_steps, its_runs, advance(c, row * n), n)
-        if args[4]:
-            call_kernel(args[4], args[5], top * n, bottom * n - 1)
+        if launch.epilogue:
+            call_kernel(launch.epilogue, launch.epilogue_args, top * n, bottom * n - 1)

@@ -4,32 +4,50 @@ from collections.abc import Sequence
 from functools import lru_cache
 from importlib import import_module
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import matmul
 from ..driver import build
-from ..intrinsics import advance, call_kernel, helper, pointer
+from ..intrinsics import advance, call_kernel, helper, pointer, read_words
 from ..machine import VECTOR_BYTES, VECTORS
-from ..matmul import Product, Walk
+from ..matmul import Product
 from ..matrices import Matrix
 from ..nests import list_offsets, locate
+from ..product_words import SIZES_START, Launch, Walk, product_words
 
 RUNGS = ("naive", "loop_order", "blocked", "packed", "registers", "threads")
 BEST = RUNGS[-1]
 
 _KERNEL = """
-from tinygrad_edu_kernels.cpu.ladder import finish, operands
+from tinygrad_edu_kernels.cpu.ladder import finish, operands, sizes_of
 from tinygrad_edu_kernels.cpu.ladder.{rung} import multiply
 
 @cfunc(KERNEL_SIGNATURE, **kernel_options)
 def kernel(args, start, stop):
+    sizes = sizes_of(args)
     for matrix in range(start, stop):
         c, a, b, panel = operands(args, matrix, np.{name})
-        multiply(c, a, b, args[6], args[7], args[8], panel, args[9], args[10])
+        multiply(c, a, b, sizes.m, sizes.n, sizes.k, panel, sizes.tile_n, sizes.tile_k)
         finish(args)
 """
+
+
+class Sizes(NamedTuple):
+    """A lower rung's own words."""
+
+    m: int
+    n: int
+    k: int
+    tile_n: int
+    tile_k: int
+    table_start: int  # In bytes from the start of the scratch memory.
+
+
+@helper
+def sizes_of(args: Any) -> Any:
+    return read_words(args, SIZES_START, Sizes)
 
 
 @helper
@@ -49,12 +67,13 @@ def row_major(start: Any, walks: Any, rows: int, columns: int, table: Any, room:
 
 @helper
 def operands(args: Any, matrix: int, element: Any) -> Any:
-    """C, cleared, with A, B and a panel. The words begin as those of the engine's matmul do."""
-    m, n, k, tile_n, tile_k = args[6], args[7], args[8], args[9], args[10]
-    a_batch, a_m, a_k = advance(args, args[12]), advance(args, args[13]), advance(args, args[14])
-    b_batch, b_k, b_n = advance(args, args[15]), advance(args, args[16]), advance(args, args[17])
-    c, a, b = pointer(args[0], element), pointer(args[1], element), pointer(args[2], element)
-    panel, table = pointer(args[3], element), pointer(args[3] + args[11], np.int64)
+    """C, cleared, with A, B and a panel."""
+    launch = read_words(args, 0, Launch)
+    m, n, k, tile_n, tile_k, table_start = sizes_of(args)
+    a_batch, a_m, a_k = advance(args, launch.a_batch), advance(args, launch.a_m), advance(args, launch.a_k)
+    b_batch, b_k, b_n = advance(args, launch.b_batch), advance(args, launch.b_k), advance(args, launch.b_n)
+    c, a, b = pointer(launch.c, element), pointer(launch.a, element), pointer(launch.b, element)
+    panel, table = pointer(launch.scratch, element), pointer(launch.scratch + table_start, np.int64)
     c, room = advance(c, matrix * m * n), advance(panel, tile_k * tile_n)
     for i in range(m * n):
         c[i] = 0
@@ -67,8 +86,9 @@ def operands(args: Any, matrix: int, element: Any) -> Any:
 
 @helper
 def finish(args: Any) -> None:
-    if args[4]:
-        call_kernel(args[4], args[5], 0, args[6] * args[7] - 1)
+    launch, sizes = read_words(args, 0, Launch), sizes_of(args)
+    if launch.epilogue:
+        call_kernel(launch.epilogue, launch.epilogue_args, 0, sizes.m * sizes.n - 1)
 
 
 def source_of(rung: str) -> Any:
@@ -90,6 +110,6 @@ def plan(rung: str, dtype: np.dtype[Any], a: Sequence[Walk], b: Sequence[Walk], 
     matrices, m, k, n = (prod(sizes) for sizes, _ in (*a, b[2]))
     tile_n, tile_k = tile_sizes(rung, dtype.itemsize, **tiles)
     table = -(-(tile_n * tile_k + (m + n) * k) * dtype.itemsize // 8) * 8  # Where it starts, after panel and copies.
-    words = matmul.with_nests([m, n, k, tile_n, tile_k, table], a, b)
+    words = product_words(Sizes(m, n, k, tile_n, tile_k, table), a, b)
     kernel = build(_KERNEL.format(rung=rung, name=dtype.type.__name__))
     return Product(kernel, words, matrices, 1, table + 8 * max(n, k))

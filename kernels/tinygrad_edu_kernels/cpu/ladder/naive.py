@@ -15,7 +15,7 @@ def multiply(c: Any, a: Any, b: Any, m: int, n: int, k: int, panel: Any, tile_n:
     """C += A @ B. Every rung takes these arguments, and the last three are for the higher ones."""
     for row in range(m):
         for column in range(n):
-            total = c[row, column]
+            accumulator = c[row, column]
             for step in range(k):
-                total += a[row, step] * b[step, column]
-            c[row, column] = total
+                accumulator += a[row, step] * b[step, column]
+            c[row, column] = accumulator

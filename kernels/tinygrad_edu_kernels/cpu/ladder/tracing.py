@@ -109,6 +109,7 @@ class _Tracer:
         names = {**functions[0].__globals__, "_loop": self.loop, "_at_once": lambda count: (_many(0, count),)}
         names |= {name: getattr(self, name) for name in ("microkernel", "pack_rows", "pointer", "corner")}
         names |= {"advance": _Pointer.advance, "lanes_of": lambda start: LANES, "prefetch": lambda start, at: None}
+        names["read_words"] = lambda words, first, kind: kind(*(words[first + at] for at in range(len(kind._fields))))
         for function in functions:
             tree: Any = ast.parse(text := inspect.getsource(function))
             tree.body[0].decorator_list = []
@@ -185,7 +186,8 @@ def trace(rung: str, product: Product, m: int, n: int, k: int, tile_n: int, tile
     a, b, c, panel = tracer.matrices
     if rung == BEST:
         multiply, args = tracer.rewritten(matmul.multiply, matmul.multiply_block), tracer.pointer(0, np.int64)
-        for at, word in enumerate([C * _APART, A * _APART, B * _APART, TABLES * _APART, *product.words[4:]]):
+        addresses = [C * _APART, A * _APART, B * _APART, TABLES * _APART]
+        for at, word in enumerate([*addresses, *product.words[len(addresses) :]]):
             args[at] = word
         for thread in range(product.workers):  # As the driver shares out the pieces.
             threads[thread:], tracer.where = [len(tracer.log) // 3], {"thread": range(thread, thread + 1)}
