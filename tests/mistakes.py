@@ -133,7 +133,7 @@ def attention_with_no_scale(query, key):
     return scores.masked_fill(scores.new_ones(scores.shape).triu(1).bool(), -float("inf")).softmax(-1)
 
 
-def chances_of_the_best(logits, top_k):
+def probabilities_of_the_best(logits, top_k):
     return logits.masked_fill(logits < logits.topk(top_k).values[:, -1:], -float("inf")).softmax(-1)
 
 
@@ -256,7 +256,7 @@ MISTAKES = {
         (lambda row, column, y, x, at, m, n, k: (row * k + at + x, (at + y) * n + column), "must give None"),
         (lambda row, column, y, x, at, m, n, k: (row * n + at + x, (at + y) * k + column), "yours gives"),
     ],
-    "register_patch": [
+    "register_tile": [
         (lambda y, x: (range(4 * y, 4 * y + 4), range(4 * x, 4 * x + 4)), "bank conflict"),
         (lambda y, x: (range(y, y + 4), range(x, x + 4)), "Exactly one thread"),
     ],
@@ -303,7 +303,7 @@ MISTAKES = {
     "fragments": [(lambda thread: [(thread // 2, thread % 2 * 4 + i) for i in range(4)], "On the chip, thread 0")],
     "sampling": [
         (lambda logits, temperature, top_k: (logits / temperature).softmax(-1), "and only those"),
-        (lambda logits, temperature, top_k: chances_of_the_best(logits * temperature, top_k), "divided by"),
+        (lambda logits, temperature, top_k: probabilities_of_the_best(logits * temperature, top_k), "divided by"),
     ],
     "launch_grid": [
         (lambda m, n: (n // 16, m // 16), "No thread computes|wrong way round"),

@@ -28,7 +28,7 @@ def _one_of(name: str, probs: Any, logits: Any) -> Tensor:
         raise ValueError(f"{name} takes either probs or logits.")
     given = floating(ops.as_tensor(logits if probs is None else probs))
     if (given.isnan() if probs is None else ~(given >= 0)).any():
-        raise ValueError(f"{name} got NaN or a negative probability. Pass raw scores as logits=.")
+        raise ValueError(f"{name} got NaN or a negative probability. If these are logits, pass them as logits=.")
     return given
 
 
@@ -87,7 +87,7 @@ class Bernoulli:
         self.logits = given if probs is None else _away_from_the_ends(given).logit()
         self.batch_shape = given.shape
         if (self.probs > 1).any():
-            raise ValueError("Bernoulli got a probability above 1. Pass raw scores as logits=.")
+            raise ValueError("Bernoulli got a probability above 1. If these are logits, pass them as logits=.")
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self.probs.detach().expand((*sample_shape, *self.batch_shape)).bernoulli()

@@ -16,7 +16,7 @@ from tinygrad_edu.course.exercises import (
     barriers,
     double_buffering,
     launch_grid,
-    register_patch,
+    register_tile,
     sectors,
     thread_index,
     tile_fetches,
@@ -57,7 +57,7 @@ def test_a_gemm_that_does_not_pass_is_not_plugged_in():
 
 @pytest.mark.parametrize(
     "module",
-    [thread_index, launch_grid, tile_loads, barriers, register_patch, tile_fetches, double_buffering],
+    [thread_index, launch_grid, tile_loads, barriers, register_tile, tile_fetches, double_buffering],
     ids=lambda module: module.__name__,
 )
 def test_a_function_in_python_drives_a_real_kernel_with_no_compiler(module, monkeypatch):

@@ -134,7 +134,7 @@ def test_a_gather_moves_whole_vectors_only_where_they_are_aligned(engine, normal
     ("shape", "order"), [((72, 96), (1, 0)), ((2, 16, 35), (0, 2, 1)), ((67, 71), (1, 0))], ids=str
 )
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
-def test_a_transposing_copy_goes_patch_by_patch(engine, normal, shape, order, dtype):
+def test_a_transposing_copy_goes_tile_by_tile(engine, normal, shape, order, dtype):
     values = normal(*shape).astype(dtype)
     np.testing.assert_array_equal(
         host(te.tensor(values, device=engine[1]).permute(order).contiguous()), values.transpose(order)

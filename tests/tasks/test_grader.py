@@ -28,7 +28,7 @@ WRONG = {
     "gemm/no_bounds_check": ("out_of_bounds", "beyond the edge"),
     "gemm/no_tiles": ("traffic", "shared memory"),
     "register_gemm/small_tiles": ("traffic", "64 x 64"),
-    "register_gemm/one_total_at_a_time": ("shared_traffic", "serves 4 totals"),
+    "register_gemm/one_total_at_a_time": ("shared_traffic", "serves 4 accumulators"),
     "vector_add/no_bounds_check": ("out_of_bounds", "c[i] = a[i] + b[i]"),
     "vector_add/one_block": ("race", "No barrier orders two blocks"),
     "vector_add/uncoalesced": ("uncoalesced", "32 sectors"),

@@ -153,11 +153,11 @@ def test_a_loss_that_is_not_finite_stops_the_run_before_the_update():
 def test_every_held_out_character_is_scored_once(length):
     task = letters()
     test = task.data.test = task.data.test[:length]
-    surprises = [
+    losses = [
         -task.model(test[None, (place - 1) // 8 * 8 : place])[0, -1].log_softmax(0)[test[place]].item()
         for place in range(1, length)
     ]
-    assert task.evaluate()["loss"] == pytest.approx(np.mean(surprises), rel=1e-5)
+    assert task.evaluate()["loss"] == pytest.approx(np.mean(losses), rel=1e-5)
 
 
 def test_a_gpt_learns_a_sentence():

@@ -47,7 +47,7 @@ def test_it_steps_and_zooms_in_jupyterlab(lab, browser):
     click(view, "thread")
     view.get_by_label("Which one").select_option(label="(2, 3)")
     assert drawn(view, 0, "copied") == {(3, k) for k in range(16)} and drawn(view, 2, "chosen") == {(3, 2)}
-    expect(view.locator(".registers")).to_contain_text("total for C[3, 2]")
+    expect(view.locator(".registers")).to_contain_text("accumulator for C[3, 2]")
     expect(view.locator(".cost")).to_contain_text("Warp 1 needs 1 pass")
     click(view, "Back")
     expect(view.locator(".phase")).to_contain_text("2 / 9barrier")
@@ -59,7 +59,7 @@ def test_two_rungs_step_together_and_show_their_sectors(saved):
     expect(view.locator(".cost")).to_contain_text(["16 sectors of 32 bytes, where 2 would do", "4 sectors"])
     expect(view.locator(".warp").first.locator("rect.fill-plain-fill")).to_have_count(16 * 7)
     view.press("End")
-    expect(view.locator(".phase")).to_contain_text(["store the totals", "9 / 9store the totals"])
+    expect(view.locator(".phase")).to_contain_text(["store the accumulators", "9 / 9store the accumulators"])
     click(view, "Play")
     expect(view.locator(".phase").last).to_contain_text("barrier")
 

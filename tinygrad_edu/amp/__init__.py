@@ -1,4 +1,4 @@
-"""Mixed precision: products in 16 or 8 bits, with weights, totals and updates in float32."""
+"""Mixed precision: products in 16 or 8 bits, with weights, accumulators and updates in float32."""
 
 from ..core.missing import missing_from
 from .casting import autocast, get_autocast_dtype, is_autocast_enabled

@@ -1,6 +1,6 @@
 """The CPU backend with our own kernels: a packed, threaded matmul, and loops generated for each op.
 
-Sorting, running totals and integer matmul are inherited from the NumPy backend.
+Sorting, scans and integer matmul are inherited from the NumPy backend.
 """
 
 from __future__ import annotations
@@ -181,8 +181,8 @@ def _general_loop(
     length = reduced.shape[0] // parts
     steps = [(1, *steps[0][1:]), *((length * each[1], *each[1:]) for each in steps[1:])]
     first = _loop(program, Nest((parts, length, *sizes[2:]), tuple(steps)), flags, exact, reduction, combine.dtype)
-    totals, last = Nest((1, parts), ((0, 0), (0, 1))), reduction._replace(dims=(1,))
-    return first._replace(finish=_loop(copying(combine.dtype), totals, [False], False, last, program.dtype))
+    partials, last = Nest((1, parts), ((0, 0), (0, 1))), reduction._replace(dims=(1,))
+    return first._replace(finish=_loop(copying(combine.dtype), partials, [False], False, last, program.dtype))
 
 
 def _fused_loop(exact: bool, out: Array, program: Program, op: ScalarOp | None, *operands: Array | Number) -> _Loop:

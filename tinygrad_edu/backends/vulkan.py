@@ -216,8 +216,8 @@ class VulkanBackend(Backend):
         arguments = (target, *operands), kept, reduced, parts, length
         self._launch("reduce", count * parts, *arguments, element=element, **_combining(op, out.dtype))
         if parts > 1:
-            totals = restrided(out, Layout(target._layout.shape, (*kept.strides[0], 0), out._layout.offset))
-            self.fused(totals, copying(out.dtype), op, target)
+            partials = restrided(out, Layout(target._layout.shape, (*kept.strides[0], 0), out._layout.offset))
+            self.fused(partials, copying(out.dtype), op, target)
         return None
 
     def matmul(self, out: Array, a: Array, b: Array, epilogue: Program | None = None, *more: Array | Number) -> None:

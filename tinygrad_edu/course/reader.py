@@ -7,6 +7,6 @@ from ..ops import manual_seed
 
 
 def digit_reader(width: int = 64) -> nn.Sequential:
-    """The network of chapter 4, from 64 pixels to 10 scores. It resets the seed, so runs can be compared."""
+    """The network of chapter 4, from 64 pixels to 10 logits. It resets the seed, so runs can be compared."""
     manual_seed(0)
     return nn.Sequential(nn.Linear(64, width), nn.ReLU(), nn.Linear(width, 10))

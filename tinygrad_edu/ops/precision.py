@@ -14,7 +14,7 @@ from ..core.device import Device
 from ..core.dtypes import DType, float32, float64
 
 #: Under autocast, these round their operands to 16 bits. They are products, which tensor cores speed up, and whose
-#: totals are kept in float32 all the same.
+#: accumulators are kept in float32 all the same.
 NARROWED = {
     "addbmm", "addmm", "addmv", "baddbmm", "bilinear", "bmm", "conv1d", "conv2d", "conv3d", "conv_transpose1d",
     "conv_transpose2d", "conv_transpose3d", "einsum", "linear", "matmul", "mm", "mv", "scaled_dot_product_attention",
@@ -35,7 +35,7 @@ WIDENED = {
 WIDENED_INSIDE = {"adaptive_avg_pool1d", "adaptive_avg_pool2d", "avg_pool1d", "avg_pool2d", "avg_pool3d", "batch_norm"}
 
 #: They widen inside by themselves, and under autocast they hand the wide result back.
-TOTALS = {"cumprod", "cumsum", "prod", "sum"}
+ACCUMULATING = {"cumprod", "cumsum", "prod", "sum"}
 
 #: Of the ops that widen, these read their first argument as it is, and store their result as `stored_as` says.
 _READ_NARROW = {
@@ -111,7 +111,7 @@ def _widening(function: Callable[..., Any]) -> Callable[..., Any]:
         if not _is_narrow(x) and not (len(args) > 1 and _is_narrow(args[1]) and autocasting.get()):
             return function(*args, **kwargs)
         stays_wide = x.device in in_force() and name not in WIDENED_INSIDE
-        if name in TOTALS and not stays_wide:
+        if name in ACCUMULATING and not stays_wide:
             return function(*args, **kwargs)
         state = (*args[1:3], kwargs.get("running_mean"), kwargs.get("running_var")) if name in _WITH_STATE else ()
 
@@ -138,4 +138,4 @@ def with_precision(function: Callable[..., Any]) -> tuple[Callable[..., Any], Ca
     name = function.__name__
     if name in WIDENED | WIDENED_INSIDE:
         return _widening(function), None
-    return function, _narrowing(function) if name in NARROWED else _widening(function) if name in TOTALS else None
+    return function, _narrowing(function) if name in NARROWED else _widening(function) if name in ACCUMULATING else None

@@ -1,4 +1,4 @@
-"""Softmax. Subtracting the largest score changes nothing mathematically, and keeps exp from overflowing."""
+"""Softmax. Subtracting the largest logit changes nothing mathematically, and keeps exp from overflowing."""
 
 from __future__ import annotations
 
@@ -77,18 +77,18 @@ class LogSoftmax(Op):
         return _DLOG_SOFTMAX.giving(ctx.dtype)(dy, y, _ITSELF.giving(widened(y.dtype)).sum(_along(y, ctx.dim), dy))
 
 
-def _scores(op: str, x: Tensor, dim: int | None, dtype: DType | None) -> tuple[Tensor, int, DType]:
+def _logits(op: str, x: Tensor, dim: int | None, dtype: DType | None) -> tuple[Tensor, int, DType]:
     x = x if dtype is None else x.to(dtype)
     check_floating(op, x)
     if dim is None:
-        raise TypeError(f"{op} needs dim, the dimension that sums to 1. For a batch of scores that is dim=-1.")
+        raise TypeError(f"{op} needs dim, the dimension that sums to 1. For a batch of logits that is dim=-1.")
     return x, axis(dim, x.ndim), stored_as(op, x)
 
 
 @composite
 def softmax(input: Tensor, dim: int | None = None, dtype: DType | None = None) -> Tensor:
     """Turns logits into probabilities that sum to 1 along `dim`: exp(x) / sum(exp(x))."""
-    return Softmax.apply(*_scores("softmax", input, dim, dtype))
+    return Softmax.apply(*_logits("softmax", input, dim, dtype))
 
 
 @composite
@@ -97,4 +97,4 @@ def log_softmax(input: Tensor, dim: int | None = None, dtype: DType | None = Non
 
     It stays finite where `softmax` rounds to 0.
     """
-    return LogSoftmax.apply(*_scores("log_softmax", input, dim, dtype))
+    return LogSoftmax.apply(*_logits("log_softmax", input, dim, dtype))

@@ -207,9 +207,9 @@ def multinomial(
     message = "multinomial: weights must be finite and not negative, and not all 0. If these are logits, apply softmax."
     primitives.require_all(_IS_WEIGHT, weights, weights.amax(-1, True), error=RuntimeError(message))
     if replacement:
-        totals = weights.double().cumsum(-1)
-        draws = _uniform((*weights.shape[:-1], num_samples), totals.dtype, weights.device, generator)
-        return searchsorted(totals, (1 - draws) * totals[..., -1:])
+        cumulative = weights.double().cumsum(-1)
+        draws = _uniform((*weights.shape[:-1], num_samples), cumulative.dtype, weights.device, generator)
+        return searchsorted(cumulative, (1 - draws) * cumulative[..., -1:])
     if num_samples > weights.shape[-1]:
         raise RuntimeError(f"multinomial: cannot draw {num_samples} of {weights.shape[-1]} without replacement=True.")
     # A race: each index arrives after an exponential wait, with its weight as the rate.

@@ -62,7 +62,7 @@ def as_reduced(y: Tensor, shape: Shape, dims: Shape, keepdim: bool = True) -> Te
 
 
 def widened(x: Tensor, dtype: DType | None) -> Tensor:
-    """Totals of integers and bools are int64."""
+    """Sums and products of integers and bools are int64."""
     if dtype is None:
         return x if x.dtype.is_differentiable else x.to(dtypes.int64)
     return x.to(dtype)

@@ -1,4 +1,4 @@
-"""Running totals, and the differences that undo them."""
+"""Scans, such as running sums, and the differences that undo them."""
 
 from __future__ import annotations
 

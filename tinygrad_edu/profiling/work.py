@@ -25,22 +25,29 @@ def _operations(program: Program) -> int:
 
 
 def flops(primitive: str, args: Sequence[Any]) -> int:
-    results = prod(args[0]._layout.shape)
-    if primitive == "map":
-        return results * _operations(args[1].program)
-    if primitive == "fused":
-        return results * (_operations(args[1]) + (args[2] is not None))
-    if primitive == "attention":  # Two products forward, and five backward. A causal mask spares half of each.
-        products = 2 if len(args) == 7 else 5
-        return 2 * products * prod(args[4]._layout.shape) * args[5]._layout.shape[2] // (1 + args[1].causal)
-    if primitive == "matmul_windows":
-        return 2 * results * args[2]._layout.shape[0]
-    if primitive in ("reduce", "scan"):
-        return prod(args[1]._layout.shape)
-    if primitive in ("matmul", "matmul_views"):  # Each element of A is multiplied and added once for each column.
-        epilogue = _operations(args[3]) if args[3:] and args[3] else 0
-        return 2 * prod(args[1]._layout.shape) * args[0]._layout.shape[-1] + results * epilogue
-    return prod(args[2]._layout.shape) if primitive == "scatter" and args[4] else 0
+    """`args` are those of the `Backend` method that is called `primitive`."""
+    out, *others = args
+    results = prod(out._layout.shape)
+    match primitive, others:
+        case "map", [plan, *_]:
+            return results * _operations(plan.program)
+        case "fused", [program, reduction, *_]:
+            return results * (_operations(program) + (0 if reduction is None else 1))
+        case "attention", [how, _mask, _random_key, query, key, _value, *for_backward]:
+            products = 5 if for_backward else 2
+            unmasked = 2 * products * prod(query._layout.shape) * key._layout.shape[2]
+            return unmasked // 2 if how.causal else unmasked
+        case "matmul_windows", [_images, other, *_]:
+            return 2 * results * other._layout.shape[0]
+        case "reduce" | "scan", [x, *_]:
+            return prod(x._layout.shape)
+        case "matmul" | "matmul_views", [a, _b, *epilogue]:
+            # Each element of A is multiplied and added once for each column.
+            afterwards = _operations(epilogue[0]) if epilogue and epilogue[0] else 0
+            return 2 * prod(a._layout.shape) * out._layout.shape[-1] + results * afterwards
+        case "scatter", [_dim, index, _values, op] if op:
+            return prod(index._layout.shape)
+    return 0
 
 
 def _distinct_bytes(x: Array) -> int:

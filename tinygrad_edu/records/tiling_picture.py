@@ -143,8 +143,8 @@ def draw(tiling: Tiling, at: int, title: str, notes: list[tuple[str, str]]) -> t
         *(svg.text(x, y, memory, "faint", 10) for memory, (x, y) in headings.items()),
         svg.box(_MARGIN, floor, WIDTH - 2 * _MARGIN, _REGISTERS_HEIGHT, "background", "line", 'rx="4"'),
         f'<g class="registers" transform="translate({_MARGIN + 8} {floor:.1f})">',
-        svg.text(0, 16, f"registers: each {tiling.levels[-1].name} keeps the totals of", "faint", 11),
-        svg.text(0, 32, f"a patch of {tiling.levels[-1].rows} × {tiling.levels[-1].columns} in C", "faint", 11),
+        svg.text(0, 16, f"registers: each {tiling.levels[-1].name} keeps the accumulators of", "faint", 11),
+        svg.text(0, 32, f"a register tile of {tiling.levels[-1].rows} × {tiling.levels[-1].columns} in C", "faint", 11),
         svg.text(0, 60, printable(f"step {at + 1} of {len(tiling.steps)}: {step.words}", 64), size=11),
         "</g>",
     ]

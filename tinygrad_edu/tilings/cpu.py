@@ -148,14 +148,14 @@ def record(rung: str, m: int, n: int, k: int, **options: Any) -> CpuTiling:
     loop = assembly.inner_loop(compiler.assembly_of(product.kernel.source))
     listing = tuple(Instruction(line, assembly.lanes(line), assembly.is_arithmetic(line)) for line in loop)
     lanes = max((each.lanes for each in listing if each.arithmetic), default=1)
-    patch = (machine.ROWS, ACROSS) if rung in _USES_MICROKERNEL else (1, lanes)
+    register_tile = (machine.ROWS, ACROSS) if rung in _USES_MICROKERNEL else (1, lanes)
     return CpuTiling(
         f"cpu/{rung}",
         m,
         n,
         k,
         source=tuple(trace.source[:-1]),
-        levels=(Level("matrices", m, n), Level("tile", m, tile_n if knobs else n), Level("inner loop", *patch)),
+        levels=(Level("matrices", m, n), Level("tile", m, tile_n if knobs else n), Level("inner loop", *register_tile)),
         memories=_memories(trace, buffers, rung == ladder.BEST),
         buffers=tuple(buffers),
         steps=tuple(_steps(trace, buffers)),

@@ -172,7 +172,7 @@ class _Reading:
             if self.trace.name in ("tensor_cores", "async_copies"):
                 return "read fragments from shared memory, for the tensor cores to multiply"
             return "multiply and add" + ", reading shared memory" * bool(spaces)
-        return "barrier: each thread waits for all the others" if phase == "barrier" else "store the totals in C"
+        return "barrier: each thread waits for all the others" if phase == "barrier" else "store the accumulators in C"
 
     def _used(self, buffer: int, threads: int) -> tuple[NDArray[Any], NDArray[Any]]:
         """The rows, and the columns, of a matrix that the block's first so many threads use."""

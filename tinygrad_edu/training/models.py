@@ -69,7 +69,7 @@ class Block(nn.Module):
         return x + F.dropout(self.mlp(self.mlp_norm(x)), self.dropout, self.training)
 
 
-def chances(logits: Tensor, temperature: float, top_k: int) -> Tensor:
+def next_token_probabilities(logits: Tensor, temperature: float, top_k: int) -> Tensor:
     """How likely each token is to be drawn. Only the best `top_k` can be, and a low temperature favours the best."""
     if top_k < logits.shape[-1]:
         lowest_kept = logits.topk(top_k).values[:, -1:]
@@ -78,7 +78,7 @@ def chances(logits: Tensor, temperature: float, top_k: int) -> Tensor:
 
 
 class GPT(nn.Module):
-    """Scores every possible next token, at every position. With `bias=True, gelu="tanh"` it is GPT-2."""
+    """Gives a logit for each possible next token, at every position. With `bias=True, gelu="tanh"` it is GPT-2."""
 
     def __init__(
         self,
@@ -135,6 +135,10 @@ class GPT(nn.Module):
         for _ in range(count):
             logits = self._logits(self._features(tokens[:, -self.context :])[:, -1])
             kept = logits.shape[-1] if top_k is None else min(top_k, logits.shape[-1])
-            chosen = chances(logits, temperature, kept).multinomial(1) if temperature else logits.argmax(-1, True)
+            chosen = (
+                next_token_probabilities(logits, temperature, kept).multinomial(1)
+                if temperature
+                else logits.argmax(-1, True)
+            )
             tokens = ops.cat([tokens, chosen], 1)
         return tokens

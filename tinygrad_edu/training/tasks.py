@@ -103,7 +103,7 @@ def _crc32(tensors: Iterable[Tensor]) -> list[int]:
 
 
 class Classification(Task):
-    """The model gives a score for each class. It learns by cross-entropy, and is scored by accuracy."""
+    """The model gives a logit for each class. It learns by cross-entropy, and is scored by accuracy."""
 
     data: Split
 

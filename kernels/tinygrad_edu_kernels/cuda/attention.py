@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from . import Chip, Launch, source
 from .products import NARROW_BYTES, has_tensor_cores
 
-WIDEST = 128  # A head's totals have to fit into registers.
+WIDEST = 128  # A head's accumulators have to fit into registers.
 
 
 class View(NamedTuple):

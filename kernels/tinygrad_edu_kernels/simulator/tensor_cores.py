@@ -74,7 +74,7 @@ def totals_of(thread: int) -> list[tuple[int, int]]:
 
 
 def product(instruction: Instruction) -> tuple[Callable[[Fragment, Fragment, Fragment], list[Values]], int]:
-    """The function for a, b and the totals, and each thread's share of the FLOPs."""
+    """The function for a, b and the accumulators, and each thread's share of the FLOPs."""
     _, _, shape, *order, result, a_type, b_type, total = instruction.modifiers
     if order != ["row", "col"] or result != "f32" or total != "f32":
         raise LookupError(instruction.name)
@@ -85,10 +85,10 @@ def product(instruction: Instruction) -> tuple[Callable[[Fragment, Fragment, Fra
         pieces = [unpacked(register, name).reshape(len(register) // WARP, 8, -1) for register in fragment]
         return np.block([pieces[first::pieces_down] for first in range(pieces_down)])
 
-    def multiply(a: Fragment, b: Fragment, totals: Fragment) -> list[Values]:
+    def multiply(a: Fragment, b: Fragment, accumulators: Fragment) -> list[Values]:
         products = matrix(a, a_type, 2) @ matrix(b, b_type, 1).mT
         rows, columns = np.array([totals_of(thread) for thread in range(WARP)]).T
         shares = products[:, rows, columns].swapaxes(0, 1).reshape(4, -1)
-        return [(old.view(np.float32) + share).astype(np.float32) for old, share in zip(totals, shares)]
+        return [(old.view(np.float32) + share).astype(np.float32) for old, share in zip(accumulators, shares)]
 
     return multiply, 2 * 16 * 8 * _DEPTHS[shape] // WARP

@@ -1,4 +1,4 @@
-// Running totals. One thread walks a stretch of each row, and goes on from where the last dispatch stopped.
+// A scan, such as a running sum. One thread walks a stretch of each row, and goes on from where the last dispatch stopped.
 fn combine(v0: $type, v1: $type) -> $type {
     $combine
     return result;

@@ -56,8 +56,8 @@ def offset_type(nest: Nest, *more: int) -> str:
     return "int" if max(prod(nest.shape), *reaches, *more) < 2**30 else "long long"
 
 
-def in_patches(nest: Nest, dtypes: Sequence[DType], width: int) -> Nest:
-    """If an operand lies transposed to the result, a warp must cover a patch, or one of the two wastes most of each
+def in_tiles(nest: Nest, dtypes: Sequence[DType], width: int) -> Nest:
+    """If an operand lies transposed to the result, a warp must cover a tile, or one of the two wastes most of each
     sector. So the last loop, and the one along which that operand lies, are each cut into an outer and an inner one."""
     transposed = (each for each in nest.strides[1:] if all(each) and abs(each[-1]) > 1 and 1 in each)
     if (operand := next(transposed, None)) is None:
@@ -82,7 +82,7 @@ def map_over(plan: Plan, program: Program, nest: Nest, out: Array, *operands: An
     """`nest` walks the result, and then each operand."""
     dtypes, count, alignments = (program.dtype, *program.inputs), prod(nest.shape), plan.alignments(out, *operands)
     width = vector_width(dtypes, nest.strides, nest.shape[-1])
-    nest = in_patches(nest, dtypes, width)
+    nest = in_tiles(nest, dtypes, width)
     lie, *lies = (lie_of(*each, width) for each in zip(dtypes, nest.strides, alignments))
     code = source(
         *("map", "elements.cuh", "loops.cuh"),

@@ -89,14 +89,17 @@ def multiply(plan: Plan, epilogue: Program | None, out: Array, a: Array, b: Arra
 
 
 def _without_epilogue(plan: Plan, choice: Choice, three: tuple[Operand, ...], out: Array, a: Array, b: Array) -> None:
-    """With several parts of k, each has totals of its own, which a second launch adds up."""
+    """With several parts of k, each has partial sums of its own, which a second launch adds up."""
     left, right, c = three
     if choice.parts == 1:
         return plan.launch(products.recipe(choice, left, right, c, plan.chip).launch(a, b, out), out)
     shape, wide = (choice.parts, prod(out._layout.shape)), widened(a.dtype)
-    totals, c = plan.scratch(shape, wide), c._replace(type=CUDA_C.type_name(wide), itemsize=wide.itemsize, alignment=16)
-    plan.launch(products.recipe(choice, left, right, c, plan.chip).launch(a, b, totals), totals)
-    return fused(plan, copying(wide), scalar.add, restrided(out, Layout(shape, (0, 1), out._layout.offset)), totals)
+    partials, c = (
+        plan.scratch(shape, wide),
+        c._replace(type=CUDA_C.type_name(wide), itemsize=wide.itemsize, alignment=16),
+    )
+    plan.launch(products.recipe(choice, left, right, c, plan.chip).launch(a, b, partials), partials)
+    return fused(plan, copying(wide), scalar.add, restrided(out, Layout(shape, (0, 1), out._layout.offset)), partials)
 
 
 def as_sum_of_products(out: Signature, a: Signature, b: Signature) -> Nest | None:

@@ -47,9 +47,9 @@ def scatter(plan: Plan, dim: int, op: ScalarOp, out: Array, index: Array, values
         if is_last := passed_on is None:
             plan.do_job(launch, out, values, in_order, order, 0)
         else:
-            totals = restrided(plan.scratch(passed_on.shape, widened(out.dtype)), passed_on)
-            plan.launch(launch._replace(args=((*launch.args, out, values, in_order, order, totals),)), out, totals)
-            values, merged = totals, merged * IN_A_THREAD
+            partials = restrided(plan.scratch(passed_on.shape, widened(out.dtype)), passed_on)
+            plan.launch(launch._replace(args=((*launch.args, out, values, in_order, order, partials),)), out, partials)
+            values, merged = partials, merged * IN_A_THREAD
     return None
 
 

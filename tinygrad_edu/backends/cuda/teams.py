@@ -95,9 +95,9 @@ def fused(plan: Plan, program: Program, op: ScalarOp | None, out: Array, *operan
     launch = Launch(code, "reduce", (-(-rows * lanes // THREADS) * parts,), (THREADS,), (job,))
     if parts == 1:
         return plan.do_job(launch, out, *operands)
-    plan.do_job(launch, totals := plan.scratch((*kept.shape, parts), combine.dtype), *operands)
-    whole_out = restrided(out, Layout(totals._layout.shape, (*kept.strides[0], 0), out._layout.offset))
-    return fused(plan, copying(combine.dtype), op, whole_out, totals)
+    plan.do_job(launch, partials := plan.scratch((*kept.shape, parts), combine.dtype), *operands)
+    whole_out = restrided(out, Layout(partials._layout.shape, (*kept.strides[0], 0), out._layout.offset))
+    return fused(plan, copying(combine.dtype), op, whole_out, partials)
 
 
 def scan(plan: Plan, op: ScalarOp, dim: int, out: Array, x: Array) -> None:
@@ -119,7 +119,7 @@ def scan(plan: Plan, op: ScalarOp, dim: int, out: Array, x: Array) -> None:
     blanks |= {"offset": offset_type(Nest(shape, strides)), "arrays": 2, "dims": len(nest.shape), "width": width}
     job = words(rows, length, parts, part_length, strides[0][dim], strides[1][dim], *loop_words(nest))
     grid = (-(-rows * lanes // THREADS) * parts,)
-    totals: Any = plan.scratch((rows, parts), combine.dtype) if parts > 1 else 0
+    partials: Any = plan.scratch((rows, parts), combine.dtype) if parts > 1 else 0
     for only_totals in [True, False] if parts > 1 else [False]:
-        code, args = source("scan", *HEADERS, **blanks, only_totals=only_totals), (job, out, x, totals)
-        plan.launch(Launch(code, "scan", grid, (THREADS,), (args,)), totals if only_totals else out)
+        code, args = source("scan", *HEADERS, **blanks, only_totals=only_totals), (job, out, x, partials)
+        plan.launch(Launch(code, "scan", grid, (THREADS,), (args,)), partials if only_totals else out)

@@ -27,7 +27,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     if not isinstance(found, tuple) or len(found) != 2:
         raise Wrong(f"It must return two numbers, the FLOPs and the bytes, and returned {found!r}.")
     if found[0] != flops:
-        raise Wrong(f"{here}, there are {flops} FLOPs, not {found[0]}. Each product is also added to a total.")
+        raise Wrong(f"{here}, there are {flops} FLOPs, not {found[0]}. Each product is also added to an accumulator.")
     if found[1] != nbytes:
         advice = (
             "That is the number of elements." if 4 * found[1] == nbytes else "Count each of the three matrices once."

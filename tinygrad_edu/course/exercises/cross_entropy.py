@@ -17,36 +17,36 @@ from ._comparing import expect, expect_gradient, random_shape, random_tensor
 from ._standing_in import standing_in
 
 HINTS = (
-    "`scores[te.arange(len(labels)), labels]` picks from each row the score of its right class.",
-    "Minus the logarithm of a quotient is a difference: the logarithm of the row's sum of `exp`, less the right score.",
-    "Taking one number from a whole row changes none of its probabilities. Take `scores.amax(1, keepdim=True)` first, "
+    "`logits[te.arange(len(labels)), labels]` picks from each row the logit of its right class.",
+    "Minus the logarithm of a quotient is a difference: the logarithm of the row's sum of `exp`, less the right logit.",
+    "Taking one number from a whole row changes none of its probabilities. Take `logits.amax(1, keepdim=True)` first, "
     "and `exp` never sees more than 0.",
 )
 
 
-def solution(scores: Tensor, labels: Tensor) -> Tensor:
-    scores = scores - scores.amax(1, keepdim=True)
-    right = scores[te.arange(len(labels)), labels]
-    return (scores.exp().sum(1).log() - right).mean()
+def solution(logits: Tensor, labels: Tensor) -> Tensor:
+    logits = logits - logits.amax(1, keepdim=True)
+    right = logits[te.arange(len(labels)), labels]
+    return (logits.exp().sum(1).log() - right).mean()
 
 
 def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     rows, classes = random_shape(random, 2)
     labels = te.tensor(random.integers(classes, size=rows))
     for scale in (1, 5000):
-        scores = (scale * random_tensor(random, rows, classes)).requires_grad_()
-        found, wanted = part(scores, labels), F.cross_entropy(scores, labels)
-        advice = f"Here scores is {(rows, classes)}."
+        logits = (scale * random_tensor(random, rows, classes)).requires_grad_()
+        found, wanted = part(logits, labels), F.cross_entropy(logits, labels)
+        advice = f"Here logits is {(rows, classes)}."
         if isinstance(found, Tensor) and found.ndim == 0:
             if not found.isfinite() and scale > 1:
                 raise Wrong(
-                    f"It is right for small scores, but gives {found.item()} for scores in the thousands. "
+                    f"It is right for small logits, but gives {found.item()} for logits in the thousands. "
                     "There exp overflows, or a probability rounds to 0 before its logarithm is taken."
                 )
             if found.double().allclose(wanted * rows):
                 advice = "That is the sum over the rows. Take their mean."
         expect(found, wanted, "The loss", advice)
-        expect_gradient(found, wanted, scores, random)
+        expect_gradient(found, wanted, logits, random)
 
 
 def sockets(part: Callable[..., Any]) -> list[Socket]:

@@ -1,4 +1,4 @@
-"""Which of a tensor core's 16 x 8 totals each thread holds."""
+"""Which of a tensor core's 16 x 8 accumulators each thread holds."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from tinygrad_edu_kernels.simulator import tensor_cores
 from ..exercise import Socket, Wrong
 
 HINTS = (
-    "The totals lie as the first half of A's fragment does. In the picture, compare threads 0, 1 and 4.",
+    "The accumulators lie as the first half of A's fragment does. In the picture, compare threads 0, 1 and 4.",
     "Four neighbouring threads share a row of 8, so each has two neighbouring columns. 32 threads cover 8 rows.",
-    "The row is `thread // 4` and the first column `2 * (thread % 4)`. The last two totals lie 8 rows further down.",
+    "The row is `thread // 4` and the first column `2 * (thread % 4)`. The last two accumulators lie 8 rows further down.",
 )
 
 

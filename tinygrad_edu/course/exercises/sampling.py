@@ -1,4 +1,4 @@
-"""From a language model's scores to the chances with which the next token is drawn."""
+"""From a language model's logits to the probabilities with which the next token is drawn."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..exercise import Socket
 from ._comparing import expect, random_shape, random_tensor
 
 HINTS = (
-    "`logits.topk(top_k).values` holds each row's best scores, the highest first. Its last column is the bar to meet.",
+    "`logits.topk(top_k).values` holds each row's best logits, the highest first. Its last column is the bar to meet.",
     "Take that column with `[:, -1:]`, so that it broadcasts along each row. Then mask as you did for attention.",
     "Divide by the temperature before the softmax, not after it.",
 )
@@ -29,17 +29,20 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     batch, vocabulary = (size + extra for size, extra in zip(random_shape(random, 2), (0, 4)))
     logits = random_tensor(random, batch, vocabulary)
     temperature, top_k = round(float(random.uniform(0.4, 2)), 2), int(random.integers(1, vocabulary + 1))
-    found, wanted = part(logits.clone(), temperature, top_k), models.chances(logits, temperature, top_k)
+    found, wanted = (
+        part(logits.clone(), temperature, top_k),
+        models.next_token_probabilities(logits, temperature, top_k),
+    )
     advice = f"Here logits is {(batch, vocabulary)}."
     if isinstance(found, Tensor) and found.shape == wanted.shape:
         if not (found > 0).equal(wanted > 0):
-            advice = f"In each row the best {top_k} tokens, and only those, must have a chance."
+            advice = f"In each row the best {top_k} tokens, and only those, must have a probability above 0."
         elif not found.sum(-1).double().allclose(ops.ones_like(wanted[:, 0]), 1e-4):
             advice = "Each row must add up to 1, so take the softmax last."
         else:
             advice = f"The right tokens are kept. Are the logits divided by the temperature, {temperature}?"
-    expect(found, wanted, "The tensor of chances", advice)
+    expect(found, wanted, "The tensor of probabilities", advice)
 
 
 def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(models, "chances", part)]
+    return [(models, "next_token_probabilities", part)]

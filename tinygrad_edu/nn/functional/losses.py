@@ -115,29 +115,29 @@ def huber_loss(
     return _reduced(_times(losses, _spread("huber_loss", weight, losses)), reduction)
 
 
-def _by_class(op: str, scores: Tensor, weight: Tensor | None) -> tuple[int, Tensor | None]:
+def _by_class(op: str, logits: Tensor, weight: Tensor | None) -> tuple[int, Tensor | None]:
     """The dimension of the classes, and their weights shaped to lie along it."""
-    dim = int(scores.ndim > 1)
-    check_same_when_wide(op, scores, weight)
-    if weight is not None and weight.shape != (scores.size(dim),):
+    dim = int(logits.ndim > 1)
+    check_same_when_wide(op, logits, weight)
+    if weight is not None and weight.shape != (logits.size(dim),):
         raise RuntimeError(
-            f"{op}: weight needs one entry for each of {scores.size(dim)} classes, not {tuple(weight.shape)}."
+            f"{op}: weight needs one entry for each of {logits.size(dim)} classes, not {tuple(weight.shape)}."
         )
-    return dim, None if weight is None else weight.view(-1, *[1] * (scores.ndim - dim - 1))
+    return dim, None if weight is None else weight.view(-1, *[1] * (logits.ndim - dim - 1))
 
 
 _COUNTS = formula("counts", lambda do, label, ignored: label != ignored)
 _LABEL_OR_0 = formula("label_or_0", lambda do, label, ignored: do.where(label != ignored, label, 0))
 
 
-def _labels(op: str, scores: Tensor, target: Tensor, dim: int, ignore_index: int) -> tuple[Tensor, Tensor]:
+def _labels(op: str, logits: Tensor, target: Tensor, dim: int, ignore_index: int) -> tuple[Tensor, Tensor]:
     """The checked labels, with 0 for an ignored one, and whether each counts."""
-    wanted, classes = scores.shape[:dim] + scores.shape[dim + 1 :], scores.size(dim)
+    wanted, classes = logits.shape[:dim] + logits.shape[dim + 1 :], logits.size(dim)
     if target.dtype not in (dtypes.int64, dtypes.uint8):
         raise RuntimeError(f"{op}: labels must be int64, not {target.dtype}. Convert them with .long().")
     if target.shape != wanted and (wanted or target.numel() != 1):
         raise RuntimeError(
-            f"{op}: scores of shape {tuple(scores.shape)} need labels of shape {tuple(wanted)}, not "
+            f"{op}: logits of shape {tuple(logits.shape)} need labels of shape {tuple(wanted)}, not "
             f"{tuple(target.shape)}. The classes lie along dimension {dim}."
         )
     if target.dtype is not dtypes.int64 or target.shape != wanted:
@@ -155,19 +155,19 @@ def _weighted(losses: Tensor, labels: Tensor, counts: Tensor, weight: Tensor | N
     return losses * weights, weights
 
 
-_SURPRISE = formula(
-    "surprise", lambda do, counts, x, largest, total: do.where(counts, do.log(total) - (x - largest), 0), conditions=1
+_NLL = formula(
+    "nll", lambda do, counts, x, largest, sum_exp: do.where(counts, do.log(sum_exp) - (x - largest), 0), conditions=1
 )
-_DSCORES = formula(
-    "dscores",
-    lambda do, counts, label, place, dy, x, largest, total: (
-        do.where(counts, dy, 0) * (do.exp(x - largest) * (1 / total) - (label == place).to(x.dtype))
+_DLOGITS = formula(
+    "dlogits",
+    lambda do, counts, label, place, dy, x, largest, sum_exp: (
+        do.where(counts, dy, 0) * (do.exp(x - largest) * (1 / sum_exp) - (label == place).to(x.dtype))
     ),
     conditions=3,
 )
 
 
-class LabelSurprise(Op):
+class NegativeLogLikelihood(Op):
     """y = -log(softmax(x)[label]), so dx = dy * (softmax(x) - one_hot(label))."""
 
     @staticmethod
@@ -175,21 +175,21 @@ class LabelSurprise(Op):
         """Nothing as large as x is stored. A label that does not count gives 0."""
         shape, largest, wide = labels.shape, x.amax(dim, True), dtypes.widened(x.dtype)
         labels, counts = labels.unsqueeze(dim), counts.unsqueeze(dim)
-        total, at_label = (
+        sum_exp, at_label = (
             SHIFTED_EXP.giving(wide).sum((dim,), x, largest),
             primitives.gather(x, dim, labels, trusted=True),
         )
-        ctx.save_for_backward(x, labels, counts, largest, total)
+        ctx.save_for_backward(x, labels, counts, largest, sum_exp)
         ctx.dim = dim
-        return _SURPRISE(counts, at_label, largest, total).view(shape)
+        return _NLL(counts, at_label, largest, sum_exp).view(shape)
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
-        (x, labels, counts, largest, total), dim = ctx.saved_tensors, ctx.dim
-        if is_recorded(x):  # A second derivative has to find its way back through the total too.
-            total = SHIFTED_EXP.giving(total.dtype).sum((dim,), x, largest)
-        return _DSCORES.giving(x.dtype)(
-            counts, labels, positions(x, dim, short=True), dy.unsqueeze(dim), x, largest, total
+        (x, labels, counts, largest, sum_exp), dim = ctx.saved_tensors, ctx.dim
+        if is_recorded(x):  # A second derivative has to find its way back through that sum too.
+            sum_exp = SHIFTED_EXP.giving(sum_exp.dtype).sum((dim,), x, largest)
+        return _DLOGITS.giving(x.dtype)(
+            counts, labels, positions(x, dim, short=True), dy.unsqueeze(dim), x, largest, sum_exp
         )
 
 
@@ -217,7 +217,7 @@ def cross_entropy(
 ) -> Tensor:
     """y = -mean(log(softmax(x))[label]), so dx = dy * (softmax(x) - one_hot(label)) / n.
 
-    `input` is raw scores. `target` is labels, or probabilities in the shape of `input`.
+    `input` is logits, the scores before any softmax. `target` is labels, or probabilities in the shape of `input`.
     """
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"cross_entropy: label_smoothing must lie between 0 and 1, not {label_smoothing}.")
@@ -230,7 +230,7 @@ def cross_entropy(
         shares = target * (1 - label_smoothing) + label_smoothing / input.size(dim)
         return _reduced(-(logs * (shares if class_weights is None else shares * class_weights)).sum(dim), reduction)
     labels, counts = _labels("cross_entropy", input, target, dim, ignore_index)
-    losses, weights = _weighted(LabelSurprise.apply(input, labels, counts, dim), labels, counts, weight)
+    losses, weights = _weighted(NegativeLogLikelihood.apply(input, labels, counts, dim), labels, counts, weight)
     if label_smoothing:
         logs = input.to(dtypes.widened(input.dtype)).log_softmax(dim)
         uniform = -(logs if class_weights is None else logs * class_weights).mean(dim)
@@ -272,7 +272,7 @@ def binary_cross_entropy(
     message = "binary_cross_entropy takes inputs and targets between 0 and 1. "
     primitives.require(
         _ARE_PROBABILITIES(input.detach(), target.detach()),
-        RuntimeError(message + "For raw scores use binary_cross_entropy_with_logits."),
+        RuntimeError(message + "For logits use binary_cross_entropy_with_logits."),
     )
     losses = BinaryCrossEntropy.apply(input, target)
     return _reduced(_times(losses, _spread("binary_cross_entropy", weight, losses)), reduction)

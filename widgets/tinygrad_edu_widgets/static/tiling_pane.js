@@ -33,7 +33,7 @@ export class TilingPane {
     });
     const side = h(".side", {}, this.listing, this.requests, this.warp);
     this.element = h(".pane", {}, this.status, this.faults, h(".halves", {}, h(".drawing", {}, this.drawing), side));
-    this.totals = tiling.steps.flatMap((step) => step.touches).filter((touch) => touch.buffer === MATRIX_C && touch.writes);
+    this.accumulators = tiling.steps.flatMap((step) => step.touches).filter((touch) => touch.buffer === MATRIX_C && touch.writes);
     new ResizeObserver(() => this.reveal()).observe(this.listing); // Nothing can scroll until it is on the page.
   }
 
@@ -91,7 +91,7 @@ export class TilingPane {
       chosen: [],
     };
     const narrowed = this.span[1] - this.span[0] < this.tiling.workers.length;
-    if (narrowed) layers.chosen = number === MATRIX_C ? this.cells(this.totals, number, this.span) : this.cells(shown, number, this.span);
+    if (narrowed) layers.chosen = number === MATRIX_C ? this.cells(this.accumulators, number, this.span) : this.cells(shown, number, this.span);
     for (const [layer, cells] of Object.entries(layers)) frame.querySelector(`.${layer}`).setAttribute("d", cells.map(outline).join(""));
 
     // Zooming shows the innermost tile of the levels down to the chosen one, as large as there is room for.
@@ -106,19 +106,19 @@ export class TilingPane {
     label.textContent = tile ? `${name}[${part.row}:${part.row + part.rows}, ${part.column}:${part.column + part.columns}]` : label.dataset.whole;
   }
 
-  // What one worker has read in this step, or in the load just before it, and the totals that it keeps.
+  // What one worker has read in this step, or in the load just before it, and the accumulators that it keeps.
   drawRegisters() {
     const { steps, workers, levels, buffers } = this.tiling;
     const [worker, step] = [this.span[0], steps[this.position]];
     const reading = step.phase === "multiply" && !step.touches.length ? (steps[this.position - 1] ?? step) : step;
     const held = reading.touches.filter((touch) => !touch.writes).flatMap((touch) => (touch.buffer > MATRIX_C ? touch.origins : touch));
     const shapes = [tilingLabel(0, 15, `registers of ${levels.at(-1).name} ${workers[worker]}, during this step`, "faint")];
-    [held, held, this.totals].forEach((touches, matrix) => {
+    [held, held, this.accumulators].forEach((touches, matrix) => {
       const cells = this.cells(touches, matrix, [worker, worker + 1]);
       const count = cells.reduce((sum, { rows, columns }) => sum + rows * columns, 0);
       const [left, { name }] = [matrix * 152, buffers[matrix]];
       const what = count === 1 ? `${name}[${cells[0].row}, ${cells[0].column}]` : `${count} of ${name}`;
-      shapes.push(tilingLabel(left, 32, matrix === MATRIX_C ? `total${count === 1 ? " for" : "s:"} ${what}` : count ? what : "", "ink"));
+      shapes.push(tilingLabel(left, 32, matrix === MATRIX_C ? `accumulator${count === 1 ? " for" : "s:"} ${what}` : count ? what : "", "ink"));
       const across = matrix === MATRIX_C ? Math.max(levels.at(-1).columns, Math.ceil(count / 4)) : 16;
       const fill = matrix < MATRIX_C ? "fill-value" : ["multiply", "store"].includes(step.phase) ? "fill-gradient" : "fill-line";
       for (let at = 0; at < Math.min(count, 64); at++)

@@ -1,4 +1,4 @@
-"""Which 4 rows and 4 columns of a block's tile a thread keeps the totals of."""
+"""A thread's register tile: the 4 rows and 4 columns of a block's tile for which it keeps accumulators."""
 
 from __future__ import annotations
 
