@@ -47,7 +47,7 @@ def test_it_steps_and_zooms_in_jupyterlab(lab, browser):
     click(view, "thread")
     view.get_by_label("Which one").select_option(label="(2, 3)")
     assert drawn(view, 0, "copied") == {(3, k) for k in range(16)} and drawn(view, 2, "chosen") == {(3, 2)}
-    expect(view.locator(".registers")).to_contain_text("accumulator for C[3, 2]")
+    expect(view.locator(".registers")).to_contain_text("accumulator: C[3, 2]")
     expect(view.locator(".cost")).to_contain_text("Warp 1 needs 1 pass")
     click(view, "Back")
     expect(view.locator(".phase")).to_contain_text("2 / 9barrier")

@@ -103,7 +103,7 @@ def arrays_source(arrays: Sequence[tuple[DType, int | None]]) -> str:
         lines.append(f"fn load{number}(at: u32) -> {dtype.name} {{ {find} return {value}; }}")
         if number == 0:
             mask = f"({256**dtype.itemsize - 1}u << shift)"
-            write = "buffer1[i] = new_words[0];" + " buffer1[i + 1u] = new_words[1];" * (dtype.itemsize == 8)
+            write = "buffer1[i] = new_words[0];" + (" buffer1[i + 1u] = new_words[1];" if dtype.itemsize == 8 else "")
             if shared:
                 write = f"atomicAnd(&buffer1[i], ~{mask}); atomicOr(&buffer1[i], (new_words[0] << shift) & {mask});"
             lines.append(f"fn store(at: u32, x: {dtype.name}) {{ {find} let new_words = {encode}; {write} }}")

@@ -55,7 +55,7 @@ def model(case: Case) -> nn.Module:
 
 
 def gemm(m: int, n: int, k: int, transposed: bool = False) -> Case:
-    name = f"{m} x {n} x {k}" + ", A transposed" * transposed
+    name = f"{m} x {n} x {k}" + (", A transposed" if transposed else "")
     return Case("gemm", name, {"a": (m, k), "b": (k, n)}, flops=2 * m * n * k, transposed=transposed)
 
 

@@ -61,7 +61,7 @@ def _cell(case: dict[str, Any], name: str) -> str:
 
 
 def _threads(run: Run) -> str:
-    return f"{run['threads']} thread{'s' * (run['threads'] > 1)}"
+    return f"{run['threads']} thread{'s' if run['threads'] > 1 else ''}"
 
 
 def _sections(report: dict[str, Any]) -> Iterator[str]:

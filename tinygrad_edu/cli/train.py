@@ -91,7 +91,8 @@ def run(arguments: argparse.Namespace) -> int:
         except Interrupted as interrupted:
             advice = f"To go on, run the same task with: --resume {interrupted.checkpoint or checkpoint}"
             with suppress(OSError):  # The terminal may be gone.
-                print(f"{interrupted} {advice}\n" * first, end="", file=sys.stderr)
+                if first:
+                    print(f"{interrupted} {advice}", file=sys.stderr)
             return 128 + interrupted.signal
         if graph_path is None:
             return 0

@@ -60,7 +60,7 @@ def cheapest(step: Step, home: Device, away: Device, known: Mapping[Device, Prof
     there, back = ("upload", "download") if home is CPU else ("download", "upload")
     for value in dict.fromkeys([*writers, *readers]):
         writer = writers.get(value, source)
-        users = [*readers[value], *[source] * (value in step.kept or value.buffer.kind == "state")]
+        users = [*readers[value], *([source] if value in step.kept or value.buffer.kind == "state" else [])]
         going, coming, count = count, count + 1, count + 2  # A value travels once, however many read it over there.
         connect(writer, going, profiles.seconds_for(link[there], value.buffer.nbytes))
         connect(coming, writer, profiles.seconds_for(link[back], value.buffer.nbytes))

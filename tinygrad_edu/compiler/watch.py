@@ -236,7 +236,7 @@ class Watch:
             (x, "_storage"),
             (x, "_layout"),
             (x, "_node"),
-            *[(x._node, "hooks"), (x._node, "after")] * bool(x._node),
+            *([(x._node, "hooks"), (x._node, "after")] if x._node else []),
         ]:
             for column, entry in zip(self._fields, (owner, name, getattr(owner, name))):
                 column.append(entry)

@@ -62,7 +62,7 @@ def date(cell: str, order: str) -> float | None:
             )
         year = year if len(year) == 4 else str(datetime.strptime(year, "%y").year)
         month = month if month.isdigit() else str([name.startswith(month.lower()) for name in MONTHS].index(True) + 1)
-        moment = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{'0' * (clock[1:2] == ':')}{clock}")
+        moment = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{'0' if clock[1:2] == ':' else ''}{clock}")
     except ValueError:
         return None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400

@@ -105,7 +105,7 @@ def _keep_examples(columns: list[Column], target: Column, numeric: bool, remarks
     lines = list(compress(target.lines, keep))
     for column in columns:
         column.keep(lines, list(compress(column.cells, keep)))
-    listed = ", ".join(map(str, remarks[:10])) + ", ..." * (len(remarks) > 10)
+    listed = ", ".join(map(str, remarks[:10])) + (", ..." if len(remarks) > 10 else "")
     notes = [f"Left out as a total or a remark: row {listed}."] if remarks else []
     return notes + [f"Left out {len(empty):,} with no {target.name!r}, starting at row {line}." for line in empty[:1]]
 

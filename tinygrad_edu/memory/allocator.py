@@ -195,4 +195,6 @@ def by_line(blocks: Iterable[Block], most: int = 5) -> str:
         nbytes[holder] += block.nbytes
         counts[holder] += 1
     lines = [f"  {bytes_text(n)} in {counted(counts[who], 'block')} from {who}" for who, n in nbytes.most_common(most)]
-    return "\n".join(lines + [f"  and {counted(len(nbytes) - most, 'other line')}"] * (len(nbytes) > most))
+    if len(nbytes) > most:
+        lines.append(f"  and {counted(len(nbytes) - most, 'other line')}")
+    return "\n".join(lines)

@@ -323,9 +323,8 @@ class Module:
         return ", ".join(f"{name}={value!r}" for name, value in values.items() if not isinstance(value, Tensor))
 
     def __repr__(self) -> str:
-        lines = [self.extra_repr()] * bool(self.extra_repr()) + [
-            f"({name}): {child!r}" for name, child in self._modules.items()
-        ]
+        lines = [self.extra_repr()] if self.extra_repr() else []
+        lines += [f"({name}): {child!r}" for name, child in self._modules.items()]
         inside = "\n" + indent("\n".join(lines), "  ") + "\n" if self._modules else "".join(lines)
         return f"{type(self).__name__}({inside})"
 

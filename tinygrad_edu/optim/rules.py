@@ -185,7 +185,7 @@ class RMSprop(_Rule):
         )
 
     def update(self, parameter: Tensor, grad: Tensor, state: State, options: Options) -> None:
-        optional = ["momentum_buffer"] * bool(options["momentum"]) + ["grad_avg"] * options["centered"]
+        optional = (["momentum_buffer"] if options["momentum"] else []) + (["grad_avg"] if options["centered"] else [])
         _count_step(parameter, state, "square_avg", *optional)
         grad, rate = _descent(parameter, grad, options), 1 - options["alpha"]
         square = state["square_avg"].lerp_(grad * grad, rate)

@@ -31,7 +31,7 @@ def _of_cpu() -> tuple[str, Roof, tuple[Roof, ...]]:
         Roof("main memory", rate(limits.streaming(max(6 * level_3, 2**27), 1), 6)),
         Roof("level 2 cache", rate(limits.streaming(threads * level_2 // 2, 100), 30)),
     )
-    name = f"{machine.cpu_name()}, {threads} thread{'s' * (threads > 1)}"
+    name = f"{machine.cpu_name()}, {threads} thread{'s' if threads > 1 else ''}"
     return name, Roof(f"{machine.INSTRUCTIONS} multiply-adds", rate(limits.arithmetic(), 30)), memories
 
 

@@ -73,7 +73,7 @@ class CpuTiling(Tiling):
         scale = 150 / max(8 * self.flops, *(memory.bytes_moved for memory in self.memories))  # Alike for all rungs.
         for memory, size in zip(self.memories, (0, *self.cache_bytes)):
             y, width = y + 16, max(scale * memory.bytes_moved, 0.5)
-            size_text = f", {size / 2**20:.3g} MiB" if size >= 2**20 else f", {size // 2**10} KiB" * bool(size)
+            size_text = f", {size / 2**20:.3g} MiB" if size >= 2**20 else (f", {size // 2**10} KiB" if size else "")
             shapes += [svg.text(12, y, memory.name + size_text, size=10.5)]
             shapes += [svg.box(170, y - 9, width, 10, "value", "value")]
             shapes += [svg.text(176 + width, y, bytes_text(memory.bytes_moved), size=10.5)]

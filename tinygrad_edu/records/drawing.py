@@ -54,7 +54,7 @@ class Drawing:
 
     def _lines_of(self, item: int) -> list[Line]:
         node, group = self.outline.result(item), self.outline.groups.get(item)
-        shape = [str(node.shape)] * bool(node.shape) + [node.dtype] * (node.dtype != "float32")
+        shape = ([str(node.shape)] if node.shape else []) + ([node.dtype] if node.dtype != "float32" else [])
         if group is None:
             facts = [*shape, *([in_module(node.module or "")] if self._module_is_news(node) else [])]
         else:
@@ -72,9 +72,11 @@ class Drawing:
             lines += [Line(row, "gradient", 11) for row in text]
         if group is None:
             lines += [Line(f"rule: {node.user_rule}", "gradient", 10)] if node.user_rule else []
-            notes = [f"step {node.turn}"] * bool(node.turn and not self.live)
-            notes += ["freed"] * (node.saved_freed or bool(notes) and node.value_state == "freed")
-            notes += ["changed since forward"] * (node.value_state == "changed")
+            notes = [f"step {node.turn}"] if node.turn and not self.live else []
+            if node.saved_freed or (notes and node.value_state == "freed"):
+                notes.append("freed")
+            if node.value_state == "changed":
+                notes.append("changed since forward")
             lines += [Line(" · ".join(notes), "faint", 9)] if notes else []
         return [line if "\0" in line.text else line._replace(text=printable(line.text, 120)) for line in lines]
 
@@ -198,7 +200,7 @@ class Drawing:
         colour, width, dashes = (style.GRADIENT, 2.0, "") if active else (style.LINE, 1.0, "")
         if (source, target) in sizes:
             colour, width, dashes = LEVELS[level_of(sizes[source, target])][2:]
-        path = "M" + " ".join(f"{'C' * (at == 1)}{p.real:.1f},{p.imag:.1f}" for at, p in enumerate(points))
+        path = "M" + " ".join(f"{'C' if at == 1 else ''}{p.real:.1f},{p.imag:.1f}" for at, p in enumerate(points))
         line = f'<path d="{path}" fill="none" stroke-width="{width}"' + (
             f' stroke-dasharray="{dashes}"/>' if dashes else "/>"
         )
@@ -234,8 +236,8 @@ class Drawing:
         """Lines under the picture, each with the width that it needs."""
         graph = self.outline.graph
         folded = sum(box in self.outline.groups for box in self.view.boxes)
-        notes = [f"{len(graph.nodes):,} nodes, {counted(folded, 'group')} folded. te.explore opens them."] * bool(
-            folded
+        notes = (
+            [f"{len(graph.nodes):,} nodes, {counted(folded, 'group')} folded. te.explore opens them."] if folded else []
         )
         for note in filter(None, [*notes, graph.caption]):
             yield svg.text(_MARGIN, y, note, "faint", 10), columns(note) * 6.1

@@ -74,7 +74,7 @@ class Graph(Record):
     def __repr__(self) -> str:
         ops = Counter(node.op for node in self.nodes)
         listed = ", ".join(f"{count:,} {op}" for op, count in ops.most_common(8))
-        return f"Graph of {len(self.nodes):,} nodes: {listed}{', …' * (len(ops) > 8)}"
+        return f"Graph of {len(self.nodes):,} nodes: {listed}{', …' if len(ops) > 8 else ''}"
 
     def to_dict(self) -> dict[str, Any]:
         return {**super().to_dict(), "edges": [list(edge) for edge in self.edges]}

@@ -59,7 +59,7 @@ def _panel(layout: MemoryLayout, x: float, width: float, top: int) -> Iterator[s
 
 def _notes(layouts: Sequence[MemoryLayout]) -> Iterator[str]:
     for layout in layouts:
-        prefix = f"{layout.title}: " * (len(layouts) > 1)
+        prefix = f"{layout.title}: " if len(layouts) > 1 else ""
         if layout.outside:
             listed = ", ".join(f"{role} {bytes_text(nbytes)}" for role, nbytes in layout.outside)
             yield f"{prefix}outside the arena: {listed}"

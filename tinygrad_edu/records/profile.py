@@ -89,7 +89,9 @@ class Profile(Record):
         return rows
 
     def _title(self) -> str:
-        compiling = f", not counting {duration(self.compiling_seconds)} to compile them" * bool(self.compiling_seconds)
+        compiling = (
+            f", not counting {duration(self.compiling_seconds)} to compile them" if self.compiling_seconds else ""
+        )
         return f"{len(self.events):,} kernels in {duration(self.seconds)}{compiling}"
 
     _HEADINGS = ("op", "time", "share", "kernels", "FLOPs", "bytes", "GFLOP/s")

@@ -84,7 +84,7 @@ class Roofline(Record):
         shapes.append(svg.text(x - 4, y - 14, peak, size=10, anchor="end"))
         for number, (memory, words) in enumerate(zip(self.memories, memories)):
             start = place(10 ** across[0], self.limit(10 ** across[0], number))
-            dashes = 'stroke-dasharray="5 4"' * bool(number)
+            dashes = 'stroke-dasharray="5 4"' if number else ""
             shapes.append(_line([start, place(self.peak.rate / memory.rate, self.peak.rate), end], 1.8, "ink", dashes))
             x, y = _LEFT + _WIDTH - 230, _TOP + _HEIGHT - 12 - 16 * number
             shapes += [_line([(x, y - 4), (x + 24, y - 4)], 1.8, "ink", dashes), svg.text(x + 30, y, words, size=10)]

@@ -57,7 +57,8 @@ class Strides(Record):
 
     def to_svg(self) -> str:
         heading = f"tensor: shape {self.shape}, strides {self.strides}, offset {self.offset}"
-        heading += f", first {len(self.cells)} cells" * (len(self.cells) < math.prod(self.shape))
+        if len(self.cells) < math.prod(self.shape):
+            heading += f", first {len(self.cells)} cells"
         shapes, y = [svg.text(_MARGIN, 22, heading)], 32
         for matrix, cells in itertools.groupby(self.cells, key=lambda cell: cell[0][:-2]):
             if matrix:
@@ -82,7 +83,8 @@ class Strides(Record):
 
 
 def _cell(column: int, y: float, place: int, value: Any, uses: int, note: str) -> str:
-    x, number, where = _MARGIN + column * _WIDTH, format_numbers(value, 3), f"@{place}" + f" ×{uses}" * (uses > 1)
+    x, number = _MARGIN + column * _WIDTH, format_numbers(value, 3)
+    where = f"@{place} ×{uses}" if uses > 1 else f"@{place}"
     fill, line, ink, faint = ("value-fill", "value", "ink", "value") if uses else ("plain-fill", "line", *["faint"] * 2)
     middle = x + (_WIDTH - 3) / 2
     return (

@@ -33,7 +33,7 @@ def columns(text: str) -> int:
 
 
 def counted(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"
+    return f"{number:,} {thing}{'s' if number != 1 else ''}"
 
 
 def bytes_text(count: int) -> str:

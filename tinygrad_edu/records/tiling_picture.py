@@ -85,7 +85,7 @@ def _buffer(tiling: Tiling, step: Step, number: int, place: _Place) -> str:
         shapes.append(f'<path class="{name} fill-{colour}" d="{paths.get(name, "")}" {look}/>')
     mesh = "".join([*(f"M{x} 0v{rows}" for x in range(columns)), *(f"M0 {y}h{columns}" for y in range(rows))])
     fine = min(place.width / columns, place.height / rows) < 3
-    shapes.append(_stroke("mesh", mesh, "background", 0.6, 'opacity="0"' * fine))
+    shapes.append(_stroke("mesh", mesh, "background", 0.6, 'opacity="0"' if fine else ""))
     shapes.append(_stroke("fixed", _outlines(tiling.tiles, number), "line", 1))
     shapes += [_stroke("tiles", _outlines(step.tiles, number), "ink", 1), _stroke("chosen", "", "ink", 0.8)]
     frame = " ".join(f'{name}="{value:.1f}"' for name, value in place._asdict().items())

@@ -42,7 +42,9 @@ class Timeline(Record):
         lines, last = ["digraph {", "rankdir=LR"], dict[str, int]()
         for number, span in enumerate(self.spans):
             label = printable(f"{span.lane}: {span.name}").replace("\\", "\\\\").replace('"', '\\"')
-            lines += [f'{number} [label="{label}"]', *[f"{last.get(span.lane)} -> {number}"] * (span.lane in last)]
+            lines.append(f'{number} [label="{label}"]')
+            if span.lane in last:
+                lines.append(f"{last[span.lane]} -> {number}")
             last[span.lane] = number
         return "\n".join([*lines, "}"])
 

@@ -71,7 +71,7 @@ def summarise(values: NDArray[Any]) -> Summary:
     table = values.reshape(math.prod(shape[:-1]), math.prod(shape[-1:]))
     if not table.size or (len(table) <= MOST_ROWS and table.shape[1] <= MOST_COLUMNS):
         return Summary(shape, tuple(tuple(map(format_numbers, row)) for row in table.tolist() if row))
-    facts = ["magnitudes"] * (table.dtype.kind == "c")
+    facts = ["magnitudes"] if table.dtype.kind == "c" else []
     table = (np.abs(table) if facts else table).astype(np.float64)
     finite = table[np.isfinite(table)]
     scale = np.abs(finite).max(initial=0) or 1.0

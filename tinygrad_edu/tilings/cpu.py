@@ -105,7 +105,9 @@ def _words(boxes: dict[tuple[int, bool], Box], where: dict[str, range]) -> tuple
     action = {"multiply": "pack and multiply" if packs else "multiply", "load": "pack", "store": "store the tile"}[
         phase
     ]
-    places = (f"{name} {at[0]}" + f" to {at[-1]}" * (len(at) > 1) for name, at in where.items() if name != "piece")
+    places = (
+        f"{name} {at[0]}" + (f" to {at[-1]}" if len(at) > 1 else "") for name, at in where.items() if name != "piece"
+    )
     return phase, f"{action}: {', '.join(places)}"
 
 
@@ -126,7 +128,7 @@ def _steps(trace: tracing.Trace, buffers: list[Buffer]) -> Iterator[Step]:
             for (buffer, writes), box in boxes.items():
                 top, left, *_ = whole[B, False]
                 origin = boxes.get((B, False), (top + box[0], left + box[1], *box[2:]))
-                touches.append(touch(buffer, writes, box, (touch(B, False, origin),) * (buffer == PANEL)))
+                touches.append(touch(buffer, writes, box, (touch(B, False, origin),) if buffer == PANEL else ()))
             inner = {buffer: Tile(2, buffer, *box) for (buffer, _), box in boxes.items() if buffer != PANEL}
             tiles = (*(each for each in outlines if each.buffer != PANEL), *inner.values())
             yield Step(*_words(boxes, mark.where), tuple(mark.lines), tiles, tuple(touches))

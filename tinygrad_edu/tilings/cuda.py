@@ -171,7 +171,7 @@ class _Reading:
         if phase == "multiply":
             if self.trace.name in ("tensor_cores", "async_copies"):
                 return "read fragments from shared memory, for the tensor cores to multiply"
-            return "multiply and add" + ", reading shared memory" * bool(spaces)
+            return "multiply and add" + (", reading shared memory" if spaces else "")
         return "barrier: each thread waits for all the others" if phase == "barrier" else "store the accumulators in C"
 
     def _used(self, buffer: int, threads: int) -> tuple[NDArray[Any], NDArray[Any]]:

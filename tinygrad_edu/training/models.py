@@ -135,10 +135,9 @@ class GPT(nn.Module):
         for _ in range(count):
             logits = self._logits(self._features(tokens[:, -self.context :])[:, -1])
             kept = logits.shape[-1] if top_k is None else min(top_k, logits.shape[-1])
-            chosen = (
-                next_token_probabilities(logits, temperature, kept).multinomial(1)
-                if temperature
-                else logits.argmax(-1, True)
-            )
+            if temperature:
+                chosen = next_token_probabilities(logits, temperature, kept).multinomial(1)
+            else:
+                chosen = logits.argmax(-1, True)
             tokens = ops.cat([tokens, chosen], 1)
         return tokens

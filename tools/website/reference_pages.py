@@ -62,7 +62,7 @@ def members(kind: type) -> Iterator[str]:
             if name == "forward" and not member.__doc__ and "*args" in call(name, member):
                 continue
             text = " ".join(prose(member).split("\n\n")[0].split())
-            yield f"- `{call(name, member) if inspect.isroutine(member) else name}`{': ' * bool(text)}{text}"
+            yield f"- `{call(name, member) if inspect.isroutine(member) else name}`{': ' if text else ''}{text}"
 
 
 def entry(owner: str, name: str, thing: Any) -> str:

@@ -98,7 +98,8 @@ class _Writer:
             self.loop("i0", "start, stop")
             return
         self.loop("piece", "start, stop")
-        self.write(*[f"piece, left = piece // {columns}, piece % {columns} * {COLUMNS}"] * bool(columns))
+        if columns:
+            self.write(f"piece, left = piece // {columns}, piece % {columns} * {COLUMNS}")
         self.write(*[[], ["i0 = piece"], [f"i0, i1 = divmod(piece, {self.size(min(1, self.ndim - 1))})"]][shared])
 
     def enter(self, dims: Sequence[int]) -> None:
@@ -115,7 +116,8 @@ class _Writer:
         for dim in reversed(dims):
             self.depth, size = self.depth - 1, self.loops.shape[dim] or SHORT_LOOP
             if not self.vectorised and size > UNROLLED:
-                self.write(*["mask_last_vector()"] * (size < SHORT_LOOP and self.masks_pay()))
+                if size < SHORT_LOOP and self.masks_pay():
+                    self.write("mask_last_vector()")
                 self.vectorised = True
         self.depth = depth
 

@@ -11,7 +11,7 @@ from ..simulator import compiler
 
 
 def architecture(capability: int) -> str:
-    return f"sm_{capability}" + "a" * (capability == 90)  # The "a" adds what only that chip has: `wgmma`.
+    return f"sm_{capability}" + ("a" if capability == 90 else "")  # The "a" adds what only that chip has: `wgmma`.
 
 
 def build(source: str, capability: int) -> Path:

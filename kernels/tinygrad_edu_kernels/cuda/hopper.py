@@ -76,7 +76,10 @@ class TensorMap(NamedTuple):
 def _wgmma(columns: int, kind: str, a_in_registers: bool) -> str:
     count = columns // 2
     inputs = [f'"r"(a.at[{at}])' for at in range(4)] if a_in_registers else ['"l"(a)']
-    inputs += ['"l"(b)', '"r"(int(adds))', *['"n"(int(!A_ALONG_K))'] * (not a_in_registers), '"n"(int(!B_ALONG_K))']
+    inputs += ['"l"(b)', '"r"(int(adds))']
+    if not a_in_registers:
+        inputs.append('"n"(int(!A_ALONG_K))')
+    inputs.append('"n"(int(!B_ALONG_K))')
     names = [f"%{at}" for at in range(count + len(inputs))]
     first_after_a = count + (4 if a_in_registers else 1)
     totals, a, (b, adds, *transposes) = (

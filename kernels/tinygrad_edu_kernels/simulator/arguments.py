@@ -78,7 +78,7 @@ def place_arguments(
     """The address of each parameter. An array is passed as a pointer, and a number as the type that is declared."""
     declarations = declarations_of(source, kernel, len(parameters))
     if len(args) != len(parameters):
-        listed = f" ({', '.join(declarations)})" * any(declarations)
+        listed = f" ({', '.join(declarations)})" if any(declarations) else ""
         raise TypeError(f"{kernel} takes {len(parameters)} arguments{listed}, and was given {len(args)}.")
     addresses: dict[str, Values] = {}
     pointers: dict[tuple[int, int], int] = {}  # One array that is passed twice is one region, so races in it show.

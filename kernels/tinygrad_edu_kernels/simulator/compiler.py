@@ -123,7 +123,7 @@ def compile_now(source: str, name: str | None) -> str:
                     "in `sum<4>`."
                 )
             log = _in_own_words(log).replace(f"#error directive: {REFUSED.split()[1]} ", "cannot ").replace(REFUSED, "")
-            advice = f"\n{_ON_HEADERS}" * bool(re.search("open source file|cannot (include|embed|import)", log))
+            advice = f"\n{_ON_HEADERS}" if re.search("open source file|cannot (include|embed|import)", log) else ""
             raise CompileError(f"The source does not compile.\n{log[:3000]}{advice}")
         entry = nvrtc.nvrtcGetLoweredName(program, name.encode())[1].decode() if name else ""
         ptx = _text(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)

@@ -40,7 +40,7 @@ def _cut(function: Function) -> dict[int, Stretch]:
         else:
             labels = function.jump_tables[end.operands[1]] if end.op == "brx" else end.operands
             targets = [function.labels[label] for label in labels] or [last]
-            stretches[start] = Stretch(body, end, targets + [stop] * bool(end.guard))
+            stretches[start] = Stretch(body, end, targets + ([stop] if end.guard else []))
     return stretches
 
 

@@ -51,4 +51,5 @@ def call(wave: Wave, instruction: Instruction, name: str, addresses: list[Values
     printed = wave.run.printed
     for lane in wave.active[: max(MOST_PRINTS - len(printed), 0)].tolist():
         printed.append(_formatted(wave, lane, argument(1, lane), argument(2, lane)))
-        printed += [f"(Only the first {MOST_PRINTS} calls of printf are kept.)\n"] * (len(printed) == MOST_PRINTS)
+        if len(printed) == MOST_PRINTS:
+            printed.append(f"(Only the first {MOST_PRINTS} calls of printf are kept.)\n")

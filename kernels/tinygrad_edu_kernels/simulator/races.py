@@ -103,7 +103,8 @@ class History:
         else:
             written[words] = mine
             suspects += [(read[words], False), (also_read[words], False)]
-            suspects += [(written[words], True)] * (action == "write")
+            if action == "write":
+                suspects.append((written[words], True))
         for stamps, other_wrote in suspects:
             if len(found := np.flatnonzero(order.unordered(stamps, threads))):
                 # Threads of one warp mostly move together, so a race between two warps is the better example.

@@ -137,7 +137,7 @@ class Trace:
     def __repr__(self) -> str:
         costs, count = self.costs, len(self.faults)
         grid, block = (" x ".join(map(str, shape)) for shape in (self.grid, self.block))
-        faults = f"{count or 'no'} fault{'s' * (count != 1)}"
+        faults = f"{count or 'no'} fault{'s' if count != 1 else ''}"
         report = [f"{self.name}, on a grid of {grid}, with blocks of {block} threads: {faults}"]
         for fault in self.faults:
             report += [f"✗ {fault}", f"      {self.quote(fault.line)}"]

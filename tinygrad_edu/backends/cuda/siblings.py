@@ -51,7 +51,8 @@ def _launch(plan: Plan, shape: Shape, steps: list[Map], operands: dict[int, Any]
         loads.append(
             f"auto x{at} = load<WIDTH, {lie}>({place}, {apart});" if is_read else f"Vector<{name}, WIDTH> x{at};"
         )
-        stores += [f"store<{lie}>({place}, x{at}, {apart});"] * any(step.out == at for step in steps)
+        if any(step.out == at for step in steps):
+            stores.append(f"store<{lie}>({place}, x{at}, {apart});")
     statements, numbers = [], dict[int, str]()
     for program, out, inputs in steps:
         lines = []
@@ -103,7 +104,7 @@ def joined(backend: Any, calls: Sequence[Any]) -> list[Callable[[], None]]:
         out, *args = run.args
         is_map = run.func == backend.fused and args[1] is None and prod(out._layout.shape) >= WORTH_SHARING
         reads = [span_of(x) for x in args if isinstance(x, Array)]
-        call = _Call(run, reads, [span_of(out)], [(out, args[0], *args[2:])] * is_map)
+        call = _Call(run, reads, [span_of(out)], [(out, args[0], *args[2:])] if is_map else [])
         for at in sorted({last_map_on[span] for span in reads if is_map and span in last_map_on}, reverse=True):
             earlier = done[at]
             if earlier is None or any(

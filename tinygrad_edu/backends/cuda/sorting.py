@@ -30,7 +30,7 @@ def place_dtype(length: int) -> DType:
 def _source(kernel: str, values: DType, are_keys: bool, place: DType, out: DType, **blanks: int) -> str:
     key = "unsigned long long" if values.itemsize == 8 else "unsigned"
     types = {"type": key if are_keys else CUDA_C.type_name(values), "place": CUDA_C.type_name(place), "key": key}
-    headers = ["elements.cuh", "keys.cuh", *["radix.cuh"] * kernel.startswith("radix")]
+    headers = ["elements.cuh", "keys.cuh", *(["radix.cuh"] if kernel.startswith("radix") else [])]
     return source(kernel, *headers, **types, out=CUDA_C.type_name(out), **blanks)
 
 

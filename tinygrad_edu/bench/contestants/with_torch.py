@@ -17,7 +17,7 @@ F = SimpleNamespace(**{**vars(torch.nn.functional), "chunk": torch.chunk, "trans
 
 class Runner(Torchlike):
     library = torch
-    version = torch.__version__ + ", MKL" * torch.backends.mkl.is_available()
+    version = torch.__version__ + (", MKL" if torch.backends.mkl.is_available() else "")
 
     def __init__(self, device: str, threads: int, compiled: bool) -> None:
         super().__init__(device, threads, compiled)

@@ -27,7 +27,7 @@ class Form(NamedTuple):
         return shapes[self.name]
 
     def __str__(self) -> str:
-        return self.name + f", along {self.dim}" * (self in ALONG[1:])
+        return self.name + (f", along {self.dim}" if self in ALONG[1:] else "")
 
 
 LONG, THIN, SQUARE = (Form("long"),), (Form("thin", -1),), (Form("square", -1),)

@@ -24,7 +24,8 @@ def expect(found: Any, wanted: Tensor, what: str, advice: str = "") -> None:
     """Raises `Wrong`, naming the first element that differs."""
     if not isinstance(found, Tensor):
         raise Wrong(
-            f"{what} must be a tensor, and is {type(found).__name__}." + " Is a return missing?" * (found is None)
+            f"{what} must be a tensor, and is {type(found).__name__}."
+            + (" Is a return missing?" if found is None else "")
         )
     if found.shape != wanted.shape:
         raise Wrong(f"{what} must have shape {tuple(wanted.shape)}, and has {tuple(found.shape)}. {advice}".strip())

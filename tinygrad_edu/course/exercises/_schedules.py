@@ -28,14 +28,14 @@ Steps = tuple[tuple[int, int, int], ...]
 def _step(step: Any, tiles: int, buffers: int) -> tuple[int, int, int]:
     words = list(step) if isinstance(step, (tuple, list)) else [step]
     if all(isinstance(word, numbers.Integral) for word in words[1:]):
-        match words + [0] * (buffers == 1):
+        match words + ([0] if buffers == 1 else []):
             case ["barrier", *_]:
                 return BARRIER, 0, 0
             case ["load", tile, buffer] if tile in range(tiles) and buffer in range(buffers):
                 return LOAD, tile, buffer
             case ["multiply", buffer] if buffer in range(buffers):
                 return MULTIPLY, 0, buffer
-    limits = f"A tile goes from 0 to {tiles - 1} here" + ", and a buffer is 0 or 1" * (buffers > 1)
+    limits = f"A tile goes from 0 to {tiles - 1} here" + (", and a buffer is 0 or 1" if buffers > 1 else "")
     raise Wrong(f"A step is {FORMS[buffers]}, not {step!r}. {limits}.")
 
 

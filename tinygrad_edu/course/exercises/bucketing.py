@@ -28,7 +28,7 @@ def solution(sizes: list[int], limit: int) -> list[list[int]]:
 def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     sizes, limit = random.integers(1, 9, 7).tolist(), int(random.integers(5, 12))
     if (found := list(map(list, part(list(sizes), limit)))) != (wanted := solution(sizes, limit)):
-        why = " The last parameter's gradient is ready first." * (found[:1] != [] and found[0][0] != 6)
+        why = " The last parameter's gradient is ready first." if found[:1] != [] and found[0][0] != 6 else ""
         raise Wrong(f"Sizes {sizes} with the limit {limit} make {wanted}, not {found}.{why}")
 
 

@@ -33,7 +33,8 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         if not math.isclose(found, wanted, rel_tol=1e-6):
             raise Wrong(
                 f"Going from {first} to {last} in {steps} steps, the rate at step {step} must be {wanted:.6g}, "
-                f"and is {float(found):.6g}." + " Both ends are right, so look at the curve." * (0 < step < steps)
+                f"and is {float(found):.6g}."
+                + (" Both ends are right, so look at the curve." if 0 < step < steps else "")
             )
 
 

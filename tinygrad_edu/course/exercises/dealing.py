@@ -26,7 +26,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     for rank, drop_last in [(rank, drop_last) for rank in range(ranks) for drop_last in (False, True)]:
         found, wanted = list(part(list(order), rank, ranks, drop_last)), solution(order, rank, ranks, drop_last)
         if found != wanted:
-            why = " A rank with fewer steps would leave the others waiting." * (len(found) != len(wanted))
+            why = " A rank with fewer steps would leave the others waiting." if len(found) != len(wanted) else ""
             raise Wrong(
                 f"Of {order}, with drop_last={drop_last}, rank {rank} of {ranks} gets {wanted}, not {found}.{why}"
             )

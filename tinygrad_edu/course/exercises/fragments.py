@@ -14,7 +14,7 @@ from ..exercise import Socket, Wrong
 HINTS = (
     "The accumulators lie as the first half of A's fragment does. In the picture, compare threads 0, 1 and 4.",
     "Four neighbouring threads share a row of 8, so each has two neighbouring columns. 32 threads cover 8 rows.",
-    "The row is `thread // 4` and the first column `2 * (thread % 4)`. The last two accumulators lie 8 rows further down.",
+    "The row is `thread // 4` and the first column `2 * (thread % 4)`. The last two lie 8 rows further down.",
 )
 
 
@@ -30,7 +30,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         if not (isinstance(found, (list, tuple)) and [np.shape(pair) for pair in found] == [(2,)] * 4):
             raise Wrong(f"Return a list of four `(row, column)` pairs, not {found!r}.")
         if (pairs := [tuple(map(int, pair)) for pair in found]) != right:
-            advice = " They are the right four: list them row by row." * (sorted(pairs) == right)
+            advice = " They are the right four: list them row by row." if sorted(pairs) == right else ""
             raise Wrong(f"On the chip, thread {thread} holds {right}, and yours holds {pairs}.{advice}")
 
 

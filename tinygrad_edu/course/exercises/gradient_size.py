@@ -32,7 +32,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         if not isinstance(found, (float, np.floating)):
             raise Wrong(f"Return one float, not {type(found).__name__}.")
         if not math.isclose(found, wanted, rel_tol=1e-4):
-            advice = " Its squares do not fit into float32." * bool(scale != 1)
+            advice = " Its squares do not fit into float32." if scale != 1 else ""
             raise Wrong(
                 f"A gradient of shape {grad.shape} has the size {wanted:.3g}, and yours is {found:.3g}.{advice}"
             )

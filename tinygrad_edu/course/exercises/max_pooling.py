@@ -32,7 +32,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         x = random_tensor(random, *shape).requires_grad_()
         found, wanted = part(x, size), F.max_pool2d(x, size)
         advice = f"Here x is {shape}, and windows of {size} start {size} apart."
-        expect(found, wanted, "The result", advice + " One that would stick out is dropped." * rest)
+        expect(found, wanted, "The result", advice + (" One that would stick out is dropped." if rest else ""))
         expect_gradient(found, wanted, x, random)
 
 

@@ -34,7 +34,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         before, reference.grad = parameter.clone(), grad.copy_(random_tensor(random, *shape)).clone()
         optimizer.step()
         part(parameter, grad, state, lr, momentum)  # The same tensor each time, as `.grad` can be.
-        advice = "The first step was right, so look at what is kept in `state`." * (step > 1)
+        advice = "The first step was right, so look at what is kept in `state`." if step > 1 else ""
         advice = "It has not changed at all. Update it in place, with -=." if parameter.equal(before) else advice
         expect(parameter, reference, f"After step {step}, the parameter", advice)
 

@@ -37,7 +37,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         if (narrow.dtype, narrow.shape, scale.shape) != (dtype, x.shape, ()):
             raise Wrong(f"The first result must be {dtype} in the shape of x, and the scale a single number.")
         if (restored := narrow.float() * scale).isnan().any():
-            raise Wrong("The result has NaN in it." + " This x is all zeros." * (not largest))
+            raise Wrong("The result has NaN in it." + (" This x is all zeros." if not largest else ""))
         if (error := (restored - x).abs().max().item()) > finfo(dtype).eps * largest * 0.51:
             raise Wrong(f"Times the scale, it is off by {error:.2g}, in values of up to {largest:.2g}. Is one cut off?")
         if 0 < (reached := narrow.float().abs().max().item()) < finfo(dtype).max / 2:

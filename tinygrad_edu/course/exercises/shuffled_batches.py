@@ -38,7 +38,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     for rest in (0, int(random.integers(1, size))):
         count = size * full + rest
         case, batches = f"With {count} examples in batches of {size},", _batches(part, count, size)
-        if (sizes := [*map(len, batches)]) != (wanted := [size] * full + [rest] * bool(rest)):
+        if (sizes := [*map(len, batches)]) != (wanted := [size] * full + ([rest] if rest else [])):
             raise Wrong(f"{case} the sizes must be {wanted}, and are {sizes}.")
         seen = Counter(number for batch in batches for number in batch)
         for number in range(count):

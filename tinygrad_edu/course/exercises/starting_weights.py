@@ -36,7 +36,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     if not abs(weights.mean()) < 0.1 * square**0.5 or np.mean(weights.var(0)) < square / 2:
         raise Wrong("The weights must be random, and centred on 0. Outputs that start alike would stay alike.")
     if not abs((factor := inputs * square / 2) - 1) < 0.1:
-        advice = " The ReLU takes away half." * bool(abs(factor - 0.5) < 0.05)
+        advice = " The ReLU takes away half." if abs(factor - 0.5) < 0.05 else ""
         raise Wrong(
             f"With {outputs} outputs and {inputs} inputs, your layer and a ReLU multiply the mean square by "
             f"{factor:.2g}, and it must be 1.{advice}"

@@ -31,7 +31,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     slope = ((x + 1e-6).tanh() - (x - 1e-6).tanh()) / 2e-6
     dx = part(ctx, dy.clone())
     forgot = isinstance(dx, Tensor) and dx.shape == shape and dx.double().allclose(slope, 1e-4)
-    expect(dx, dy * slope, "The gradient", "That is the local derivative alone: multiply it by dy." * forgot)
+    expect(dx, dy * slope, "The gradient", "That is the local derivative alone: multiply it by dy." if forgot else "")
 
 
 def sockets(part: Callable[..., Any]) -> list[Socket]:

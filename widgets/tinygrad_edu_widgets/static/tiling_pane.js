@@ -118,7 +118,7 @@ export class TilingPane {
       const count = cells.reduce((sum, { rows, columns }) => sum + rows * columns, 0);
       const [left, { name }] = [matrix * 152, buffers[matrix]];
       const what = count === 1 ? `${name}[${cells[0].row}, ${cells[0].column}]` : `${count} of ${name}`;
-      shapes.push(tilingLabel(left, 32, matrix === MATRIX_C ? `accumulator${count === 1 ? " for" : "s:"} ${what}` : count ? what : "", "ink"));
+      shapes.push(tilingLabel(left, 32, matrix === MATRIX_C ? `accumulator${count === 1 ? ":" : "s:"} ${what}` : count ? what : "", "ink"));
       const across = matrix === MATRIX_C ? Math.max(levels.at(-1).columns, Math.ceil(count / 4)) : 16;
       const fill = matrix < MATRIX_C ? "fill-value" : ["multiply", "store"].includes(step.phase) ? "fill-gradient" : "fill-line";
       for (let at = 0; at < Math.min(count, 64); at++)
