@@ -6,7 +6,7 @@ import statistics
 from time import perf_counter
 from typing import Any
 
-from tinygrad_edu_kernels.cpu import matmul
+from tinygrad_edu_kernels.cpu import driver
 
 from .. import ops
 
@@ -17,7 +17,7 @@ def overhead(size: int, rounds: int = 300) -> dict[str, float]:
     "alone" is the same product with no pieces of work given to its kernel. "in_place" is the time outside the launch
     in the real product, which is longer: each kernel pushes the interpreter and its data out of the cache.
     """
-    a, b, launch, inside = ops.randn(size, size), ops.randn(size, size), matmul.launch, list[float]()
+    a, b, launch, inside = ops.randn(size, size), ops.randn(size, size), driver.launch, list[float]()
 
     def timed(*args: Any) -> None:
         start = perf_counter()
@@ -25,14 +25,14 @@ def overhead(size: int, rounds: int = 300) -> dict[str, float]:
         inside.append(perf_counter() - start)
 
     def products(stand_in: Any) -> list[float]:
-        times, matmul.launch = [], stand_in
+        times, driver.launch = [], stand_in
         try:
             for _ in range(rounds):
                 start = perf_counter()
                 a @ b
                 times.append(perf_counter() - start)
         finally:
-            matmul.launch = launch
+            driver.launch = launch
         return times
 
     wholes, idle = products(timed), products(lambda kernel, words, count, parts: launch(kernel, words, 0, parts))

@@ -34,7 +34,8 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     for dims in (tuple(random.permutation(3).tolist()), (1, 2, 0)):  # The last is not its own inverse.
         found, wanted = _layout(part, given, dims), layouts.permuted(given, dims)
         backwards = found == layouts.permuted(given, tuple(map(dims.index, range(3))))
-        advice = "`dims` says where each new dimension comes from, not where each old one goes." * backwards
+        hint = "`dims` says where each new dimension comes from, not where each old one goes."
+        advice = hint if backwards else ""
         case = f"With shape {given.shape} and strides {given.strides}, the order {dims}"
         expect_layout(found, wanted, case, advice)
 
