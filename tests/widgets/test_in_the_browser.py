@@ -1,8 +1,11 @@
 """The same clicks in JupyterLab, served under a base URL with every other address blocked, and in a saved page."""
 
+import inspect
 import re
 
 import pytest
+
+from tinygrad_edu.ops import trigonometry
 
 expect = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed").expect
 
@@ -275,7 +278,9 @@ def test_jupyterlabs_debugger_stops_in_our_rule_and_in_the_users(lab, browser):
     page.locator("input[placeholder='Filter sources']").fill("trigonometry")
     page.locator(".jp-DebuggerKernelSource-source", has_text="trigonometry").click()
     source = page.locator(".jp-MainAreaWidget:not(.jp-NotebookPanel)", has=page.locator(".cm-breakpoint-gutter"))
-    source.locator(".cm-scroller").evaluate("scroller => scroller.scrollTop = 1800")  # Only lines in sight exist.
+    lines = inspect.getsource(trigonometry).splitlines()
+    share = lines.index("        return dy * (1 - y * y)") / len(lines)  # Only the lines in sight exist.
+    source.locator(".cm-scroller").evaluate(f"scroller => scroller.scrollTop = {share} * scroller.scrollHeight - 300")
     click_gutter(source, "return dy * (1 - y * y)")
     expect(page.locator(".jp-DebuggerBreakpoint")).to_have_count(2)
 

@@ -106,7 +106,7 @@ def _compiled(program: Program) -> Callable[..., None]:
         by_keyword = ufunc[1] in ("maximum", "minimum")
         if (ufunc[2], len(ops)) == (inputs, 1) and not by_keyword:
             return getattr(np, ufunc[1])
-        steps.append(f"np.{ufunc[1]}({ufunc[2]}, {'out=' * by_keyword}out)")
+        steps.append(f"np.{ufunc[1]}({ufunc[2]}, {'out=out' if by_keyword else 'out'})")
     else:
         steps.append(last.replace("result", "out[...]", 1))
     names = dict(NAMES)

@@ -13,6 +13,7 @@ def set_float32_matmul_precision(precision: str) -> None:
 
 
 def get_float32_matmul_precision() -> str:
+    """Returns "highest" if float32 products are exact, and "high" or "medium" if a GPU may use TF32 for them."""
     return setting.precision
 
 

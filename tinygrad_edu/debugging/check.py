@@ -68,7 +68,7 @@ def check_call(calls: Calls, number: int, recall: Recall | None = None) -> Check
             skipped.append(str(reason))
     if not compared:
         return Check(None, f"Could not check {where}: {skipped[0] if skipped else 'it is not smooth at its inputs'}.")
-    notes = ["An input had been freed, so random numbers stood in for it."] * made_up
+    notes = ["An input had been freed, so random numbers stood in for it."] if made_up else []
     notes += [f"One of its ops was left out: {reason}." for reason in skipped[:1]]
     return Check(True, " ".join([f"{where} agrees with finite differences in {compared} derivatives.", *notes]))
 
@@ -177,6 +177,9 @@ def _verdict(
         return compared, ""
     (index, found, slope), ratios = wrong[0], np.array([found / slope for _, found, slope in wrong])
     fault = f"gives {found:.4g}{f' at {index}' * bool(index)}, where finite differences give {slope:.4g}."
-    fault += f" {len(wrong)} of {compared} derivatives disagree" * (compared > 1)
+    if compared > 1:
+        fault += f" {len(wrong)} of {compared} derivatives disagree"
     steady = len(wrong) > 1 and np.isfinite(ratios[0]) and np.allclose(ratios, ratios[0], rtol=10 * tolerance)
-    return compared, fault + f", each by a factor of {ratios[0]:.4g}" * bool(steady) + "." * (compared > 1)
+    return compared, fault + (f", each by a factor of {ratios[0]:.4g}" if steady else "") + (
+        "." if compared > 1 else ""
+    )

@@ -145,7 +145,8 @@ class Session:
         """Of a backward that changes nothing."""
         trial = self._finished_trial()
         note = "Gradients are from a trial backward, which leaves every .grad alone."
-        note += " They are of the sum of the result." * (trial._seed.numel() != 1)
+        if trial._seed.numel() != 1:
+            note += " They are of the sum of the result."
         return {
             "steps": list(map(details.brief, trial._steps)),
             "seed": details.gradient_line(trial._seed),

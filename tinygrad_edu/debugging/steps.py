@@ -73,7 +73,7 @@ class Step:
         for flow in self.sent:
             total = "" if flow.before is None else f", which had {_short(flow.before)} and now has {_short(flow.total)}"
             lines.append(f"  sends     {_short(flow.grad)} to {flow.name}{total}")
-        return "\n".join(lines + [f"  {self.anomaly}"] * bool(self.anomaly))
+        return "\n".join([*lines, f"  {self.anomaly}"] if self.anomaly else lines)
 
 
 def _short(x: Tensor | None) -> str:

@@ -98,7 +98,7 @@ class Optimizer:
 
     def _scheduled(self, group: Options) -> list[str]:
         """The options that may change from step to step without a compiled step having to be captured again."""
-        return ["lr"] * isinstance(group.get("lr"), (int, float))
+        return ["lr"] if isinstance(group.get("lr"), (int, float)) else []
 
     def _for_replay(self, group: Options, capture: Capture) -> Options:
         """Scheduled options become tensors, which each replay fills in from the group."""

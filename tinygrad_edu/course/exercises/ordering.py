@@ -48,7 +48,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     _judge(part, letters[0], inputs, f"In the graph where {described},")
     if random.random() < 0.5:
         depth = min(sys.getrecursionlimit(), 3000) + 1
-        chain = {number: [number + 1] * (number < depth) for number in range(depth + 1)}
+        chain = {number: [number + 1] if number < depth else [] for number in range(depth + 1)}
         try:
             _judge(part, 0, chain, f"In a chain of {depth:,} ops,")
         except RecursionError:
