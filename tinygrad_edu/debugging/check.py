@@ -180,6 +180,6 @@ def _verdict(
     if compared > 1:
         fault += f" {len(wrong)} of {compared} derivatives disagree"
     steady = len(wrong) > 1 and np.isfinite(ratios[0]) and np.allclose(ratios, ratios[0], rtol=10 * tolerance)
-    return compared, fault + (f", each by a factor of {ratios[0]:.4g}" if steady else "") + (
-        "." if compared > 1 else ""
-    )
+    if steady:
+        fault += f", each by a factor of {ratios[0]:.4g}"
+    return compared, f"{fault}." if compared > 1 else fault
