@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from tinygrad_edu_kernels import cuda, tasks
 from tinygrad_edu_kernels.cuda import Launch, ladder, products
 from tinygrad_edu_kernels.simulator import Trace, simulate
-from tinygrad_edu_kernels.simulator.together import WARP
+from tinygrad_edu_kernels.simulator.geometry import WARP
 from tinygrad_edu_kernels.simulator.trace import Access, Event, in_words
 from tinygrad_edu_kernels.tasks.formulas import evaluate
 

@@ -1,7 +1,13 @@
 """Runs CUDA kernels on the CPU, and sees every access.
 
-compiler -> ptx -> flow -> instructions -> program      source text to functions that NumPy can run
-launch -> wave -> memory -> races, costs -> trace       running them, and what is found on the way
+A file imports only those before it in this list, so they can be read in this order:
+
+errors, toolkit, compiler, ptx, flow                  from source text to instructions, and the branches between them
+trace, geometry, costs, races, regions, arguments     what a launch is, and what can be found in one
+state, memory, copies, wave                           the threads that move together, and their memory
+floats, integers, arithmetic, halves,                 what each instruction does to them
+together, tensor_cores, printing, instructions
+program, scheduler, launch                            running a whole kernel
 """
 
 from .errors import CompileError, NoCompiler, SimulationError, TooLong

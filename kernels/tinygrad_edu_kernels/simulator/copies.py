@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .errors import SimulationError
+from .memory import Memory
 from .ptx import Instruction, Values
-
-if TYPE_CHECKING:
-    from .wave import Wave
+from .state import State
 
 
 class _Copy(NamedTuple):
@@ -22,33 +21,33 @@ class _Copy(NamedTuple):
 
 
 class Copies:
-    def __init__(self, wave: Wave) -> None:
-        self.wave, self._under_way = wave, list[_Copy]()
-        self._committed = np.zeros(len(wave.threads), np.int32)
+    def __init__(self, state: State, memory: Memory) -> None:
+        self.state, self.memory, self._under_way = state, memory, list[_Copy]()
+        self._committed = np.zeros(len(state.threads), np.int32)
 
     def start(self, instruction: Instruction, target: Values, origin: Values, nbytes: int, real: Values) -> None:
         """`real` bytes come from `origin`, and the rest are zeros."""
-        wave, everyone = self.wave, self.wave.mask
+        state, everyone = self.state, self.state.mask
         if (everyone & (real != 0) & (real != nbytes)).any():
             raise SimulationError(
                 f"Line {instruction.line} copies part of a vector, which the simulator does not cover."
             )
         words = np.zeros((nbytes // 4, len(everyone)), np.uint32)
-        if wave.select(everyone & (real != 0)):
-            words = wave.memory.load(instruction, origin, words.dtype, len(words))
-        wave.select(everyone)
-        wave.memory.spoil(instruction, target, len(words))
+        if state.select(everyone & (real != 0)):
+            words = self.memory.load(instruction, origin, words.dtype, len(words))
+        state.select(everyone)
+        self.memory.spoil(instruction, target, len(words))
         self._under_way.append(_Copy(instruction, target, words, everyone.copy(), self._committed))
 
     def commit(self) -> None:
-        self._committed = self._committed + self.wave.mask
+        self._committed = self._committed + self.state.mask
 
     def wait(self, groups_left: int | None) -> None:
-        wave, everyone = self.wave, self.wave.mask
+        state, everyone = self.state, self.state.mask
         for copy in self._under_way:
             due = groups_left is None or copy.group < self._committed - groups_left
-            if wave.select(everyone & copy.waiting & due):
-                wave.memory.store(copy.instruction, copy.target, list(copy.words))
-                copy.waiting[wave.active] = False
-        wave.select(everyone)
+            if state.select(everyone & copy.waiting & due):
+                self.memory.store(copy.instruction, copy.target, list(copy.words))
+                copy.waiting[state.active] = False
+        state.select(everyone)
         self._under_way = [copy for copy in self._under_way if copy.waiting.any()]

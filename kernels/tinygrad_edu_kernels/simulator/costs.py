@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from .geometry import WARP
 from .ptx import Values
-from .together import WARP
 from .trace import SECTOR
 
 BANKS, BANK_BYTES = 32, 4

@@ -11,9 +11,9 @@ from math import prod
 import numpy as np
 
 from .ptx import Values
-from .together import WARP
 from .trace import Thread
 
+WARP = 32  # The threads of a block run in groups of this many.
 MOST_IN_BLOCK = 1024
 
 

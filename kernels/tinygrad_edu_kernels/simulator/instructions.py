@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,10 @@ from .arithmetic import PREDICATE, U32
 from .errors import SimulationError
 from .integers import unsigned
 from .ptx import TYPES, Function, Instruction, Values, constant, split
+from .wave import Wave
 
-if TYPE_CHECKING:
-    from .wave import Wave
-
-Action = Callable[["Wave"], None]
-Reader = Callable[["Wave"], Values]
+Action = Callable[[Wave], None]
+Reader = Callable[[Wave], Values]
 
 BUILT_IN = re.compile(r"%(n?(tid|ctaid)\.[xyz]|laneid|warpid|lanemask_(eq|lt|le|gt|ge)|dynamic_smem_size)")
 ATOMICS: dict[str, Callable[..., Values]] = {
@@ -37,6 +35,15 @@ _MEMORY_MODIFIERS = {
     *(*TYPES, *ATOMICS, "v2", "v4", "global", "shared", "local", "const", "param", "param::entry", "param::func"),
     *("volatile", "relaxed", "weak", "cta", "gpu", "sys", "nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "noftz"),
 }
+
+
+class Call(NamedTuple):
+    """A call is control flow, as a branch is. So it is only described here, and the scheduler carries it out."""
+
+    instruction: Instruction
+    name: str
+    arguments: list[str]  # The results come first.
+    guard: Reader | None = None  # Which threads make the call, if not all that are active.
 
 
 class Unknown(Exception):
@@ -260,20 +267,20 @@ def _copy_async(instruction: Instruction, function: Function) -> Action:
     return lambda wave: wave.copies.start(instruction, target(wave), origin(wave), nbytes, real(wave))
 
 
-def _call(instruction: Instruction, function: Function) -> Action:
+def _call(instruction: Instruction, function: Function) -> Call:
     operands = list(instruction.operands)
     results = _elements(operands.pop(0)) if operands[0].startswith("(") else []
     name, *arguments = operands
     if name.startswith("%"):  # Through a pointer.
         raise Unknown
-    return lambda wave: wave.call(instruction, name, results + _elements("".join(arguments)))
+    return Call(instruction, name, results + _elements("".join(arguments)))
 
 
 def _trap(instruction: Instruction, wave: Wave) -> None:
     raise SimulationError(f"Line {instruction.line}: {wave.who(wave.active[0])} stopped the kernel with a trap.")
 
 
-_DECODERS: dict[str, Callable[[Instruction, Function], Action]] = {
+_DECODERS: dict[str, Callable[[Instruction, Function], Action | Call]] = {
     **dict.fromkeys(("ld", "ldu", "st", "atom", "red"), _access),
     **dict.fromkeys(("bar", "barrier", "shfl", "vote", "redux", "match", "activemask"), _among_threads),
     **dict.fromkeys(("addc", "subc", "madc"), _with_carry),
@@ -288,7 +295,7 @@ _DECODERS: dict[str, Callable[[Instruction, Function], Action]] = {
 }
 
 
-def decode(instruction: Instruction, function: Function) -> Action:
+def decode(instruction: Instruction, function: Function) -> Action | Call:
     decoder = _with_carry if "cc" in instruction.modifiers else _DECODERS.get(instruction.op, _compute)
     if decoder is _compute and not halves.TYPES.isdisjoint(instruction.modifiers):
         decoder = _halves
@@ -306,6 +313,8 @@ def decode(instruction: Instruction, function: Function) -> Action:
     if not instruction.guard:
         return action
     guard = reader(instruction.guard, PREDICATE)
+    if isinstance(action, Call):
+        return action._replace(guard=guard)
 
     def guarded(wave: Wave) -> None:
         before = wave.mask

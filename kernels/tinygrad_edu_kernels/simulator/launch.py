@@ -14,8 +14,10 @@ from .geometry import Geometry
 from .ptx import Values, Variable, plain_name
 from .races import THREAD_BITS, Order
 from .regions import Regions
+from .scheduler import Scheduler
+from .state import Run
 from .trace import Trace
-from .wave import Run, Wave
+from .wave import Wave
 
 WAVE_THREADS = 8192  # More would no longer spread NumPy's overhead, and would leave the processor's cache.
 MOST_THREADS, MOST_BYTES = 1 << THREAD_BITS, 1 << 27
@@ -70,7 +72,7 @@ def simulate(
             )
     shared = _shared_arrays(code.variables, shared_bytes)
 
-    run = Run(source, code, geometry, Order(blocks, geometry.lanes), seconds, watch)
+    run = Run(source, geometry, Order(blocks, geometry.lanes), seconds, watch)
     at_once = max(1, min(WAVE_THREADS // geometry.lanes, (1 << 22) // (1 + sum(size for *_, size in shared.values()))))
     for first in range(0, blocks, at_once):
         wave, own = range(first, min(first + at_once, blocks)), Regions(regions)
@@ -80,7 +82,7 @@ def simulate(
                 starts[offset] = own.add_copies(array, "shared", size, len(wave), geometry.lanes, offset).start
             symbols[symbol] = np.array([starts[offset]])
         with np.errstate(all="ignore"):  # Idle threads compute on leftovers, and a GPU raises nothing either.
-            Wave(run, wave, own, symbols).execute(entry, parameters)
+            Scheduler(code, Wave(run, wave, own), symbols).execute(entry, parameters)
         if run.spent > seconds / 10 and (expected := run.spent * blocks / wave.stop) > 2 * seconds:
             raise TooLong(
                 f"This launch is too big to simulate in {seconds:g} seconds: its {blocks:,} blocks would take about "

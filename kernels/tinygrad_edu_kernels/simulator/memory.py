@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from . import costs
 from .errors import SimulationError
+from .geometry import WARP
 from .ptx import Instruction, Values
 from .regions import Region, Regions
-from .together import WARP
+from .state import State
 from .trace import Access
-
-if TYPE_CHECKING:
-    from .wave import Wave
 
 _VERBS = {"read": "reads", "write": "writes", "atomic": "updates"}
 # By whether this thread writes, and whether the other did.
@@ -30,12 +28,12 @@ _ACROSS_BLOCKS = "No barrier orders two blocks. Give each its own elements, or u
 class Memory:
     """One wave's view of memory. A thread whose access is out of bounds or misaligned skips it, and goes on."""
 
-    def __init__(self, wave: Wave, regions: Regions) -> None:
-        self.wave, self.regions = wave, regions
+    def __init__(self, state: State, regions: Regions) -> None:
+        self.state, self.regions = state, regions
 
     def load(self, instruction: Instruction, address: Values, dtype: np.dtype[Any], count: int) -> Values:
         """A row for each element of the vector."""
-        result = np.zeros((count, len(self.wave.mask)), dtype)
+        result = np.zeros((count, len(self.state.mask)), dtype)
         for region, lanes, offsets, index in self._reach(instruction, "read", address, dtype, count):
             values = region.typed(dtype)[index]
             if region.space == "param" and not region.sharers and len(address) == 1:
@@ -60,7 +58,7 @@ class Memory:
     ) -> Values:
         """An atomic operation. Threads at the same address take turns, and each gets the value that it found."""
         dtype = values[0].dtype
-        found = np.zeros(len(self.wave.mask), dtype)
+        found = np.zeros(len(self.state.mask), dtype)
         for region, lanes, offsets, index in self._reach(instruction, "atomic", address, dtype, 1):
             data, places, operands = region.typed(dtype), index[:, 0], [self._of(lanes, value) for value in values]
             order = np.argsort(places, kind="stable")
@@ -87,16 +85,16 @@ class Memory:
         self, instruction: Instruction, action: str, address: Values, dtype: np.dtype[Any], count: int
     ) -> Iterator[tuple[Region, Values, Values, Values]]:
         """For each array that is aimed at: the threads that get there, their bytes' offsets, and their elements."""
-        wave, nbytes = self.wave, dtype.itemsize * count
-        addresses = self._of(wave.active, address)
+        state, nbytes = self.state, dtype.itemsize * count
+        addresses = self._of(state.active, address)
         first, last = Regions.slots(np.array([addresses.min(), addresses.max()])).tolist()
         slots = None if first == last else Regions.slots(addresses)
         for slot in [first] if slots is None else np.unique(slots).tolist():
             aiming = slice(None) if slots is None else slots == slot
-            region, lanes = self.regions.at(slot), wave.active[aiming]
+            region, lanes = self.regions.at(slot), state.active[aiming]
             if region is None:
                 words = f"{_VERBS[action]} an address that is in no array. Check the pointer and the index."
-                wave.report("out_of_bounds", instruction, lanes, lambda at, words=words: words)  # type: ignore[misc]
+                state.report("out_of_bounds", instruction, lanes, lambda at, words=words: words)  # type: ignore[misc]
                 continue
             offsets = addresses[aiming] - region.start
             good = self._is_legal(instruction, action, region, lanes, offsets, dtype.itemsize, nbytes)
@@ -137,8 +135,8 @@ class Memory:
                 f"address that is no multiple of {nbytes}. Use single elements where a vector is not aligned."
             )
 
-        self.wave.report("out_of_bounds", instruction, lanes[outside], out_of_bounds)
-        self.wave.report("misaligned", instruction, lanes[askew], misaligned)
+        self.state.report("out_of_bounds", instruction, lanes[outside], out_of_bounds)
+        self.state.report("misaligned", instruction, lanes[askew], misaligned)
         return ~(outside | askew)
 
     def _check_order(
@@ -152,7 +150,7 @@ class Memory:
         size: int,
         nbytes: int,
     ) -> None:
-        wave, words = self.wave, region.history.words(places, nbytes)
+        state, words = self.state, region.history.words(places, nbytes)
         if region.space == "shared" and action != "write":
             fresh = region.history.unwritten(words)
 
@@ -162,30 +160,30 @@ class Memory:
                     "starts with leftovers: fill all that is read, if only with zeros, and then __syncthreads()."
                 )
 
-            wave.report("uninitialized", instruction, lanes[fresh], uninitialized)
-        if clash := region.history.note(wave.order, action, words, wave.threads[lanes], instruction.line):
+            state.report("uninitialized", instruction, lanes[fresh], uninitialized)
+        if clash := region.history.note(state.order, action, words, state.threads[lanes], instruction.line):
 
             def race(at: int) -> str:
                 row, (thread, line) = clash.rows[at], clash.other(at)
-                other = wave.geometry.thread(thread)
-                same_block = other.block == wave.who(lanes[row]).block
+                other = state.geometry.thread(thread)
+                same_block = other.block == state.who(lanes[row]).block
                 return (
                     f"{_VERBS[action]} {region.describe(offsets[row], size)}, which {other} "
                     f"{'writes' if clash.other_wrote else 'reads'} on line {line}, with no barrier between. "
                     + (_ADVICE[action != "read", clash.other_wrote] if same_block else _ACROSS_BLOCKS)
                 )
 
-            wave.report("race", instruction, lanes[clash.rows], race, clash.other)
+            state.report("race", instruction, lanes[clash.rows], race, clash.other)
 
     def _count(
         self, instruction: Instruction, action: str, region: Region, lanes: Values, offsets: Values, values: Values
     ) -> None:
-        wave, nbytes = self.wave, values.itemsize * values.shape[1]
-        total = wave.lines[instruction.line]
+        state, nbytes = self.state, values.itemsize * values.shape[1]
+        total = state.lines[instruction.line]
         if region.space not in ("global", "shared"):
             total.local_bytes += values.nbytes * (region.space == "local")
             return
-        addresses = np.full(len(wave.mask), -1)
+        addresses = np.full(len(state.mask), -1)
         addresses[lanes] = offsets + region.start
         if region.space == "global":
             cost, least = costs.sectors(addresses.reshape(-1, WARP), nbytes)
@@ -198,9 +196,9 @@ class Memory:
             total.shared_requests += int(np.count_nonzero(cost))
             total.bank_conflicts += int((cost - least).sum())
             total.shared_bytes += values.nbytes
-        if wave.watched:
-            seen, warps = wave.is_watched(lanes), slice(wave.watched.start // WARP, wave.watched.stop // WARP)
+        if state.watched:
+            seen, warps = state.is_watched(lanes), slice(state.watched.start // WARP, state.watched.stop // WARP)
             access = Access(
                 region.name, region.space, region.start, offsets[seen], values[seen], cost[warps], least[warps]
             )
-            wave.note(action, instruction, lanes, access)
+            state.note(action, instruction, lanes, access)

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .errors import SimulationError
 from .ptx import Instruction, Values
-
-if TYPE_CHECKING:
-    from .wave import Wave
+from .wave import Wave
 
 MOST_PRINTS = 2000
 _FIELD = re.compile(r"%([-+ #0]*\d*(?:\.\d+)?)(h*|l*|z)([diuxXocfFeEgGsp%])")

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from . import compiler, flow, ptx
 from .arithmetic import PREDICATE, U32
-from .instructions import Action, Reader, decode, reader
+from .instructions import Action, Call, Reader, decode, reader
 
 
 class Stage(NamedTuple):
     """A decoded stretch."""
 
-    actions: list[Action]
+    actions: list[Action | Call]
     end: ptx.Instruction | None
     exits: list[int]
     barrier: Action | None  # What is left to do once all have arrived.
@@ -31,11 +31,13 @@ class Program(NamedTuple):
 
 def _stage(stretch: flow.Stretch, function: ptx.Function) -> Stage:
     body, end, exits = stretch
+    barrier = decode(end._replace(guard=None), function) if end and flow.is_barrier(end) else None
+    assert not isinstance(barrier, Call)
     return Stage(
         [decode(instruction, function) for instruction in body],
         end,
         exits,
-        decode(end._replace(guard=None), function) if end and flow.is_barrier(end) else None,
+        barrier,
         reader(end.guard, PREDICATE) if end and end.guard else None,
         reader(end.operands[0], U32) if end and end.op == "brx" else None,
         end.line if end else body[-1].line if body else 0,

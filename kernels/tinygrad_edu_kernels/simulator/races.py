@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .geometry import WARP
 from .ptx import Values
-from .together import WARP
 
 # A stamp's bits, from the top: the time, the source line, whether the access was atomic, and the thread.
 THREAD_BITS = 23

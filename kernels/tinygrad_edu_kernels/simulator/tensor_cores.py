@@ -6,19 +6,17 @@ Both work on pieces of 8 lines by 16 bytes. A piece is one register of each of t
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from . import costs
 from .errors import SimulationError
+from .geometry import WARP
 from .halves import element, unpacked
 from .ptx import Instruction, Values
-from .together import WARP
 from .trace import Access, Event
-
-if TYPE_CHECKING:
-    from .wave import Wave
+from .wave import Wave
 
 Fragment = Sequence[Values]
 _DEPTHS = {"m16n8k4": 4, "m16n8k8": 8, "m16n8k16": 16, "m16n8k32": 32}

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from .geometry import WARP
 from .ptx import Values
+from .wave import Wave
 
-if TYPE_CHECKING:
-    from .wave import Wave
-
-WARP = 32
 _BITS = np.uint32(1) << np.arange(WARP, dtype=np.uint32)
 _REDUCTIONS: dict[str, np.ufunc] = {
     "add": np.add,
