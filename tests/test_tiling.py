@@ -1,5 +1,6 @@
 """The record of a tiling. What each thread should touch is worked out here from the kernel's idea."""
 
+import io
 import json
 import re
 import sys
@@ -85,6 +86,15 @@ def test_a_threads_fragments_are_those_that_the_ptx_manual_gives():
 def test_a_race_is_placed_at_the_second_load():
     tiling = te.tiling(GEMM.wrong["no_second_barrier"])
     assert {(fault.kind, fault.step) for fault in tiling.faults} == {("race", 3)} and tiling.steps[3].phase == "load"
+
+
+@pytest.mark.parametrize(("encoding", "cross"), [("cp1252", "x"), ("ascii", "x"), ("utf-8", "✗")])
+def test_faults_can_be_printed_in_any_encoding(monkeypatch, encoding, cross):
+    racing = te.tiling(GEMM.wrong["no_second_barrier"])
+    monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), encoding))
+    print(racing, racing.beside(racing), sep="\n")
+    stream.seek(0)
+    assert stream.read().count(f"\n{cross} race on line") == 3 * len(racing.faults) > 0
 
 
 def test_the_block_with_the_fault_is_the_one_that_is_followed():

@@ -9,6 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from tinygrad_edu_kernels.text import printable
+
 from . import svg, tiling_picture
 from .record import Record
 from .text import counted
@@ -121,6 +123,9 @@ class Tiling(Record):
     def _title(self) -> str:
         return f"{self.kernel}: m = {self.m}, n = {self.n}, k = {self.k}"
 
+    def __str__(self) -> str:
+        return printable(repr(self))
+
     def __repr__(self) -> str:
         faults = [f"✗ {fault.kind} on line {fault.line}: {fault.message}" for fault in self.faults]
         return "\n".join([f"{self._title()}, in {counted(len(self.steps), 'step')}", *self._facts(), *faults])
@@ -170,6 +175,9 @@ class Tilings(Record):
     def __post_init__(self) -> None:
         if not all(isinstance(each, Tiling) for each in self.tilings):
             raise TypeError("Only a Tiling can stand beside another. Make one with te.tiling(...).")
+
+    def __str__(self) -> str:
+        return printable(repr(self))
 
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, self.tilings))
