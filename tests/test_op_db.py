@@ -31,6 +31,7 @@ def test_every_sample_agrees_or_is_refused_as_listed(name):
     assert all(REFUSED[name] in reason for reason in refused)
 
 
+@pytest.mark.slow
 def test_at_least_250_entries_agree_on_every_sample():
     assert sum(bool(agreed and not refused) for agreed, refused in map(checked, ENTRIES)) >= 250
 

@@ -26,10 +26,10 @@ jobs:
         with:
           python-version: "3.11"
       - if: runner.os == 'Linux'
-        run: .ci/run && python run.py test -m slow -n 2
+        run: .ci/run
       # As a user runs them. Without CI set, a test that needs a Linux package may skip.
       - if: runner.os != 'Linux'
-        run: python run.py test -n 2 --dist loadfile
+        run: python run.py test --all -n 2 --dist loadfile
         env:
           CI: ""
 

@@ -15,6 +15,7 @@ from tinygrad_edu.cli import main
 BY_NAME = {case.name: case for case in CASES}
 
 
+@pytest.mark.slow
 def test_it_times_us_and_the_peers_and_writes_json(tmp_path, capsys, torch):
     arguments = ["128 x 128", "MLP", "dispatch", "--threads", "1", "--rounds", "2", "--peers", "numpy", "torch"]
     assert main(["bench", *arguments, "--output", str(tmp_path / "out.json")]) == 0

@@ -30,6 +30,7 @@ def plant(monkeypatch, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_the_reference_backend_passes_in_every_dtype(capsys):
     assert main(["verify", "--backends", "numpy"]) == 0
     printed = capsys.readouterr().out

@@ -109,14 +109,8 @@ def test_a_chapter_holds_no_answers_and_nothing_of_the_machine_that_ran_it(path)
     assert all(hint not in text for name in exercises_of(notebook) for hint in module_of(name).HINTS)
 
 
-#: One chapter for each of the three views is solved in every run. The last chapter has no exercises.
-TO_SOLVE = [
-    pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem[:2] not in ("02", "11", "15")))
-    for path in shipped_chapters()[:-1]
-]
-
-
-@pytest.mark.parametrize("path", TO_SOLVE)
+@pytest.mark.slow
+@pytest.mark.parametrize("path", shipped_chapters()[:-1], ids=lambda path: path.stem)  # The last has no exercises.
 def test_a_solved_chapter_runs_on_the_learners_parts(path, tmp_path, monkeypatch):
     """And with no CUDA compiler, as on macOS. nbval runs the unsolved chapters, with one."""
     (tmp_path / "cuda.py").write_text("")  # This hides NVIDIA's package, also from the grader's process.

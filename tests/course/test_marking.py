@@ -37,6 +37,7 @@ def answer_cells(notebook):
     }
 
 
+@pytest.mark.slow
 def test_every_chapter_can_be_handed_out_with_its_starters_whole(tmp_path):
     (tmp_path / "source/all").mkdir(parents=True)
     for path in shipped_chapters():
@@ -49,6 +50,7 @@ def test_every_chapter_can_be_handed_out_with_its_starters_whole(tmp_path):
     assert all("def " in cell.source and "YOUR CODE HERE" in cell.source for cell in found.values())
 
 
+@pytest.mark.slow
 def test_solved_unsolved_and_wrong_copies_get_their_marks(tmp_path):
     (chapter,) = (path for path in shipped_chapters() if path.name.startswith("01_"))
     source = nbformat.read(chapter, 4)

@@ -79,6 +79,7 @@ def two_hosts(tmp_path):
             subprocess.run(["ip", "netns", "delete", name])
 
 
+@pytest.mark.slow
 def test_ranks_on_two_hosts_match_one_process(mpiexec, two_hosts):
     names, shell = two_hosts
     options = ["-launcher", "ssh", "-launcher-exec", shell, "-iface", "wire", "-hosts", "10.77.0.1:2,10.77.0.2:2"]
@@ -104,6 +105,7 @@ def test_a_rank_in_trouble_ends_the_job_with_a_message(mpiexec, program, message
     assert job.returncode != 0 and message in job.stderr
 
 
+@pytest.mark.slow
 def test_train_follows_one_process_and_resumes_after_a_rank_is_killed(mpiexec, tmp_path):
     train = "-m", "tinygrad_edu", "train", "digits", "--json"
     killed = mpiexec(3, PROGRAMS, "dies", "shared.safetensors")

@@ -45,6 +45,7 @@ def draw_program(data):
     return program
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grad", [True, False])
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
 @given(st.data())

@@ -8,6 +8,7 @@ import warnings
 from functools import partial
 
 import numpy as np
+import pytest
 
 import op_db
 import tinygrad_edu as te
@@ -58,6 +59,7 @@ def check(function, leaves, point, rng):
     return True
 
 
+@pytest.mark.slow
 def test_pytorchs_samples_with_zeros_and_ties_planted_in_them():
     judged, wrong = set(), {}
     for name, entry in ENTRIES.items():

@@ -71,6 +71,7 @@ def distilgpt2():
     return pretrained.gpt2()
 
 
+@pytest.mark.slow
 def test_distilgpt2_gives_pytorchs_logits(device, torch, distilgpt2):
     weights = weights_in(folder_of("distilbert/distilgpt2"))
     tokenizer, model = pretrained.Tokenizer(), distilgpt2.to(device)
@@ -81,6 +82,7 @@ def test_distilgpt2_gives_pytorchs_logits(device, torch, distilgpt2):
     assert tokenizer.decode(logits[-1].argmax()) == " States"
 
 
+@pytest.mark.slow
 def test_resnet18_gives_pytorchs_logits(device, torch):
     weights = weights_in(folder := folder_of("timm/resnet18.a1_in1k"))
     torch.manual_seed(0)

@@ -41,7 +41,7 @@ def page(built, browser):
         server.shutdown()
 
 
-@pytest.mark.parametrize("of_source", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("of_source", [False, True])
 def test_every_page_opens_with_no_complaint(built, page, of_source):
     paths = [path.relative_to(built).as_posix() for path in built.rglob("*.html")]
     assert {f"chapters/{chapter.stem}/index.html" for chapter in shipped_chapters()} < set(paths)
@@ -90,6 +90,7 @@ def test_a_link_to_what_is_gone_is_a_warning(monkeypatch, caplog):
     assert "Function.gone" in caplog.text and "gone.py" in caplog.text
 
 
+@pytest.mark.slow
 def test_the_reference_has_docstrings_and_the_downloads_know_the_repository(built):
     reference = (built / "reference/te/index.html").read_text(encoding="utf-8")
     assert "break_when" in reference and "Captures a function" in reference
