@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,10 @@ def test_cuda_tensors_travel_through_the_host(mpiexec):
     assert_all_agree(mpiexec(2, PROGRAMS, "everything", "cuda"), 2)
 
 
+def wire_of(host):
+    return json.loads(subprocess.check_output(["ip", "-n", host, "-j", "-s", "link", "show", "wire"]))[0]
+
+
 @pytest.fixture
 def two_hosts(tmp_path):
     """Two network namespaces, joined by a virtual cable. Gives their names, and a stand-in for ssh."""
@@ -73,6 +78,10 @@ def two_hosts(tmp_path):
     try:
         for command in commands:
             subprocess.run(["ip", *command.split()], check=True)
+        deadline = time.monotonic() + 30  # The kernel takes up to a second to notice the cable, and MPI does not wait.
+        while any(wire_of(name)["operstate"] != "UP" for name in names):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
         yield names, shell
     finally:
         for name in names:
@@ -86,8 +95,7 @@ def test_ranks_on_two_hosts_match_one_process(mpiexec, two_hosts):
     inside = ["ip", "netns", "exec", names[0]]
     job = mpiexec(4, PROGRAMS, "everything", options=options, prefix=inside, UCX_TLS="tcp,self", FI_PROVIDER="tcp")
     assert_all_agree(job, 4)
-    (wire,) = json.loads(subprocess.check_output(["ip", "-n", names[1], "-j", "-s", "link", "show", "wire"]))
-    assert wire["stats64"]["tx"]["bytes"] > 100_000  # The gradients did cross it.
+    assert wire_of(names[1])["stats64"]["tx"]["bytes"] > 100_000  # The gradients did cross it.
 
 
 @pytest.mark.parametrize(
