@@ -54,6 +54,34 @@ def test_a_name_outlives_its_variable():
     assert "hidden = relu" in shown and "first, second = chunk" in shown
 
 
+def test_every_form_of_assignment_gives_its_name_and_no_other_does():
+    def forward(x, holder):
+        query, key = x.sin(), x.cos()
+        holder.scores = query * key
+        gate: te.Tensor = holder.scores.sigmoid() if holder else x
+        if (spread := gate.tanh()).ndim:
+            both = [spread.exp(), x]
+        total = both[0] - 1
+        total += x
+        del holder.scores
+        return total.sum()
+
+    nodes = te.graph(forward(te.ones(2, requires_grad=True), type("Holder", (), {})())).nodes
+    assert {node.op: node.name for node in nodes if node.kind == "op"} == {
+        "sin": "query", "cos": "key", "mul": "holder.scores", "sigmoid": "gate", "tanh": "spread", "exp": None,
+        "sub": "total", "add_": "total", "sum": None,
+    }  # fmt: skip
+
+
+def test_code_without_a_source_is_drawn_with_the_names_that_are_still_alive():
+    variables = {"te": te}
+    exec("def f(x):\n  gone = x.exp()\n  return gone.sum()\nloss = f(te.ones(2, requires_grad=True))", variables)
+    assert [(node.op, node.name) for node in eval("te.graph(loss)", variables).nodes[1:]] == [
+        ("exp", None),
+        ("sum", "loss"),
+    ]
+
+
 def test_a_layer_is_one_node_that_can_be_opened():
     layer = nn.Linear(4, 5)
     (call,) = [node for node in te.graph(layer(te.ones(2, 3, 4))).nodes if node.kind == "op"]

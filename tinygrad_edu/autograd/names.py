@@ -2,40 +2,51 @@
 
 from __future__ import annotations
 
-import dis
+import ast
 import inspect
 import sys
 from collections.abc import Iterable
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 from ..core.array import Array
-from ..core.site import Site, is_ours
+from ..core.site import Site, is_ours, line_number
 from .modes import current_scope
 from .node import Constant, Leaf, Node, Scope
-
-_STORES = ("STORE_NAME", "STORE_FAST", "STORE_GLOBAL", "STORE_DEREF")
 
 
 @lru_cache(maxsize=1024)
 def assigned_name(site: Site) -> str | None:
-    """`hidden`, for the last call in `hidden = (x @ w).relu()`: the next instruction stores its result."""
+    """`hidden`, for the last call in `hidden = (x @ w).relu()`. Code whose source is not at hand has no such names."""
+    from executing import Source
+
     code, offset = site
-    following: list[dis.Instruction] = []
-    for instruction in dis.get_instructions(code):
-        if instruction.offset <= offset:
-            running = instruction
-        elif instruction.opname != "EXTENDED_ARG" and len(following) < 12:
-            following.append(instruction)
-    if running.opname == "PRECALL":  # Python 3.11 may call from the instruction before CALL.
-        following.pop(0)
-    count = following.pop(0).argval if following and following[0].opname == "UNPACK_SEQUENCE" else 1
-    names: list[str] = []
-    for instruction in following:
-        if len(names) >= count or not instruction.opname.startswith(_STORES):
-            break
-        names += instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval]
-    return ", ".join(filter(str.isidentifier, names[:count])) or None
+    frame: Any = SimpleNamespace(f_code=code, f_lasti=offset, f_lineno=line_number(site), f_globals={})
+    expression = Source.executing(frame).node
+    target = expression and _target_of(expression)
+    targets = target.elts if isinstance(target, (ast.Tuple, ast.List)) else [target]
+    names = [ast.unparse(each) for each in targets if isinstance(each, (ast.Name, ast.Attribute, ast.Starred))]
+    return ", ".join(names) if len(names) == len(targets) else None
+
+
+def _target_of(expression: Any) -> ast.expr | None:
+    """What stands on the left of the assignment that has `expression` on its right."""
+    if isinstance(expression, ast.AugAssign):  # In `total += x`, the op is the statement itself.
+        return expression.target
+    match expression.parent:
+        case ast.Assign(targets=[target, *_], value=value) if value is expression:
+            return target
+        case ast.AnnAssign(target=target, value=value) | ast.NamedExpr(target=target, value=value):
+            return target if value is expression else None
+        case ast.IfExp(test=test) as choice if test is not expression:
+            return _target_of(choice)
+        case ast.Tuple(elts=values) as several:  # As in `q, k = x @ wq, x @ wk`.
+            targets = _target_of(several)
+            is_starred = any(isinstance(value, ast.Starred) for value in values)
+            if isinstance(targets, ast.Tuple) and len(targets.elts) == len(values) and not is_starred:
+                return targets.elts[values.index(expression)]
+    return None
 
 
 def user_variables() -> dict[str, Any]:
