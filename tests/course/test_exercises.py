@@ -91,6 +91,17 @@ def test_a_plugged_part_shows_in_the_picture_until_it_is_unplugged():
     assert "mine" not in picture()
 
 
+def test_a_plugged_broadcast_serves_arithmetic_and_leaves_nothing_behind(device):
+    def never_moves(shape, strides, new_shape):
+        return [0] * len(new_shape)
+
+    a, b = te.zeros(2, 3, device=device), te.tensor([1.0, 2.0, 3.0], device=device)
+    assert (a + b).tolist() == [[1, 2, 3]] * 2
+    with exercise("broadcasting").plug_in(never_moves, even_if_wrong=True):
+        assert (a + b).tolist() == [[1, 1, 1]] * 2
+    assert (a + b).tolist() == [[1, 2, 3]] * 2
+
+
 def test_checking_leaves_the_random_numbers_alone():
     before = te.get_rng_state()
     for name in names():

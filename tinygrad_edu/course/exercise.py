@@ -27,6 +27,7 @@ from tinygrad_edu_kernels.text import printable
 
 from ..autograd.modes import aside, enable_grad
 from ..core import plugged
+from ..core.elementwise import make_plan
 from ..core.site import is_ours
 from . import exercises
 from .showing import Note, code_block
@@ -142,6 +143,8 @@ class Exercise:
         self._replaced, self._part_name = [], ""
 
     def _swap(self) -> None:
+        if self._replaced:
+            make_plan.cache_clear()  # A plan that was made with one part must not stand in for the other.
         for at, (owner, attribute, value) in enumerate(self._replaced):
             self._replaced[at] = owner, attribute, vars(owner).get(attribute, _ABSENT)
             if value is _ABSENT:  # It was inherited.

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ...backends.numpy import NumpyBackend
+from ...core import elementwise
 from ...core import layout as layouts
+from ...core.array import Array, restrided
+from ...core.elementwise import Plan
 from ...core.layout import Layout, Shape
 from ..exercise import Socket, Wrong
 from ._layouts import expect_layout, inside, random_layout
@@ -44,10 +48,22 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
 
 
 def sockets(part: Callable[..., Any]) -> list[Socket]:
-    own = layouts.expanded
+    own, own_map = layouts.expanded, NumpyBackend.map
 
     def expanded(layout: Layout, shape: Shape) -> Layout:
         own(layout, shape)  # It raises if the shapes do not fit, so the part need not.
         return inside(_layout(part, layout, shape), layout)
 
-    return [(layouts, "expanded", expanded)]
+    def stretched(operand: Layout, shape: Shape) -> Layout:
+        """For an op such as `a + b`. A single number, or an operand that fits, leaves the part nothing to do."""
+        return own(operand, shape) if operand.shape in ((), shape) else expanded(operand, shape)
+
+    def map(backend: NumpyBackend, out: Array, plan: Plan, operands: Sequence[Any]) -> None:
+        """NumPy would broadcast by itself, so it is handed the operands with the part's strides."""
+        views = [
+            restrided(x, Layout(out._layout.shape, strides, x._layout.offset)) if isinstance(x, Array) else x
+            for x, strides in zip(operands, plan.strides)
+        ]
+        own_map(backend, out, plan, views)
+
+    return [(layouts, "expanded", expanded), (elementwise, "expanded", stretched), (NumpyBackend, "map", map)]
