@@ -74,3 +74,13 @@ def test_a_result_that_was_saved_in_place_must_not_change_again():
     y.mul_(2)
     with pytest.raises(RuntimeError, match=r"gradient of sigmoid_.*changed in place afterwards by mul_"):
         y.sum().backward()
+
+
+def test_lerp_needs_its_ends_only_for_the_gradient_of_its_weight():
+    x = te.ones(3, requires_grad=True)
+    start = 2 * x
+    fixed, learned = start.lerp(x, 0.25), start.lerp(x, x / 4)
+    start.zero_()
+    assert te.autograd.grad(fixed.sum(), x, retain_graph=True)[0].tolist() == [1.75] * 3
+    with pytest.raises(RuntimeError, match="changed in place"):
+        learned.sum().backward()

@@ -203,19 +203,26 @@ class Fmod(SavesInputs):
         return dy, -dy * TruncDivide.apply(a, b)
 
 
-class Lerp(SavesInputs):
+class Lerp(Pointwise):
     """y = a + w * (b - a), so da = dy * (1 - w), db = dy * w and dw = dy * (b - a)."""
 
+    primitive = True
     kernel = ScalarOp(  # Starting from the nearer end makes both ends exact.
         "lerp",
         lambda a, b, w: scalar.where(scalar.absolute(w) < 0.5, a + w * (b - a), b - (b - a) * (1 - w)),
         kinds=scalar.SIGNED,
     )
 
+    @classmethod
+    def forward(cls, ctx: Context, a: Any, b: Any, w: Any) -> Tensor:
+        ends = (a, b) if ctx.needs_input_grad[2] else (None, None)  # Only dw needs them.
+        ctx.save_for_backward(*ends, w)
+        return elementwise(cls.kernel, a, b, w)
+
     @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         a, b, w = ctx.saved_tensors
-        return dy * (1 - w), dy * w, dy * (b - a)
+        return dy * (1 - w), dy * w, None if a is None else dy * (b - a)
 
 
 def add(input: Any, other: Any, *, alpha: Any = 1, out: Tensor | None = None) -> Tensor:
