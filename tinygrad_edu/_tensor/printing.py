@@ -76,5 +76,5 @@ def as_text(x: Tensor) -> str:
     parts += [f"device='{x.device}'"] if x.device is not CPU else []
     obvious = dtypes.DEFAULT.values() if values.size else [dtypes.float32]
     parts += [f"dtype={x.dtype}"] if x.dtype not in obvious else []
-    parts += [f"grad_fn={x.grad_fn}"] if x.grad_fn else ["requires_grad=True"] if x.requires_grad else []
+    parts += [f"grad_fn=<{x.grad_fn.call.name}>"] if x.grad_fn else ["requires_grad=True"] if x.requires_grad else []
     return f"tensor({', '.join(parts)})"

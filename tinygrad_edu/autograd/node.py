@@ -114,7 +114,9 @@ class Node:
         return self.call.name
 
     def __repr__(self) -> str:
-        return f"<{self.name()}>"
+        """`<mul>`, or `<div of mean>` for one of the nodes that a composed op left."""
+        is_part = self.call and self.call.name != self.name()
+        return f"<{self.name()} of {self.call.name}>" if is_part else f"<{self.name()}>"
 
 
 class Leaf(Node):
