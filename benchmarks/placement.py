@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tinygrad_edu as te
-from tinygrad_edu.tuning import advice
+from tinygrad_edu.hardware import advice
 
 SIDES = 32, 64, 128, 192, 256, 384, 512, 1024, 2048
 

@@ -40,14 +40,19 @@ from .core.dtypes import (
 )
 from .core.dtypes import bool_ as bool
 from .core.exchange import from_dlpack, from_numpy
-from .core.explain import explain
 from .core.layout import Size
 from .core.missing import missing_from as _missing_from
-from .core.picture import strides
 from .core.tf32 import get_float32_matmul_precision, set_float32_matmul_precision
-from .debugging.reasons import why_no_grad
-from .debugging.snapshot import graph
-from .debugging.stepper import BackwardStepper
+from .hardware.advice import best_device
+from .inspection.backward.reasons import why_no_grad
+from .inspection.backward.stepper import BackwardStepper
+from .inspection.explain import explain
+from .inspection.graph.snapshot import graph
+from .inspection.profiling import profile
+from .inspection.strides import strides
+from .inspection.tilings import tiling
+from .inspection.tilings.rungs import use_rung
+from .inspection.tilings.simulation import simulate
 from .linalg import det, matrix_exp, matrix_power, slogdet
 from .linalg import inv as inverse
 from .linalg.norms import cdist, dist
@@ -59,14 +64,9 @@ from .ops.conversion import PRESERVE as preserve_format
 from .ops.conversion import ROW_MAJOR as contiguous_format
 from .ops.creation import strided
 from .ops.pointwise import scalar_op
-from .profiling import profile
 from .serialization import load, save
 from .sparse import mm as spmm
 from .sparse import sparse_coo, sparse_coo_tensor, sparse_csr, sparse_csr_tensor
-from .tilings import tiling
-from .tilings.rungs import use_rung
-from .tilings.simulation import simulate
-from .tuning import best_device
 
 __version__ = "0.2.0"
 

@@ -10,15 +10,15 @@ from weakref import ref
 from ._tensor import Tensor
 from .autograd.derivatives import node_of
 from .autograd.modes import enable_grad, observers, setting
-from .autograd.names import user_variables
 from .autograd.node import Node
 from .autograd.recall import keep_value
 from .compiler.compiled import CompiledFunction
 from .compiler.entry import CompiledModule
-from .core.picture import strides
-from .debugging.calls import Calls
-from .debugging.stepper import BackwardStepper
-from .debugging.undo import undone
+from .inspection.backward.stepper import BackwardStepper
+from .inspection.graph.calls import Calls
+from .inspection.names import user_variables
+from .inspection.strides import strides
+from .inspection.undo import undone
 from .memory import Arena, Pool
 from .nn import Module
 from .records.memory import MemoryLayout, MemoryLayouts

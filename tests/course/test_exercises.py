@@ -133,7 +133,7 @@ def test_a_solved_chapter_runs_on_the_learners_parts(path, tmp_path, monkeypatch
         cell.source += f"{part}.__name__ = 'solved_{name}'"
     # Each part's count of runs is looked at as it is unplugged.
     watch = """
-from tinygrad_edu.core import plugged
+from tinygrad_edu.course import plugged
 from tinygrad_edu.course import Exercise
 _ran, _unplug = set(), Exercise.unplug
 def _watched(self):

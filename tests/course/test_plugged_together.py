@@ -7,9 +7,9 @@ import pytest
 
 import tinygrad_edu as te
 from tinygrad_edu import nn
-from tinygrad_edu.core import plugged
 from tinygrad_edu.course import exercise
 from tinygrad_edu.nn import functional as F
+from tinygrad_edu.records import plugged
 from tinygrad_edu.training.models import GPT, cnn
 
 PARTS = [

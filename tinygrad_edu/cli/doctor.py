@@ -15,7 +15,7 @@ import numpy as np
 from .. import __version__, cuda, ops
 from ..core import dispatch
 from ..core.device import CPU
-from ..debugging.snapshot import graph
+from ..inspection.graph.snapshot import graph
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

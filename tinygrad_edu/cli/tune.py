@@ -9,10 +9,9 @@ import sys
 from dataclasses import asdict, replace
 
 from ..core.device import CPU
-from ..hardware import store
+from ..hardware import advice, store
 from ..hardware.profile import Profile
 from ..records.record import plain
-from ..tuning import advice
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

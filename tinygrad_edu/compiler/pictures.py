@@ -7,11 +7,10 @@ from collections.abc import Callable, Mapping
 from itertools import count
 from typing import Any
 
-from ..core import plugged
 from ..core.site import describe
 from ..memory.origin import ROLES
-from ..records import memory
-from ..records.drawing import in_module
+from ..records import memory, plugged
+from ..records.draw.graph_picture import in_module
 from ..records.graph import Graph, GraphNode, ModuleCall
 from ..records.memory import MemoryLayout
 from .ir import Buffer, Kernel, Step, Value, View

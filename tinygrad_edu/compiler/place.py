@@ -8,7 +8,7 @@ from typing import Any
 from ..core.device import CPU, Device
 from ..core.dtypes import DType
 from ..core.layout import packed
-from ..tuning import advice
+from ..hardware import advice
 from . import costs
 from .ir import Buffer, Kernel, Step, Value, View
 

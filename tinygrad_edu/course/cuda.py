@@ -17,11 +17,12 @@ from tinygrad_edu_kernels.tasks import load as task
 
 from .. import datasets, nn, ops, optim
 from .._explore import explore
-from ..core import dispatch, plugged
+from ..core import dispatch
 from ..core.array import Array
 from ..core.device import CPU
 from ..core.dtypes import float32
-from ..tilings.cuda import Gemm, follow, gemm_of
+from ..inspection.tilings.cuda import Gemm, follow, gemm_of
+from ..records import plugged
 from .exercise import Socket, Verdict, Wrong, exercise
 from .magic import sources
 from .reader import digit_reader

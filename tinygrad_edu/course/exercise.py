@@ -26,9 +26,9 @@ import numpy as np
 from tinygrad_edu_kernels.text import printable
 
 from ..autograd.modes import aside, enable_grad
-from ..core import plugged
 from ..core.elementwise import make_plan
 from ..core.site import is_ours
+from ..records import plugged
 from . import exercises
 from .showing import Note, code_block
 

@@ -10,9 +10,10 @@ from typing import Any
 from .. import ops
 from .._tensor import Tensor
 from ..autograd.modes import no_grad
-from ..core import dtypes, plugged
+from ..core import dtypes
 from ..core.capturing import capturing
 from ..nn import Module
+from ..records import plugged
 from ..records.text import bytes_text
 from ..records.timeline import Span, Timeline
 from .collectives import ReduceOp, all_gather_object, broadcast, start_all_reduce, start_broadcast

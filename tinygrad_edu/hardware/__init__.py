@@ -1,1 +1,1 @@
-"""What has been measured about this machine, and the file in which that is kept."""
+"""What has been measured about this machine, the file in which that is kept, and where work is done soonest."""

@@ -15,12 +15,12 @@ from weakref import ref
 
 from tinygrad_edu_kernels.locks import renewed_by_fork
 
-from ..core import plugged
 from ..core.array import allocators
 from ..core.device import Device
 from ..core.dispatch import backends
 from ..core.site import describe, user_site
 from ..core.storage import Expired, Storage
+from ..records import plugged
 from ..records.memory import Buffer, MemoryLayout
 from ..records.text import bytes_text, counted
 from .origin import ROLES, Origin, current_origin

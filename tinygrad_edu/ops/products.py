@@ -6,7 +6,6 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 from ..autograd.function import Context, Op
-from ..autograd.names import name_of
 from ..core import dtypes, primitives, scalar
 from ..core.array import Array
 from ..core.elementwise import elementwise
@@ -52,6 +51,8 @@ def _check_sizes(a: Tensor, b: Tensor) -> None:
         raise RuntimeError(f"matmul: cannot multiply {left} by {right}. To scale by a number, use *.")
     inner = right[-2:][0]
     if left[-1] != inner:
+        from ..inspection.names import name_of  # It is built on the ops.
+
         name = name_of(b)
         hint = f"\nThe right side is {name}; did an earlier layer get skipped, or a flatten?" if name else ""
         raise RuntimeError(f"matmul: cannot multiply {left} by {right}: {left[-1]} != {inner}.{hint}")

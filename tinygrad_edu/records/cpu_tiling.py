@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from . import svg, tiling_picture
+from .draw import svg, tiling_picture
 from .text import bytes_text, counted
 from .tiling import Tiling
 

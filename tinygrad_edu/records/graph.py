@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .drawing import Drawing
+from .draw.graph_picture import Drawing
+from .draw.outline import Outline
 from .memory import MemoryLayout
-from .outline import Outline
 from .record import Record
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
-from . import memory_picture
+from .draw import memory_picture
 from .record import Record
 from .text import bytes_text, counted, printable
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from . import svg
+from .draw import svg
 from .record import Record
 from .text import printable
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from . import style, svg
+from . import style
+from .draw import svg
 from .profile import OpTotal, amount, duration
 from .record import Record
 from .text import printable

@@ -11,7 +11,7 @@ from typing import Any
 
 from tinygrad_edu_kernels.text import printable
 
-from . import svg, tiling_picture
+from .draw import svg, tiling_picture
 from .record import Record
 from .text import counted
 

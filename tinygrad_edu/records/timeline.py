@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from . import svg
+from .draw import svg
 from .record import Record
 from .text import columns, counted, printable
 

@@ -14,7 +14,7 @@ from ..compiler.recorder import Recorder
 from ..compiler.watch import Watch
 from ..core.array import Array
 from ..core.site import Site, describe, user_site
-from ..debugging.undo import Undo
+from ..inspection.undo import Undo
 from ..nn import Module
 
 

@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 
 from .._tensor import Tensor
 from ..compiler import recorder
-from ..core import plugged
 from ..core.device import CPU, Device
 from ..core.limits import checked_count
+from ..records import plugged
 from ..records.timeline import Span, Timeline
 from . import lanes
 from .batches import Answer, Batch

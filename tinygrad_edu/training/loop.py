@@ -13,7 +13,7 @@ from pathlib import Path
 from .. import distributed
 from .._tensor import Tensor
 from ..autograd.modes import no_grad
-from ..debugging.snapshot import graph
+from ..inspection.graph.snapshot import graph
 from ..records.graph import Graph
 from .checkpoint import CheckpointFile, save_under_a_new_name
 from .curve import LossCurve, in_notebook

@@ -9,12 +9,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tinygrad_edu.debugging.answers import all_answers
-from tinygrad_edu.debugging.session import Session
-from tinygrad_edu.records import Graph, svg
+from tinygrad_edu.inspection.graph.answers import all_answers
+from tinygrad_edu.inspection.graph.session import Session
+from tinygrad_edu.inspection.tilings import tiling
+from tinygrad_edu.records import Graph
+from tinygrad_edu.records.draw import svg
 from tinygrad_edu.records.record import Record
 from tinygrad_edu.serialization.files import write_report
-from tinygrad_edu.tilings import tiling
 
 from .page import page
 

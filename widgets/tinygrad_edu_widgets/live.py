@@ -9,7 +9,7 @@ import anywidget
 import traitlets
 from IPython import get_ipython
 
-from tinygrad_edu.debugging.session import Hooked
+from tinygrad_edu.inspection.graph.session import Hooked
 
 from .page import script, style_sheet
 

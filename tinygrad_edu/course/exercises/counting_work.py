@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...profiling import work
+from ...inspection.profiling import work
 from ..exercise import Socket, Wrong
 
 HINTS = (

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...debugging import details, snapshot, steps
+from ...inspection.backward import steps
+from ...inspection.graph import details, snapshot
 from ..exercise import Socket, Wrong
 from ._comparing import random_shape
 

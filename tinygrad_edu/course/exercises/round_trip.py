@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...tuning import advice
+from ...hardware import advice
 from ..exercise import Socket, Wrong
 
 HINTS = (

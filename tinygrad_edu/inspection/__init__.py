@@ -1,0 +1,1 @@
+"""What looks at the engine: runs, graphs, backward, profiles and tilings. The engine knows none of it."""

@@ -1,0 +1,130 @@
+"""`te.why_no_grad`: why a tensor gets no gradient from a loss, and the line to look at."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ...autograd.cuts import Cut
+from ...autograd.engine import inputs_of
+from ...autograd.node import Leaf, Node, Operation
+from ...core.array import Array
+from ...core.primitives import to_host
+from ...core.site import describe
+from ...ops.pointwise import Stepwise
+from ..graph.calls import Calls, hook_among
+from ..names import name_of
+from .stepper import BackwardStepper
+
+if TYPE_CHECKING:
+    from ..._tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Reason:
+    #: "detached", "no_grad", "no_derivative", "unused", "frozen", "not_leaf", "zero", "hooked", or "none".
+    kind: str
+    source: str | None  # The user's line.
+    message: str
+
+    def __repr__(self) -> str:
+        return self.message
+
+
+def why_no_grad(loss: Tensor, parameter: Tensor) -> Reason:
+    """Why `loss.backward()` leaves `parameter.grad` as None or as zeros. Ask before or after running it."""
+    if not (isinstance(loss, Array) and isinstance(parameter, Array)):
+        raise TypeError("why_no_grad takes two tensors: the loss, and then a parameter.")
+    root = loss._current_node()
+    calls = Calls(root) if root else None
+    number = calls.call_id.get(parameter._node) if calls and parameter._node else None
+    name = calls.names[number] if calls and number is not None else None
+    return explain(calls, parameter, f"`{name}`" if name else name_of(parameter) or "The tensor", loss._cuts)
+
+
+def explain(calls: Calls | None, parameter: Tensor, name: str, cuts: Iterable[Cut] = ()) -> Reason:
+    """`calls` is the loss's graph. If it has none, `cuts` are those that it has been through."""
+    node = parameter._current_node()
+    if node is None:
+        cut = max(parameter._cuts, key=lambda cut: cut.time, default=None)
+        if cut is None:
+            return Reason("frozen", None, f"{name} has requires_grad=False. Switch it on with .requires_grad_().")
+        return Reason(cut.kind, describe(cut.site), f"{name} needs no gradient, since it was made through {cut}.")
+    if calls is None or node not in calls.users:
+        cuts = [*cuts, *(cut for each in (calls.users if calls else ()) for cut in each.call.cuts)]
+        return _disconnected(node, name, cuts)
+    if not isinstance(node, Leaf) and node.owner is None:
+        remedy = (
+            "Only leaves collect one. Set requires_grad last, after any scaling or .to(...), or call retain_grad()."
+        )
+        return Reason("not_leaf", describe(node.call.site), f"{name} is the result of {node.call}. {remedy}")
+    return _connected(calls, node, name, parameter._grad)
+
+
+def _disconnected(node: Node, name: str, cuts: list[Cut]) -> Reason:
+    """A cut is to blame if it has marked both the parameter and something that went into the loss."""
+    behind = set(cuts)
+    while cuts:
+        fresh = cuts.pop().earlier - behind
+        behind |= fresh
+        cuts += fresh
+    if cut := max(node.cuts & behind, key=lambda cut: cut.time, default=None):
+        return Reason(cut.kind, describe(cut.site), f"{name} reaches the loss only through {cut}.")
+    made = describe(node.call.site)
+    message = f"{name} is unused: no op leads from it to the loss. It was made at {made}."
+    if cut := max((cut for cut in node.cuts if cut.kind == "detached"), key=lambda cut: cut.time, default=None):
+        message += f" Something computed from it was last cut off by {cut}."
+    return Reason("unused", made, message)
+
+
+def _reached(root: Node, passes: Callable[[Node], bool]) -> set[Node]:
+    stack, seen = [root], {root}
+    while stack:
+        if passes(node := stack.pop()):
+            fresh = set(inputs_of(node)) - seen
+            seen |= fresh
+            stack += fresh
+    return seen
+
+
+def _is_flat(node: Node) -> bool:
+    return isinstance(node, Operation) and node.function.backward is Stepwise.backward
+
+
+def _connected(calls: Calls, node: Node, name: str, grad: Tensor | None) -> Reason:
+    above, stack = {node}, [node]  # All that was computed from it.
+    while stack:
+        fresh = set(calls.users[stack.pop()]) - above
+        above |= fresh
+        stack += fresh
+    if node not in (reached := _reached(calls.root, lambda each: not _is_flat(each))):
+        flat = max(filter(_is_flat, above & reached), key=lambda each: each.time)
+        message = f"{name} reaches the loss only through {flat.call}, whose derivative is zero everywhere."
+        return Reason("no_derivative", describe(flat.call.site), message)
+
+    if any(getattr(each, "lost_saved", False) for each in calls.users):
+        if grad is not None and to_host(grad).any():
+            return Reason("none", None, f"{name} has a gradient.")
+        hint = "Either it has been cleared since, or it is zero. To see where, ask again before backward()."
+        return Reason("zero", None, f"{name} is connected to the loss, and backward() has run. {hint}")
+
+    if hooked := hook_among(above):
+        message = f"{name} is connected to the loss, but a hook at {hooked.call} may change its gradient."
+        return Reason("hooked", describe(hooked.call.site), f"{message} To see how, step through backward.")
+
+    ids, dead_end = {calls.part_id[each] for each in above}, None
+    for step in BackwardStepper._trial(calls):
+        alive = [flow for flow in step.sent if flow.edge[0] in ids and flow.size != 0]
+        if any(flow.edge[0] == calls.part_id[node] for flow in alive):
+            waiting = "" if grad is not None else " backward() has not run yet, or zero_grad() has since."
+            return Reason("none", None, f"{name} does get a gradient from this loss.{waiting}")
+        in_the_way = any(part.node in ids for part in step.parts or [step])
+        if in_the_way and not alive and step.grad is not None and to_host(step.grad).any():
+            dead_end = step
+    if dead_end is None:
+        return Reason("none", None, f"{name} is the loss itself.")
+    message = (
+        f"The gradient of {name} is zero: {dead_end.op} ({dead_end.source}) receives one, and passes none on to it."
+    )
+    return Reason("zero", dead_end.source, message)

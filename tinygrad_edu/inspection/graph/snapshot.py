@@ -1,0 +1,140 @@
+"""Turns the live graph into a `Graph` record."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ...autograd.derivatives import node_of
+from ...autograd.node import Constant, Leaf, Node
+from ...autograd.recall import unchanged_value
+from ...core.array import Array
+from ...core.dtypes import EXACT
+from ...core.primitives import to_host
+from ...core.site import is_ours
+from ...ops.pointwise import Pointwise
+from ...records import plugged
+from ...records.graph import Graph, GraphNode
+from ...records.values import size_of
+from .calls import Calls
+
+if TYPE_CHECKING:
+    from ..._tensor import Tensor
+
+SHOWN_ELEMENTS = 12  # Values and gradients up to this size are written out.
+
+
+class Progress(NamedTuple):
+    """How far backward has come. Gradients and turns are by id."""
+
+    grads: Mapping[int, Any]
+    turns: Mapping[int, int]
+    flows: Sequence[tuple[int, int, float]] = ()
+    current: int | None = None
+
+
+def numbers(x: Tensor | None) -> Any:
+    """A small tensor as a number or as nested tuples."""
+
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    if x is None or 0 in x._layout.shape or prod(x._layout.shape) > SHOWN_ELEMENTS:
+        return None
+    return frozen(to_host(x).tolist())
+
+
+def seen_at(calls: Calls, node: Node) -> int:
+    """When an op first read it."""
+    return min((user.time for user in calls.users.get(node, ())), default=node.time + 1)
+
+
+def _value(calls: Calls, node: Node) -> tuple[Any, str]:
+    value = node.value()
+    if value is None:
+        return None, "freed"
+    if not value._storage.version or unchanged_value(node, seen_at(calls, node)) is not None:
+        return numbers(value), "alive"
+    return numbers(value) if isinstance(node, Leaf) else None, "changed"
+
+
+def _arguments(given: Sequence[Any]) -> str:
+    """`2, ·` for `2 - x`; nothing unless numbers were passed."""
+    given = [x for x in given if x is ... or isinstance(x, Constant) or (type(x) in EXACT and type(x) is not bool)]
+    texts = ["·" if x is ... or isinstance(x, Constant) else f"{x:g}" for x in given]
+    return ", ".join(texts) if set(texts) - {"·"} and len(texts) <= 6 else ""
+
+
+def _is_plugged_in(rule: Any) -> bool:
+    return hasattr(rule, "__wrapped__") or (hasattr(rule, "__code__") and not is_ours(rule.__code__))
+
+
+def _node(calls: Calls, number: int, progress: Progress) -> GraphNode:
+    node, operations = calls.nodes[number][-1], calls.operations(number)
+    kind = "constant" if isinstance(node, Constant) else "leaf" if isinstance(node, Leaf) else "op"
+    parts = tuple([_node(calls, part, progress) for part in calls.parts.get(number, ())])
+    reads = () if parts else tuple(calls.reads(number))
+    inputs = [calls.call_id[calls.nodes[source][-1]] for each in (reads, *(p.reads for p in parts)) for source in each]
+    if parts:  # Inside, it may read an input often. The user passed it once.
+        inputs = [source for source in dict.fromkeys(inputs) if source != number]
+    rules = [each.rule or each.function.backward for each in operations if each.rule or each.function.builtin]
+    foreign = [rule.__name__ for rule in rules if _is_plugged_in(rule)]
+    # Only an operator's numbers speak for themselves. Those of other calls are in the user's line.
+    is_operator = len(operations) == 1 and (
+        issubclass(operations[0].function, Pointwise) or not operations[0].function.builtin
+    )
+    given = operations[0].arguments if is_operator else ()
+    grad = progress.grads.get(parts[-1].id if parts else number)
+    shape, strides, dtype, device = node.signature
+    value, value_state = _value(calls, node)
+    return GraphNode(
+        id=number,
+        kind=kind,
+        op=calls.op(number),
+        name=calls.names[number],
+        shape=shape,
+        strides=strides,
+        dtype=dtype.name,
+        device=str(device),
+        inputs=tuple(inputs) if number < calls.count else reads,
+        reads=reads,
+        parts=parts,
+        arguments=_arguments(given),
+        source=None if kind == "constant" else calls.line(node),
+        module=calls.modules[number],
+        scope=calls.scope_of[number],
+        value=value,
+        value_state=value_state,
+        grad=numbers(grad),
+        grad_size=None if grad is None else size_of(to_host(grad)),
+        turn=progress.turns.get(number),
+        user_rule=foreign[0] if foreign and all(each.function.builtin for each in operations) else None,
+        saved_freed=any(each.lost_saved for each in operations),
+    )
+
+
+def record(calls: Calls, progress: Progress) -> Graph:
+    nodes = tuple([_node(calls, number, progress) for number in range(calls.count)])
+    return Graph(nodes, tuple(calls.scopes), tuple(progress.flows), progress.current, plugged.caption())
+
+
+def left_by_backward(calls: Calls) -> Progress:
+    """Backward keeps the gradients of leaves, and those that are tiny."""
+    grads = {}
+    for node, number in calls.part_id.items():
+        owner = node.owner() if node.owner else None
+        grad = node.gradient if owner is None else owner._grad
+        if grad is not None:
+            grads[number] = grad
+    ends = [nodes[-1] for nodes in calls.nodes[: calls.count]]
+    visited = sorted((node.visited_at, number) for number, node in enumerate(ends) if node.sources and node.visited_at)
+    return Progress(grads, {number: turn for turn, (_, number) in enumerate(visited, start=1)})
+
+
+def graph(tensor: Tensor) -> Graph:
+    """The graph that computed `tensor`, before or after `backward()`. In a notebook it draws itself."""
+    if not isinstance(tensor, Array):
+        raise TypeError(f"te.graph takes a tensor, such as a loss, not {type(tensor).__name__}.")
+    calls = Calls(node_of(tensor, "The tensor"))
+    return record(calls, left_by_backward(calls))

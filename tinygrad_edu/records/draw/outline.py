@@ -1,0 +1,251 @@
+"""Sorts a graph's nodes into groups that fold: modules, loops and their turns, and stretches of a long list.
+
+No group has many members, so opening one never makes the picture much larger, whatever the size of the graph.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from ..graph import Graph, GraphNode
+
+SMALL = 16  # So many calls are shown as they are.
+MOST_TURNS, MOST_MEMBERS = 20, 40  # Longer lists are cut into stretches.
+SCREEN_BOXES, SCREEN_ROWS = 28, 10  # What the first picture aims to stay within.
+
+
+@dataclass
+class Group:
+    kind: str  # "module", "loop", "turn" or "stretch".
+    title: str
+    note: str
+    members: list[int]
+    key: Hashable  # Equal for groups that did the same things.
+    calls: int
+    result: GraphNode
+
+
+class View(NamedTuple):
+    """What is to be seen with some groups open."""
+
+    boxes: list[int]
+    frames: list[int]  # The open groups, outermost first.
+    edges: list[tuple[int, int]]
+    box_of: dict[int, int]  # For every item that is a box or inside one.
+
+
+class Outline:
+    """An item is a node, a part or a group, and is known by its id. A node with parts folds like a group."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.nodes = [*graph.nodes, *(part for node in graph.nodes for part in node.parts)]
+        self.groups: dict[int, Group] = {}
+        calls = [node for node in graph.nodes if node.kind == "op"]
+        self._small = len(calls) <= SMALL
+        self.top = self._by_module(calls)
+        self._parts = {node.id: self._arranged([part.id for part in node.parts]) for node in calls if node.parts}
+        self.parent = {member: item for item in (*self.groups, *self._parts) for member in self.members(item)}
+        self._place_tensors()
+
+    def members(self, item: int) -> list[int]:
+        return self.groups[item].members if item in self.groups else self._parts.get(item, [])
+
+    def inside(self, item: int) -> list[int]:
+        return [each for member in self.members(item) for each in (member, *self.inside(member))]
+
+    def result(self, item: int) -> GraphNode:
+        return self.groups[item].result if item in self.groups else self.nodes[item]
+
+    def ancestors(self, item: int) -> list[int]:
+        """Outermost first."""
+        return [*self.ancestors(self.parent[item]), self.parent[item]] if item in self.parent else []
+
+    # Making the groups.
+
+    def _group(self, kind: str, title: str, note: str, members: list[int], key: Hashable = None) -> int:
+        item = len(self.nodes) + len(self.groups)
+        key = hash((kind, note, *map(self._key, members))) if key is None else key
+        self.groups[item] = Group(kind, title, note, members, key, self._calls(members), self.result(members[-1]))
+        return item
+
+    def _calls(self, items: Sequence[int]) -> int:
+        return sum(self.groups[item].calls if item in self.groups else 1 for item in items)
+
+    def _key(self, item: int) -> Hashable:
+        return self.groups[item].key if item in self.groups else (self.nodes[item].op, self.nodes[item].source)
+
+    def _by_module(self, calls: list[GraphNode]) -> list[int]:
+        scopes = self.graph.scopes
+        inside: dict[int | None, list[int]] = {None: []}  # Calls by their id, and inner scopes as ~position.
+
+        def enter(scope: int | None) -> list[int]:
+            if scope not in inside and scope is not None:
+                inside[scope] = []
+                enter(scopes[scope].parent).append(~scope)
+            return inside[scope]
+
+        def items(scope: int | None) -> list[int]:
+            return self._arranged([each if each >= 0 else module(~each) for each in inside[scope]])
+
+        def module(scope: int) -> int:
+            members = items(scope)
+            if len(members) == 1 and members[0] not in self.groups:
+                return members[0]  # A layer that is one call needs no frame.
+            return self._group("module", scopes[scope].path, scopes[scope].kind, members)
+
+        for node in calls:
+            enter(node.scope).append(node.id)
+        return items(None)
+
+    def _arranged(self, items: list[int]) -> list[int]:
+        while not self._small and len(looped := list(self._with_loops(items))) < len(items):
+            items = looped  # Outer loops show once the inner ones are single items.
+        return self._stretched(items, MOST_MEMBERS, "")
+
+    def _with_loops(self, items: list[int]) -> Iterator[int]:
+        keys, start = [self._key(item) for item in items], 0
+        next_same, latest = [0] * len(keys), dict[Hashable, int]()
+        for position in reversed(range(len(keys))):
+            next_same[position], latest[keys[position]] = latest.get(keys[position], 0), position
+        while start < len(items):
+            period, turns = _longest_repeat(keys, start, next_same)
+            run = items[start : start + period * turns]
+            if turns >= (2 if run[0] in self.groups else 3) and self._calls(run) >= 6:
+                yield self._loop(run, period)
+                start += len(run)
+            else:
+                yield items[start]
+                start += 1
+
+    def _loop(self, run: list[int], period: int) -> int:
+        turns = [run[at : at + period] for at in range(0, len(run), period)]
+        if period > 1:
+            body = _listed([self._label(item) for item in turns[0]])
+            run = [self._group("turn", f"turn {n}", body, self._arranged(turn)) for n, turn in enumerate(turns, 1)]
+        body, modules = self._label(run[0]), self._span(turns[0][0], turns[-1][-1])
+        members = self._stretched(run, MOST_TURNS, "turns")
+        return self._group("loop", f"{len(turns):,} × {body}", modules, members, ("loop", self._key(run[0])))
+
+    def _label(self, item: int) -> str:
+        group = self.groups.get(item)
+        return self.nodes[item].op if group is None else group.title if group.kind == "loop" else group.note
+
+    def _span(self, *ends: int) -> str:
+        paths = [self.groups[end].title if self._is_module(end) else self.result(end).module for end in ends]
+        span = " to ".join(dict.fromkeys(filter(None, paths)))
+        return f"layers {span}" if span[:1].isdigit() else span
+
+    def _is_module(self, item: int) -> bool:
+        return item in self.groups and self.groups[item].kind == "module"
+
+    def _stretched(self, items: list[int], most: int, what: str, first: int = 1) -> list[int]:
+        """Cuts a long list into tens, or hundreds, and so on."""
+        size, stretches = 1, []
+        while len(items) > size * most:
+            size *= 10
+        for at in range(0, len(items), size) if size > 1 else ():
+            members = items[at : at + size]
+            title = f"{what or 'calls'} {first + at:,} to {first + at + len(members) - 1:,}"
+            note = self._span(members[0], members[-1])
+            stretches.append(self._group("stretch", title, note, self._stretched(members, 10, what, first + at)))
+        return stretches or items
+
+    def _place_tensors(self) -> None:
+        """A tensor goes into the innermost group that has all its uses. The user's own variables stay in sight."""
+        users: dict[int, set[int | None]] = {node.id: set() for node in self.graph.nodes if node.kind != "op"}
+        for node in self.graph.nodes:
+            for source in node.inputs:
+                if source in users:
+                    users[source].add(self.parent.get(node.id))
+        named = [item for item in users if self.nodes[item].name and not self.nodes[item].module]
+        homes: dict[int | None, list[int]] = {}
+        for item, groups in users.items():
+            paths = [[] if group is None else [*self.ancestors(group), group] for group in groups]
+            shared = [] if len(named) <= 10 and item in named else list(takewhile(_all_equal, zip(*paths)))
+            homes.setdefault(shared[-1][0] if shared else None, []).append(item)
+        for home, tensors in homes.items():
+            known = len(self.groups)
+            tensors = self._stretched(tensors, MOST_MEMBERS, "tensors")
+            for item in list(self.groups)[known:] if len(self.groups) > known else ():
+                self.parent.update(dict.fromkeys(self.members(item), item))
+            (self.top if home is None else self.members(home))[:0] = tensors
+            self.parent.update({} if home is None else dict.fromkeys(tensors, home))
+
+    # Looking at them.
+
+    def view(self, opened: Collection[int]) -> View:
+        boxes, frames, box_of = [], [], {}
+        stack: list[tuple[int, int | None]] = [(item, None) for item in reversed(self.top)]
+        while stack:
+            item, box = stack.pop()
+            if box is None and item in opened and self.members(item):
+                frames.append(item)
+            else:
+                if box is None:
+                    boxes.append(box := item)
+                box_of[item] = box
+            stack += [(member, box) for member in reversed(self.members(item))]
+        uses = Counter(
+            (box_of[source], box_of[node.id])
+            for node in self.nodes
+            for source in node.reads
+            if box_of[source] != box_of[node.id]
+        )
+        # `x * x` has two edges from x. A folded box has one, however often it reads inside.
+        edges = [edge for edge, count in uses.items() for _ in range(1 if any(map(self.members, edge)) else count)]
+        return View(boxes, frames, edges, box_of)
+
+    def first_opened(self) -> set[int]:
+        """Opens modules from the outside in, while the picture fits a screen. Whatever repeats stays folded."""
+        if self.graph.compiled and not self._small:
+            return set()  # The phases of a step stand side by side, and would be too small to read.
+        opened, waiting, view = set[int](), deque(self.top), self.view(())
+        for _ in range(4 * SCREEN_BOXES):
+            while waiting and not self._is_module(waiting[0]):
+                waiting.popleft()
+            if not waiting:
+                break
+            item = waiting.popleft()
+            wider = self.view({*opened, item})
+            fits = len(wider.boxes) <= SCREEN_BOXES and rows(wider) <= max(SCREEN_ROWS, rows(view))
+            if fits or self._small or not opened and len(view.boxes) <= 6:
+                opened, view = {*opened, item}, wider
+                waiting += self.members(item)
+        return opened
+
+
+def rows(view: View) -> int:
+    """The length of the longest path."""
+    position, depth = {box: at for at, box in enumerate(view.boxes)}, Counter[int]()
+    for source, target in sorted(view.edges, key=lambda edge: position[edge[1]]):
+        depth[target] = max(depth[target], depth[source] + 1)
+    return 1 + max(depth.values(), default=0)
+
+
+def _longest_repeat(keys: list[Hashable], start: int, next_same: list[int]) -> tuple[int, int]:
+    """The period and the number of turns. A turn begins where its first key comes up again."""
+    best, again = (1, 1), start
+    for _ in range(12):
+        if not (again := next_same[again]):
+            break
+        end, period = again, again - start
+        while end < len(keys) and keys[end] == keys[end - period]:
+            end += 1
+        turns = (end - start) // period
+        if turns > 1 and period * turns > best[0] * best[1]:
+            best = period, turns
+    return best
+
+
+def _all_equal(values: tuple[int, ...]) -> bool:
+    return len(set(values)) == 1
+
+
+def _listed(labels: list[str]) -> str:
+    return ", ".join(labels if len(labels) <= 3 else [*labels[:2], "…", labels[-1]])

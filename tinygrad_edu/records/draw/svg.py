@@ -1,0 +1,33 @@
+"""The few SVG shapes that pictures are made of. Each has a class, by which a widget's theme can recolour it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from .. import style
+from ..text import escape
+
+
+def text(x: float, y: float, words: str, colour: str = "ink", size: float = 12, anchor: str = "start") -> str:
+    place = f'x="{x:.1f}" y="{y:.1f}"' + (f' text-anchor="{anchor}"' if anchor != "start" else "")
+    look = f'class="{colour}" fill="{style.THEME[colour][0]}" font-size="{size}"'
+    return f"<text {place} {look}>{escape(words, 200)}</text>"
+
+
+def box(x: float, y: float, width: float, height: float, fill: str, line: str, more: str = "") -> str:
+    look = f'class="fill-{fill} line-{line}" fill="{style.THEME[fill][0]}" stroke="{style.THEME[line][0]}"'
+    return f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}" {look} {more}/>'
+
+
+def picture(width: float, height: float, shapes: Iterable[str]) -> str:
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
+        f'viewBox="0 0 {width:.0f} {height:.0f}" font-family="{style.CODE_FONT}">'
+        f'<rect class="paper" width="100%" height="100%" fill="{style.BACKGROUND}"/>{"".join(shapes)}</svg>'
+    )
+
+
+def card(lines: list[str]) -> str:
+    """A few lines of text, for what cannot be drawn."""
+    width = 32 + 12 * style.LETTER_WIDTH * max(map(len, lines))
+    return picture(width, 24 + 20 * len(lines), (text(16, 28 + 20 * row, line) for row, line in enumerate(lines)))
