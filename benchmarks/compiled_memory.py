@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 import tinygrad_edu as te
-from tinygrad_edu.bench import cases, networks
+from tinygrad_edu.cli.bench import cases, networks
 from tinygrad_edu.compiler.passes import Options, run_passes
 from tinygrad_edu.compiler.plan import plan
 from tinygrad_edu.training.models import GPT

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import tinygrad_edu as te
-from tinygrad_edu.bench.gpu.ours import repeated
+from tinygrad_edu.cli.bench.gpu.ours import repeated
 from tinygrad_edu.core import dispatch, primitives
 from tinygrad_edu_kernels import gpu
 from tinygrad_edu_kernels.cuda import ladder, products

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import tinygrad_edu as te
-from tinygrad_edu.bench import cases, networks, race, report, worker
-from tinygrad_edu.bench.cases import CASES
 from tinygrad_edu.cli import main
+from tinygrad_edu.cli.bench import cases, networks, race, report, worker
+from tinygrad_edu.cli.bench.cases import CASES
 
 BY_NAME = {case.name: case for case in CASES}
 

@@ -8,8 +8,8 @@ import time
 import pytest
 
 import tinygrad_edu as te
-from tinygrad_edu.bench.gpu import cases, models, referee, report, sweep
 from tinygrad_edu.cli import main
+from tinygrad_edu.cli.bench.gpu import cases, models, referee, report, sweep
 
 NO_KERNEL = """Generator LinAlgError as_tensor default_generator detach get_default_dtype get_rng_state initial_seed
 manual_seed result_type scalar_tensor seed set_rng_state tensor positive conj imag real view_as_complex view_as_real
@@ -30,7 +30,7 @@ def test_the_sweep_has_every_op_that_launches_a_kernel():
 
 
 def test_each_expression_of_the_sweep_means_the_same_in_both_libraries(torch):
-    from tinygrad_edu.bench.gpu import sweeping
+    from tinygrad_edu.cli.bench.gpu import sweeping
 
     for entry in {entry.expression: entry for entry in sweep.entries()}.values():
         try:
@@ -50,7 +50,7 @@ def test_each_expression_of_the_sweep_means_the_same_in_both_libraries(torch):
     ],
 )
 def test_the_sweeps_gate_refuses_a_wrong_answer(torch, ours, theirs, is_random):
-    from tinygrad_edu.bench.gpu import sweeping, timing
+    from tinygrad_edu.cli.bench.gpu import sweeping, timing
 
     with pytest.raises(timing.Disagreement):
         sweeping.compare(sweep.Entry("", sweep.LONG[0], is_random), te.tensor(ours), torch.tensor(theirs))

@@ -13,14 +13,14 @@ from importlib import metadata, util
 from pathlib import Path
 from typing import Any
 
-from ..backends.threads import get_num_threads
-from ..bench import race, report
-from ..bench.cases import CASES, Case
-from ..bench.contestants import ENTRIES, OURS, OURS_COMPILED
-from ..bench.gpu import command as on_gpu
-from ..bench.gpu.cases import KINDS
-from ..bench.worker import Worker
-from ..serialization.files import check_report, write_report
+from ...backends.threads import get_num_threads
+from ...serialization.files import check_report, write_report
+from . import race, report
+from .cases import CASES, Case
+from .contestants import ENTRIES, OURS, OURS_COMPILED
+from .gpu import command as on_gpu
+from .gpu.cases import KINDS
+from .worker import Worker
 
 _PEERS = [name for name in ENTRIES if name not in (OURS, OURS_COMPILED)]
 _EXTRAS = ("dispatch", "compile-time")

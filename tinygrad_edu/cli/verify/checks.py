@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import autograd, ops
-from .._tensor import Tensor
-from ..autograd.modes import aside, no_grad
-from ..compiler import compile
-from ..core import dtypes, tf32
-from ..core.device import CPU, Device
-from ..core.dispatch import Backend, use_backend
-from ..core.dtypes import DType
+from ... import autograd, ops
+from ..._tensor import Tensor
+from ...autograd.modes import aside, no_grad
+from ...compiler import compile
+from ...core import dtypes, tf32
+from ...core.device import CPU, Device
+from ...core.dispatch import Backend, use_backend
+from ...core.dtypes import DType
 from .cases import EXTREMES, Case
 
 #: As a share of the largest right value. At extremes, it is a share of each value, or of 1 if that is more.

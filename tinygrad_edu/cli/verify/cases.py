@@ -7,13 +7,13 @@ from functools import partial
 from math import inf, nan
 from typing import Any, NamedTuple
 
-from .. import ops
-from .._tensor import Tensor
-from ..core import primitives, scalar
-from ..core.dtypes import widened
-from ..core.elementwise import elementwise
-from ..core.layout import Shape
-from ..nn import functional as F
+from ... import ops
+from ..._tensor import Tensor
+from ...core import primitives, scalar
+from ...core.dtypes import widened
+from ...core.elementwise import elementwise
+from ...core.layout import Shape
+from ...nn import functional as F
 
 WIDE = ("float64", "float32")
 FLOATS = (*WIDE, "float16", "bfloat16")

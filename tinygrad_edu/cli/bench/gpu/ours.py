@@ -7,8 +7,8 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from ...core import dispatch
-from ...nn import Module
+from ....core import dispatch
+from ....nn import Module
 from ..cases import ADAMW
 
 te: Any = import_module("tinygrad_edu")

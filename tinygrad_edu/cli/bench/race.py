@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.dispatch import use_backend
+from ...core.dispatch import use_backend
 from .cases import Case
 from .contestants import ENTRIES, OURS, OURS_COMPILED
 from .contestants.ours import Reference

@@ -5,8 +5,8 @@ from __future__ import annotations
 import statistics
 from typing import Any
 
-from ...records.profile import duration
-from ...records.text import bytes_text
+from ....records.profile import duration
+from ....records.text import bytes_text
 
 GRAPHS = "PyTorch with CUDA graphs"
 CLIFF = 0.2  # An op of the sweep is listed if it is slower than this.

@@ -96,7 +96,14 @@ def serve(name: str, device: str, threads: str) -> None:
 class Worker:
     def __init__(self, name: str, device: str, threads: int, **variables: str) -> None:
         self.name, self._log = name, tempfile.TemporaryFile()  # noqa: SIM115  # `close` closes it.
-        command = [sys.executable, "-m", __name__, name, device, str(threads)]
+        command = [
+            sys.executable,
+            "-c",
+            f"import sys, {__name__} as worker; worker.serve(*sys.argv[1:])",
+            name,
+            device,
+            str(threads),
+        ]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._log}
         self._process: Any = subprocess.Popen(command, env=environment(threads) | variables, **pipes)
 
@@ -122,7 +129,3 @@ class Worker:
             self._process.kill()
             self._process.communicate()
         self._log.close()
-
-
-if __name__ == "__main__":
-    serve(*sys.argv[1:])

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..compiler.recorder import replaying_backend
-from ..core import dispatch, dtypes
-from ..core.dispatch import Backend
+from ... import ops
+from ...compiler.recorder import replaying_backend
+from ...core import dispatch, dtypes
+from ...core.dispatch import Backend
 from .cases import CASES, Case
 from .checks import TOLERANCES, check, running_on
 

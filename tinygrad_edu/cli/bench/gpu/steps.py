@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.dispatch import backends
-from ...training.models import GPT
+from ....core.dispatch import backends
+from ....training.models import GPT
 from .. import cases, networks
 from ..worker import CHECKED_RUNS
 from . import ours, peer

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import nn, ops
-from ..autograd.modes import aside
-from ..training import models
+from ... import nn, ops
+from ...autograd.modes import aside
+from ...training import models
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..records.profile import duration
+from ...records.profile import duration
 from .contestants import OURS, OURS_COMPILED
 
 Run = dict[str, Any]  # All that was measured with one number of threads.

@@ -8,8 +8,8 @@ from contextlib import closing
 from importlib import util
 from typing import Any
 
-from ...core import dispatch
-from ...serialization.files import write_report
+from ....core import dispatch
+from ....serialization.files import write_report
 from . import referee, report
 from .cases import chosen
 

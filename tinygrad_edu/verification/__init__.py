@@ -1,1 +1,0 @@
-"""`tinygrad-edu verify`: every kernel of every backend, against NumPy in float64."""
