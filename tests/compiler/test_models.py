@@ -8,7 +8,7 @@ import pytest
 import tinygrad_edu as te
 from tinygrad_edu.training.models import GPT, cnn, mlp
 
-#: PyTorch 2.13's peak for activations and gradients, in bytes. benchmarks/compiled_memory.py measures it.
+#: PyTorch 2.13's peak for activations and gradients, in bytes. `tinygrad-edu bench arena` measures it.
 PYTORCH_PEAK = {"cnn": 61e6, "gpt": 27.5e6}
 
 

@@ -18,13 +18,16 @@ BATCHES = 4  # A step takes them in order, round and round.
 ADAMW: dict[str, Any] = {"lr": 1e-3, "betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 1e-2}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Case:
-    """A "gemm" is one product. An "op" is a layer's forward and backward. A "step" adds the loss and AdamW."""
+    """One thing to measure. Its part gives `sizes` their meaning, or it has `shapes` for `inputs` to draw."""
 
-    kind: str
     name: str
-    shapes: dict[str, tuple[int, ...]]
+    sizes: tuple[Any, ...] = ()
+    dtype: str = "float32"
+    rung: str | None = None  # If not the engine's own choice.
+    kind: str = ""  # The name of its part.
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     function: str = ""  # In `networks.py`.
     flops: int = 0
     transposed: bool = False  # A is stored column by column.
@@ -40,7 +43,7 @@ class Case:
         }
         if self.transposed:
             arrays["a"] = np.asfortranarray(arrays["a"])
-        if self.kind == "step":
+        if self.function in ("mlp", "cnn", "gpt"):
             arrays |= {name: weight.numpy(force=True) for name, weight in model(self).named_parameters()}
         return arrays
 
@@ -56,7 +59,7 @@ def model(case: Case) -> nn.Module:
 
 def gemm(m: int, n: int, k: int, transposed: bool = False) -> Case:
     name = f"{m} x {n} x {k}" + (", A transposed" if transposed else "")
-    return Case("gemm", name, {"a": (m, k), "b": (k, n)}, flops=2 * m * n * k, transposed=transposed)
+    return Case(name, shapes={"a": (m, k), "b": (k, n)}, flops=2 * m * n * k, transposed=transposed)
 
 
 def _convolution(batch: int, fan_in: int, fan_out: int, side: int) -> Case:
@@ -65,26 +68,29 @@ def _convolution(batch: int, fan_in: int, fan_out: int, side: int) -> Case:
         f"conv2d {batch} x {fan_in} x {side} x {side} to {fan_out}",
         6 * 9 * batch * fan_in * fan_out * side**2,
     )
-    return Case("op", name, dict(shapes), "convolution", flops)
+    return Case(name, shapes=dict(shapes), function="convolution", flops=flops)
 
 
 def _op(name: str, shape: tuple[int, ...], classes: dict[str, int] | None = None, **more: tuple[int, ...]) -> Case:
     shapes = {"x": shape, "dy": shape, **more}
-    return Case("op", f"{name} {' x '.join(map(str, shape))}", shapes, name, classes=classes or {})
+    return Case(f"{name} {' x '.join(map(str, shape))}", shapes=shapes, function=name, classes=classes or {})
 
 
 def _step(name: str, shape: tuple[int, ...], count: int, **classes: int) -> Case:
     shapes = {"x": (BATCHES, *shape), "labels": (BATCHES, count)}
-    return Case("step", name, shapes, name.lower(), classes=classes)
+    return Case(name, kind="step", shapes=shapes, function=name.lower(), classes=classes)
 
 
-CASES = (
+GEMMS = (
     *(gemm(n, n, n) for n in (128, 256, 512, 1024, 2048)),
     gemm(128, 256, 784),
     gemm(768, 512, 128),
     gemm(128, 512, 768, transposed=True),
     gemm(1000, 333, 777),
     gemm(1, 4096, 1024),
+)
+#: A layer's forward and backward.
+OPS = (
     _convolution(32, 3, 32, 32),
     _convolution(16, 32, 64, 32),
     _convolution(8, 64, 128, 16),
@@ -95,6 +101,9 @@ CASES = (
     _op("softmax", (768, 512)),
     _op("cross_entropy", (768, 512), {"labels": 512}, labels=(768,), dy=()),
     _op("attention", (12, 4, 64, 32), key=(12, 4, 64, 32), value=(12, 4, 64, 32)),
+)
+#: A step adds the loss and AdamW.
+STEPS = (
     _step("MLP", (128, 784), 128, labels=10),
     _step("CNN", (128, 1, 28, 28), 128, labels=10),
     _step("GPT", (12, 64), 12 * 64, x=65, labels=65),

@@ -1,4 +1,4 @@
-"""Each case's forward pass, written once for every library.
+"""Each case's forward pass, and the step that trains it, written once for every library.
 
 `F` has the functions of `torch.nn.functional`, and `p` holds the case's inputs and weights by name. In a step, this
 engine runs its own `nn.Module`s instead, and the check on the logits shows that the two are the same network.
@@ -6,9 +6,40 @@ engine runs its own `nn.Module`s instead, and the check on the logits shows that
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 Named = dict[str, Any]
+
+
+def training_step(optimizer: Any, forward: Callable[..., Sequence[Any]]) -> Callable[..., Any]:
+    """`forward` gives some tensors. The first is the loss, and the step returns the last."""
+
+    def step(*batch: Any) -> Any:
+        optimizer.zero_grad()
+        results = forward(*batch)
+        results[0].backward()
+        optimizer.step()
+        return results[-1].detach()
+
+    return step
+
+
+def loss_and_logits(F: Any, network: Callable[[Any], Any], precision: Any = None) -> Callable[..., Sequence[Any]]:
+    def forward(x: Any, labels: Any) -> tuple[Any, Any]:
+        with precision or nullcontext():
+            logits = network(x)
+            return F.cross_entropy(logits, labels), logits.detach()
+
+    return forward
+
+
+def over_batches(step: Callable[..., Any], to_tensor: Callable[[Any], Any], *data: Any) -> Callable[[], list[Any]]:
+    """Each call takes a step on the next batch, round and round."""
+    batches = itertools.cycle([tuple(map(to_tensor, batch)) for batch in zip(*data)])
+    return lambda: [step(*next(batches))]
 
 
 def convolution(F: Any, p: Named) -> Any:

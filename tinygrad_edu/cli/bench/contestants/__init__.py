@@ -18,8 +18,8 @@ class Contestant:
 
     version: str
 
-    def __init__(self, device: str, threads: int, compiled: bool) -> None:
-        self.device, self.threads, self.compiled = device, threads, compiled
+    def __init__(self, threads: int, compiled: bool) -> None:
+        self.threads, self.compiled = threads, compiled
 
     def gemm(self, case: Case, inputs: Arrays) -> Run:
         """The product."""
@@ -44,11 +44,10 @@ class Entry(NamedTuple):
     module: str
     needs: str  # The package that must be installed.
     kinds: tuple[str, ...]
-    devices: tuple[str, ...] = ("cpu",)
     compiled: bool = False
 
-    def make(self, device: str, threads: int) -> Contestant:
-        return import_module(f".{self.module}", __name__).Runner(device, threads, self.compiled)
+    def make(self, threads: int) -> Contestant:
+        return import_module(f".{self.module}", __name__).Runner(threads, self.compiled)
 
 
 OURS, OURS_COMPILED = "ours", "te.compile"
@@ -61,3 +60,4 @@ ENTRIES = {
     "jax": Entry("with_jax", "jax", ("gemm", "step")),
     "tinygrad": Entry("with_tinygrad", "tinygrad", ("gemm", "step")),
 }
+PEERS = [name for name in ENTRIES if name not in (OURS, OURS_COMPILED)]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from importlib import import_module
-from typing import Any
 
 from ..cases import ADAMW, Arrays, Case, model
+from ..networks import loss_and_logits, over_batches, training_step
 from . import Run
 from .torchlike import Torchlike
 
@@ -17,21 +17,14 @@ class Reference(Torchlike):
     version = library.__version__
 
     def step(self, case: Case, inputs: Arrays) -> Run:
-        te, network = self.library, model(case).to(self.device)
-        optimizer = te.optim.AdamW(network.parameters(), **ADAMW)
-
-        def step(x: Any, labels: Any) -> Any:
-            optimizer.zero_grad()
-            logits = network(x).flatten(0, -2)
-            te.nn.functional.cross_entropy(logits, labels).backward()
-            optimizer.step()
-            return logits.detach()
-
-        return self.over_batches(te.compile(step) if self.compiled else step, inputs)
+        te, network = self.library, model(case)
+        forward = loss_and_logits(te.nn.functional, lambda x: network(x).flatten(0, -2))
+        step = training_step(te.optim.AdamW(network.parameters(), **ADAMW), forward)
+        return over_batches(te.compile(step) if self.compiled else step, self.tensor, inputs["x"], inputs["labels"])
 
 
 class Runner(Reference):
-    def __init__(self, device: str, threads: int, compiled: bool) -> None:
-        super().__init__(device, threads, compiled)
+    def __init__(self, threads: int, compiled: bool) -> None:
+        super().__init__(threads, compiled)
         self.library.use_backend("simd")
         self.library.set_num_threads(threads)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -20,7 +18,7 @@ class Torchlike(Contestant):
         """In memory that the library has allocated, and so aligned as it likes, but in the same order."""
         if not values.flags.c_contiguous:
             return self.tensor(values.T).T
-        return self.library.from_numpy(values).to(self.device).clone()
+        return self.library.from_numpy(values).clone()
 
     def gemm(self, case: Case, inputs: Arrays) -> Run:
         a, b = self.tensor(inputs["a"]), self.tensor(inputs["b"])
@@ -37,13 +35,5 @@ class Torchlike(Contestant):
 
         return run
 
-    def over_batches(self, step: Callable[[Any, Any], Any], inputs: Arrays) -> Run:
-        batches = itertools.cycle([tuple(map(self.tensor, pair)) for pair in zip(inputs["x"], inputs["labels"])])
-        return lambda: [step(*next(batches))]
-
     def to_numpy(self, tensor: Any) -> NDArray[Any]:
         return tensor.numpy(force=True)
-
-    def wait(self, results: Sequence[Any]) -> None:
-        if self.device == "cuda":
-            self.library.cuda.synchronize()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from importlib import metadata
 from types import SimpleNamespace
@@ -41,7 +40,7 @@ class Runner(Contestant):
 
     def tensor(self, values: NDArray[Any]) -> Any:
         narrowed = values.astype(np.int32 if values.dtype.kind == "i" else values.dtype, order="C")
-        return Tensor(narrowed, device=self.device.upper()).realize()
+        return Tensor(narrowed, device="CPU").realize()
 
     def gemm(self, case: Case, inputs: Arrays) -> Run:
         a, b = self.tensor(inputs["a"].T if case.transposed else inputs["a"]), self.tensor(inputs["b"])
@@ -62,11 +61,10 @@ class Runner(Contestant):
                 logits.sparse_categorical_crossentropy(labels).backward()
                 return logits.realize(*optimizer.schedule_step())
 
-        batches = itertools.cycle([tuple(map(self.tensor, pair)) for pair in zip(inputs["x"], inputs["labels"])])
-        return lambda: [step(*next(batches))]
+        return networks.over_batches(step, self.tensor, inputs["x"], inputs["labels"])
 
     def to_numpy(self, tensor: Any) -> NDArray[Any]:
         return tensor.numpy()
 
     def wait(self, results: Sequence[Any]) -> None:
-        Device[self.device.upper()].synchronize()
+        Device["CPU"].synchronize()

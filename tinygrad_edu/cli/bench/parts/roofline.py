@@ -1,7 +1,4 @@
-"""Nsight Compute's counters for each rung and for the other kernels of a step. Needs a GPU and `ncu`.
-
-python benchmarks/gpu_roofline.py
-"""
+"""Nsight Compute's counters for each rung and for the other kernels of a step. `ncu` watches this file as a program."""
 
 from __future__ import annotations
 
@@ -15,18 +12,19 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from cuda_ladder import products_of
-
-import tinygrad_edu as te
-from tinygrad_edu.core import dispatch
-from tinygrad_edu.nn import functional as F
+from ....core import dispatch
+from ....nn import functional as F
+from ..cases import Case
+from ..record import Record
+from .ladder import products_of
+from .ours import te
 
 SIZE = 4096
 SHARES = {
-    "Multiply-add units": "sm__pipe_fma_cycles_active.avg.pct_of_peak_sustained_elapsed",
-    "Tensor cores": "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed",
-    "L1 and shared": "l1tex__throughput.avg.pct_of_peak_sustained_elapsed",
-    "Global memory": "dram__throughput.avg.pct_of_peak_sustained_elapsed",
+    "multiply-add_units_share": "sm__pipe_fma_cycles_active.avg.pct_of_peak_sustained_elapsed",
+    "tensor_cores_share": "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed",
+    "L1_and_shared_share": "l1tex__throughput.avg.pct_of_peak_sustained_elapsed",
+    "global_memory_share": "dram__throughput.avg.pct_of_peak_sustained_elapsed",
 }
 TIME, BYTES = "gpu__time_duration.sum", "dram__bytes.sum"
 STALL = re.compile(r"smsp__average_warps_issue_stalled_(\w+)_per_issue_active\.ratio")
@@ -72,32 +70,33 @@ def launch_each() -> None:
         print(json.dumps({"title": title, "flops": flops}), file=sys.stderr)
 
 
-def main() -> None:
+def measure(case: Case, rounds: int) -> Iterator[Record]:
     if not shutil.which("ncu"):
-        raise SystemExit("Nsight Compute's `ncu` is not on the PATH. It comes with the CUDA toolkit.")
+        raise RuntimeError("Nsight Compute's `ncu` is not on the PATH. It comes with the CUDA toolkit.")
     options = (
         "--profile-from-start off --clock-control none --section WarpStateStats --csv --page raw --print-units base"
     )
     metrics = ",".join([TIME, BYTES, *SHARES.values()])
-    command = ["ncu", *options.split(), "--metrics", metrics, sys.executable, __file__, "--launch"]
+    command = ["ncu", *options.split(), "--metrics", metrics, sys.executable, "-m", __name__]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
-        raise SystemExit(done.stdout[-2000:] + done.stderr[-2000:])
+        raise RuntimeError(f"ncu failed: {done.stdout[-140:]} {done.stderr[-140:]}")
     lines = (done.stdout + done.stderr).splitlines()
     _, *rows = csv.DictReader(line for line in lines if line.startswith('"'))  # The first has the units.
-    print("| Kernel | FLOPs a byte | TFLOP/s | TB/s |", *(f"{name} |" for name in SHARES), "Its warps wait for |")
-    for case, row in zip((json.loads(line) for line in lines if line.startswith("{")), rows, strict=True):
+    for kernel, row in zip((json.loads(line) for line in lines if line.startswith("{")), rows, strict=True):
         value = {key: float(x.replace(",", "")) for key, x in row.items() if re.fullmatch(r"[\d,]+\.?\d*", x)}
         stalls = {found[1]: x for key, x in value.items() if (found := STALL.fullmatch(key))}
         first = sorted(stalls.keys() - {"selected"}, key=stalls.__getitem__)[:-3:-1]
-        rates = case["flops"] / value[BYTES], case["flops"] / value[TIME] / 1e3, value[BYTES] / value[TIME] / 1e3
-        cells = [
-            case["title"],
-            *(f"{x:.3g}" for x in rates),
-            *(f"{value.get(x, float('nan')):.0f}%" for x in SHARES.values()),
-        ]
-        print("|", " | ".join([*cells, ", ".join(f"{x} {stalls[x] / sum(stalls.values()):.0%}" for x in first)]), "|")
+        flops, nbytes, nanoseconds = kernel["flops"], value[BYTES], value[TIME]
+        rates = {
+            "FLOPs_a_byte": flops / nbytes,
+            "TFLOP/s": flops / nanoseconds / 1e3,
+            "TB/s": nbytes / nanoseconds / 1e3,
+        }
+        shares = {name: value.get(metric, float("nan")) / 100 for name, metric in SHARES.items()}
+        waits = ", ".join(f"{x} {stalls[x] / sum(stalls.values()):.0%}" for x in first)
+        yield Record(case.kind, kernel["title"], figures={**rates, **shares, "its_warps_wait_for": waits})
 
 
 if __name__ == "__main__":
-    launch_each() if "--launch" in sys.argv else main()
+    launch_each()

@@ -1,4 +1,4 @@
-"""This engine's side of each race."""
+"""This engine's side of each part."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 from ....core import dispatch
 from ....nn import Module
 from ..cases import ADAMW
+from ..networks import loss_and_logits, training_step
 
 te: Any = import_module("tinygrad_edu")
 
@@ -26,14 +27,5 @@ def repeated(run: Callable[[], Any], times: int) -> Callable[[], None]:
 def step(network: Module, dtype: str) -> Callable[..., Any]:
     optimizer = te.optim.AdamW(network.cuda().parameters(), **ADAMW)
     precision = te.autocast("cuda", te.bfloat16, dtype == "bfloat16")
-
-    def run(x: Any, labels: Any) -> Any:
-        optimizer.zero_grad()
-        with precision:
-            logits = network(x).flatten(0, -2)
-            loss = te.nn.functional.cross_entropy(logits, labels)
-        loss.backward()
-        optimizer.step()
-        return logits.detach()
-
-    return te.compile(run)
+    forward = loss_and_logits(te.nn.functional, lambda x: network(x).flatten(0, -2), precision)
+    return te.compile(training_step(optimizer, forward))

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-import time
+from collections.abc import Iterator
+from typing import Any
 from unittest import mock
 
-import tinygrad_edu as te
-from tinygrad_edu.core import dispatch
-from tinygrad_edu.training import tasks
-from tinygrad_edu.training.run import Run
+from ....core import dispatch
+from ....training import tasks
+from ....training.run import Run
+from ..cases import Case
+from ..record import Record
+from ..timing import turn
+from .ours import te
 
 
-def main() -> None:
+def measure(case: Case, rounds: int) -> Iterator[Record]:
     te.manual_seed(0)
     task, backend = tasks.sales(), dispatch.load("cuda")
     task.model.cuda()
     run, (inputs, targets) = Run(task), (x.cuda() for x in task.data.train)  # The rows are already shuffled.
 
     @te.compile
-    def step(x: te.Tensor, target: te.Tensor) -> None:
+    def step(x: Any, target: Any) -> None:
         run.optimizer.zero_grad()
         task.loss(x, target).backward()
         te.nn.utils.clip_grad_norm_(task.model.parameters(), 1.0)
@@ -31,16 +35,9 @@ def main() -> None:
             run.scheduler.step()
 
     steps(range(3))  # These are captured.
-    started = time.perf_counter()
     with mock.patch.object(backend, "download", wraps=backend.download) as download:
-        steps(range(3, task.steps))
-    te.cuda.synchronize()
-    print(
-        f"{task.steps - 3:,} steps in {time.perf_counter() - started:.1f} s; {download.call_count} copies to the host"
-    )
+        seconds = turn(lambda: steps(range(3, task.steps)), wait=te.cuda.synchronize)
+    figures = {"steps": task.steps - 3, "in_all_seconds": seconds, "copies_to_the_host": download.call_count}
     with te.no_grad():
-        print(task.evaluate())
-
-
-if __name__ == "__main__":
-    main()
+        scores = task.evaluate()
+    yield Record(case.kind, case.name, figures=figures, note=str(scores))

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from ..worker import CHECKED_RUNS
-from .cases import Race
+import numpy as np
+
+from ..cases import Case
+from ..gate import CHECKED_RUNS, check
+from ..networks import training_step
+from ..record import Record
+from ..timing import in_turns
 from .models import workloads
 from .ours import te
-from .peer import torch
-from .timing import Disagreement, as_torch, in_turns, summary
+from .peer import as_torch, tidy, torch, turns
 
 RATE = 1e-4
 TOLERANCE = 0.01, 0.1  # No loss may be off by so much of the first, nor of how far they fall in the checked steps.
@@ -35,26 +38,17 @@ def stepper(library: Any, name: str, model: Any, compiled: bool, size: int | Non
     optimizer = library.optim.AdamW(model.parameters(), RATE, **({"fused": True} if library is torch else {}))
     loss_of = torch.compile(_loss, fullgraph=True, dynamic=False) if library is torch and compiled else _loss
 
-    def step(x: Any, labels: Any) -> Any:
-        optimizer.zero_grad()
+    def forward(x: Any, labels: Any) -> tuple[Any]:
         with library.autocast("cuda", library.bfloat16):
-            loss = loss_of(library.nn.functional, model, x, labels)
-        loss.backward()
-        optimizer.step()
-        return loss.detach()
+            return (loss_of(library.nn.functional, model, x, labels),)
 
+    step = training_step(optimizer, forward)
     return partial(te.compile(step) if library is te and compiled else step, x, labels)
 
 
-def tidy() -> None:
-    gc.collect()
-    te.cuda.empty_cache()
-    torch.cuda.empty_cache()
-
-
-def rehearse_ours(race: Race) -> None:
+def rehearse_ours(case: Case) -> None:
     """Most kernels do not depend on the size of the batch."""
-    name, is_compiled = race.sizes[0], race.kind == "compiled"
+    name, is_compiled = case.sizes[0], case.kind == "compiled"
     step = stepper(
         te, name, model_of(te, name), is_compiled, None if is_compiled else workloads(te)[name].inputs[0] // 4
     )
@@ -62,10 +56,10 @@ def rehearse_ours(race: Race) -> None:
         step()
 
 
-def rehearse_peer(race: Race) -> None:
+def rehearse_peer(case: Case) -> None:
     """cuDNN keeps its choices for each setting apart. So its real search is left until the GPU is quiet."""
     with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False):
-        stepper(torch, race.sizes[0], model_of(torch, race.sizes[0]), True)()
+        stepper(torch, case.sizes[0], model_of(torch, case.sizes[0]), True)()
 
 
 def _used_bytes() -> int:
@@ -74,19 +68,16 @@ def _used_bytes() -> int:
     return total - free
 
 
-def _in_kernels(step: Callable[[], Any], rounds: int) -> dict[str, float]:
+def _in_kernels(step: Callable[[], Any]) -> float:
     """With a slow host, the peer's GPU waits for Python between kernels. This is its time without those gaps."""
-    times = []
-    for _ in range(min(rounds, 3)):
-        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA], acc_events=True) as profile:
-            step()
-            torch.cuda.synchronize()
-        times.append(sum(event.device_time for event in profile.events() if event.device_type.name == "CUDA") / 1e6)
-    return summary(times)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA], acc_events=True) as profile:
+        step()
+        torch.cuda.synchronize()
+    return sum(event.device_time for event in profile.events() if event.device_type.name == "CUDA") / 1e6
 
 
-def measure(race: Race, rounds: int) -> dict[str, Any]:
-    (name,), is_compiled = race.sizes, race.kind == "compiled"
+def measure(case: Case, rounds: int) -> Iterator[Record]:
+    (name,), is_compiled = case.sizes, case.kind == "compiled"
     tidy()
     before, ours, theirs = _used_bytes(), model_of(te, name), workloads(torch)[name].model()
     theirs.load_state_dict({key: as_torch(x) for key, x in ours.state_dict().items()})
@@ -100,16 +91,15 @@ def measure(race: Race, rounds: int) -> dict[str, Any]:
     their_step = stepper(torch, name, theirs.cuda(), is_compiled)
     losses = [their_step().item() for _ in range(CHECKED_RUNS)]
     allowed = TOLERANCE[0] * losses[0], TOLERANCE[1] * abs(losses[0] - losses[-1])
-    if not all(abs(found - wanted) <= min(allowed) for found, wanted in zip(our_losses, losses)):
-        raise Disagreement(f"our losses are {our_losses}, and PyTorch's {losses}")
+    check(f"beside PyTorch's {losses}, our loss", np.array(our_losses), np.array(losses), atol=min(allowed))
     tidy()  # Of what cuDNN's search has left in the cache.
     torch.cuda.reset_peak_memory_stats()
     their_step()
     their_bytes = {"tensors": torch.cuda.max_memory_allocated() - before, "all": _used_bytes() - all_before}
     peer = "torch.compile" if is_compiled else "PyTorch eager"
-    found: dict[str, Any] = {"losses": {"ours": our_losses, peer: losses}}
-    found["seconds"] = in_turns({peer: their_step, "ours": our_step}, rounds)
+    figures: dict[str, Any] = {"losses": {"ours": our_losses, peer: losses}}
+    times = in_turns(turns({peer: their_step, "ours": our_step}), rounds)
     if is_compiled:
-        found["bytes"] = {"ours": our_bytes, **their_bytes}
-        found["seconds"]["its kernels alone"] = _in_kernels(their_step, rounds)
-    return found
+        figures["bytes"] = {"ours": our_bytes, **their_bytes}
+        times |= in_turns({"its kernels alone": partial(_in_kernels, their_step)}, min(rounds, 3))
+    yield Record(case.kind, case.name, times, figures)

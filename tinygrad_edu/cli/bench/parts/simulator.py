@@ -1,14 +1,13 @@
-"""Puts the simulator's findings beside those of a real GPU. Needs one, with `ncu` and `compute-sanitizer`.
-
-python benchmarks/simulator_against_gpu.py
-"""
+"""The simulator's findings beside a real GPU's. `ncu` and `compute-sanitizer` watch this file as a program."""
 
 from __future__ import annotations
 
 import csv
 import re
+import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -16,6 +15,9 @@ import numpy as np
 from tinygrad_edu_kernels import cuda, gpu, tasks
 from tinygrad_edu_kernels.cuda import Launch, ladder
 from tinygrad_edu_kernels.simulator import simulate
+
+from ..cases import Case
+from ..record import Record
 
 ODD = {"m": 45, "n": 59, "k": 77, "rows": 45, "columns": 77, "height": 45, "width": 77}
 COUNTED = ["gemm/uncoalesced", "vector_add/uncoalesced", "transpose/unpadded", "transpose/no_tile"]
@@ -57,50 +59,47 @@ def launch_of(case: str) -> Launch:
 
 
 def under(tool: list[str], cases: list[str]) -> str:
-    return subprocess.run([*tool, sys.executable, __file__, *cases], capture_output=True, text=True).stdout
+    if not shutil.which(tool[0]):
+        raise RuntimeError(f"`{tool[0]}` is not on the PATH. It comes with the CUDA toolkit.")
+    return subprocess.run([*tool, sys.executable, "-m", __name__, *cases], capture_output=True, text=True).stdout
 
 
-def compare_counts() -> None:
+def compare_counts() -> Iterator[Record]:
     cases = [f"ladder/{name}" for name in (*ladder.RUNGS, "softmax")]
     cases += [f"{name}/reference" for name in tasks.names()] + COUNTED
     metrics = ",".join(metric for group in COUNTERS.values() for metric in group)
     report = under(["ncu", "--csv", "--page", "raw", "--clock-control", "none", "--metrics", metrics], cases)
     launches = list(csv.DictReader(line for line in report.splitlines() if line.startswith('"')))[1:]
     if len(launches) != len(cases):
-        raise SystemExit(f"ncu could not read the counters:\n{report}")
-    print(f"{'ours / the GPU':28}{'largest difference':>20}{'sectors':>20}{'bank conflicts':>20}")
+        raise RuntimeError(f"ncu could not read the counters: {report[-260:]}")
     for case, counters in zip(cases, launches):
         costs = simulate(*(ours := launch_of(case))).costs
         gpu.run(real := launch_of(case))
         difference = max(abs(x - y).max() for x, y in zip(ours.args, real.args) if getattr(x, "dtype", 0) == np.float32)
-        pairs = [
-            f"{getattr(costs, name)} / {sum(int(counters[metric].replace(',', '')) for metric in group)}"
-            for name, group in COUNTERS.items()
-        ]
-        print(f"{case:28}{difference:20.1e}", *(f"{pair:>19}" for pair in pairs))
+        figures = {"largest_difference": float(difference)}
+        for name, group in COUNTERS.items():
+            counted = sum(int(counters[metric].replace(",", "")) for metric in group)
+            figures |= {f"our_{name}": int(getattr(costs, name)), f"the_GPU's_{name}": counted}
+        yield Record("simulator", case, figures=figures)
 
 
-def compare_faults(case: str) -> str:
-    faults = simulate(*launch_of(case)).faults
-    found = [f"ours {sorted({fault.kind for fault in faults})}"]
+def compare_faults(case: str) -> Record:
+    found = {"ours": ", ".join(sorted({fault.kind for fault in simulate(*launch_of(case)).faults})) or "none"}
     for tool in ("memcheck", "racecheck"):
         summary = re.search(r"SUMMARY: (.*)", under(["compute-sanitizer", "--tool", tool], [case]))
-        found.append(f"{tool} {summary[1] if summary else 'did not run'}")
-    return f"{case:28}{'; '.join(found)}"
+        found[tool] = summary[1] if summary else "did not run"
+    return Record("simulator", case, figures=found)
 
 
-def main() -> None:
-    if cases := sys.argv[1:]:  # This is the run that a tool is watching.
-        import cupy
-
-        cupy.cuda.set_allocator(None)  # CuPy's pool rounds sizes up, which would hide a small overrun.
-        for case in cases:
-            gpu.run(launch_of(case))
-        return
-    compare_counts()
+def measure(case: Case, rounds: int) -> Iterator[Record]:
+    yield from compare_counts()
     with ThreadPoolExecutor() as pool:
-        print(*pool.map(compare_faults, FAULTY), sep="\n")
+        yield from pool.map(compare_faults, FAULTY)
 
 
 if __name__ == "__main__":
-    main()
+    import cupy
+
+    cupy.cuda.set_allocator(None)  # CuPy's pool rounds sizes up, which would hide a small overrun.
+    for watched in sys.argv[1:]:
+        gpu.run(launch_of(watched))

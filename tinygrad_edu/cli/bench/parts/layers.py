@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
+from ..cases import Case
+from ..gate import check
+from ..record import Record
+from ..timing import in_turns
 from . import ours, peer
-from .cases import Race
 from .ours import te
-from .peer import torch
-from .timing import check, in_turns
+from .peer import as_torch, torch, turns
 
 IN_A_GRAPH = 10
 TOLERANCES = {"float32": 1e-5, "bfloat16": 2**-8}  # As a share of the largest value.
@@ -110,27 +112,27 @@ def _inputs(layer: Layer, dtype: str) -> dict[Any, list[Any]]:
     return {library: [x.permute(order) if order else x for x in inputs] for library, inputs in found.items()}
 
 
-def _on_rung(race: Race) -> AbstractContextManager[Any]:
-    return te.use_rung(f"cuda/{race.rung}") if race.rung else nullcontext()
+def _on_rung(case: Case) -> AbstractContextManager[Any]:
+    return te.use_rung(f"cuda/{case.rung}") if case.rung else nullcontext()
 
 
-def rehearse(race: Race) -> None:
-    layer = LAYERS[race.kind](*race.sizes)
-    with _on_rung(race):
-        _results(layer, te, _inputs(layer, race.dtype)[te])
+def rehearse(case: Case) -> None:
+    layer = LAYERS[case.kind](*case.sizes)
+    with _on_rung(case):
+        _results(layer, te, _inputs(layer, case.dtype)[te])
 
 
-def measure(race: Race, rounds: int) -> dict[str, Any]:
-    layer = LAYERS[race.kind](*race.sizes)
-    inputs, graphs = _inputs(layer, race.dtype), {}
+def measure(case: Case, rounds: int) -> Iterator[Record]:
+    layer = LAYERS[case.kind](*case.sizes)
+    inputs, graphs = _inputs(layer, case.dtype), {}
     with torch.backends.cudnn.flags(enabled=False):  # Its search would take long, for one use.
         exact = _results(layer, torch, [x.double() for x in layer.sample(*inputs[torch])])
-    settings: Peers = {**layer.peers, "ours": partial(_on_rung, race)}
+    settings: Peers = {**layer.peers, "ours": partial(_on_rung, case)}
     for name, setting in settings.items():
         side, library = (ours, te) if name == "ours" else (peer, torch)
         run = partial(_results, layer, library, inputs[library])
         with setting():
             for found, wanted in zip(layer.sample(*run()), exact, strict=True):
-                check(name, found, wanted, layer.tolerance or TOLERANCES[race.dtype])
+                check(name, as_torch(found), as_torch(wanted), layer.tolerance or TOLERANCES[case.dtype])
             graphs[name] = side.repeated(run, IN_A_GRAPH)
-    return {"flops": layer.flops, "seconds": in_turns(graphs, rounds, IN_A_GRAPH)}
+    yield Record(case.kind, case.name, in_turns(turns(graphs), rounds, IN_A_GRAPH), flops=layer.flops)

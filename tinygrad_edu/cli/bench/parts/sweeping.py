@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache, partial
 from typing import Any
 
-from .cases import Race
+from ..cases import Case
+from ..gate import check_draws, check_most
+from ..record import Record
+from ..timing import Times, in_turns
 from .ours import te
-from .peer import torch
+from .peer import as_torch, torch, turns
 from .sweep import SIDE, Entry, Form
-from .timing import Disagreement, as_torch, in_turns
 
 TOLERANCE = 5e-3  # Of each value, plus the mean size. PyTorch's long sums in float32 are off by nearly so much.
 STRAYS = 1e-5  # So many may differ altogether, since the last bit can decide a rounding or a comparison.
@@ -78,30 +80,24 @@ def _tensors(result: Any) -> list[Any]:
 
 def compare(entry: Entry, ours: Any, theirs: Any) -> None:
     for found, wanted in zip(_tensors(ours), _tensors(theirs), strict=True):
-        if found.shape != wanted.shape:
-            raise Disagreement(f"ours has shape {tuple(found.shape)}, and not {tuple(wanted.shape)}")
         if entry.is_random:
-            (spread, mean), (its_spread, its_mean) = (torch.std_mean(x.double()) for x in (found, wanted))
-            if not max(abs(mean - its_mean), abs(spread - its_spread)) < its_spread * max(
-                0.1, 8 / found.numel() ** 0.5
-            ):
-                raise Disagreement(f"ours draws {mean:.3g} ± {spread:.3g}, and not {its_mean:.3g} ± {its_spread:.3g}")
-            continue
-        agrees = found == wanted
-        if wanted.is_floating_point() or wanted.is_complex():
-            size = wanted.abs().nan_to_num(0, 0, 0).mean().item()
-            agrees = torch.isclose(found.to(wanted.dtype), wanted, TOLERANCE, TOLERANCE * size, equal_nan=True)
-        if (wrong := int((~agrees).sum())) > STRAYS * agrees.numel() * wanted.is_floating_point():
-            raise Disagreement(f"ours differs in {wrong:,} of {agrees.numel():,} elements")
+            check_draws("ours", found, wanted)
+        else:
+            check_most("ours", found, wanted, TOLERANCE, STRAYS)
 
 
-def rehearse(race: Race) -> None:
+def rehearse(case: Case) -> None:
     for library in (te, torch):
-        runner(library, Entry(*race.sizes), SIDE, "cuda")()
+        runner(library, Entry(*case.sizes), SIDE, "cuda")()
 
 
-def sweep(race: Race, rounds: int) -> dict[str, Any]:
-    entry = Entry(*race.sizes)
+def _has_enough(name: str, times: Times) -> bool:
+    return sum(times[name]) >= 10 * TURN_SECONDS
+
+
+def measure(case: Case, rounds: int) -> Iterator[Record]:
+    entry = Entry(*case.sizes)
     runs = {"PyTorch eager": runner(torch, entry, SIDE, "cuda"), "ours": runner(te, entry, SIDE, "cuda")}
     compare(entry, runs["ours"](), runs["PyTorch eager"]())
-    return {"seconds": in_turns(runs, min(rounds, MOST_ROUNDS), seconds=TURN_SECONDS, least=1)}
+    times = in_turns(turns(runs, TURN_SECONDS, least=1), min(rounds, MOST_ROUNDS), has_enough=_has_enough)
+    yield Record(case.kind, case.name, times)

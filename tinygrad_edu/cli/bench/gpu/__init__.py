@@ -1,1 +1,0 @@
-"""`tinygrad-edu bench --device cuda`: this engine against cuBLAS, cuDNN and PyTorch's steps, on one GPU in one run."""
