@@ -8,7 +8,7 @@ from typing import Any
 
 from tinygrad_edu_kernels.cpu import driver
 
-from ... import ops
+from .... import ops
 
 
 def overhead(size: int, rounds: int = 300) -> dict[str, float]:
