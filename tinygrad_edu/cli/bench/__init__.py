@@ -60,6 +60,8 @@ def _check(arguments: argparse.Namespace, parts: list[Part]) -> None:
             if path.is_dir() or not path.parent.is_dir():
                 raise ValueError(f"--{option} must name a file in a folder that exists, not {path}.")
             check_report(path)
+    if any(part.takes("text") for part in parts) and not (arguments.text and arguments.text.is_file()):
+        raise ValueError("There is nothing to train on. Give --text FILE, a file such as tinyshakespeare.txt.")
     if arguments.device == "cuda":
         dispatch.load("cuda")  # Without a GPU, this says why.
     if any(part.needs_torch for part in parts) and not util.find_spec("torch"):

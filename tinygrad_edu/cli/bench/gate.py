@@ -19,7 +19,7 @@ def _check_shape(who: str, found: Any, wanted: Any) -> None:
 
 
 def check(who: str, found: Any, wanted: Any, share: float = 0, *, rtol: float = 0, atol: float = 0) -> None:
-    """An element may be off by a `share` of the largest value, plus `rtol` of its own, plus `atol`. NaN never passes."""
+    """An element may be off by a `share` of the largest value, plus `rtol` of its own, plus `atol`. NaN fails."""
     _check_shape(who, found, wanted)
     errors, largest = abs(found - wanted), abs(wanted).max().item()
     if not (errors <= share * largest + atol + (rtol and rtol * abs(wanted))).all():

@@ -13,7 +13,7 @@ Times = dict[str, list[float]]
 
 
 def turn(run: Callable[[], Any], count: int = 1, seconds: float = 0, wait: Callable[[], Any] = lambda: None) -> float:
-    """The mean time of a run, over at least `count` runs and so many `seconds`. `wait` returns once a device is idle."""
+    """The mean time of a run, over at least `count` runs and so many `seconds`. `wait` lets a device finish."""
     wait()
     start = perf_counter()
     for _ in range(count):

@@ -31,7 +31,8 @@ def serve() -> None:
         except Disagreement as error:
             answer = RuntimeError(str(error))
         except Exception as error:  # A peer can raise anything, and the other cases should still be run.
-            answer = RuntimeError(f"{type(error).__name__}: {str(error).strip()[:300]}")
+            kind = "" if type(error) is RuntimeError else f"{type(error).__name__}: "
+            answer = RuntimeError(kind + str(error).strip()[:300])
         pickle.dump(answer, answers)
         answers.flush()
 

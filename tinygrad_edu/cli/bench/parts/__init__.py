@@ -142,10 +142,12 @@ def chosen(device: str, words: Sequence[str]) -> list[Case]:
         return [case for case in usual if case.name.lower().startswith(word.lower())]
 
     for word in (word for word in words if not named(word)):
-        there = [name for name in PARTS if name != device and word.partition(":")[0] in PARTS[name]]
+        kind = word.partition(":")[0]
+        if kind not in parts and (other := next((name for name in PARTS if kind in PARTS[name]), None)):
+            raise ValueError(f"The part {kind} needs --device {other}.")
         raise ValueError(
-            f"Nothing is called {word!r} with --device {device}. Give {''.join(f'--device {x}; ' for x in there)}one of "
-            f"{', '.join(parts)}; the start of a case's name, such as GPT; or a part and a piece of a name, such as "
+            f"Nothing is called {word!r} with --device {device}. Give one of {', '.join(parts)}; the start of a case's "
+            f"name, such as GPT; or a part and a piece of a name, such as "
             f"{'sweep:cumsum' if device == 'cuda' else 'op:norm'}."
         )
     wanted = {case for word in words for case in named(word)}

@@ -23,9 +23,7 @@ def rate(step: int) -> float:
     return 0.1 + 0.45 * (1 + math.cos(math.pi * (step - WARM_UP) / (STEPS - WARM_UP)))
 
 
-def measure(case: Case, rounds: int, text: Path | None = None, steps: int = STEPS) -> Iterator[Record]:
-    if text is None:
-        raise ValueError("There is nothing to train on. Give --text FILE, such as tinyshakespeare.txt.")
+def measure(case: Case, rounds: int, text: Path, steps: int = STEPS) -> Iterator[Record]:
     te.manual_seed(0)
     data = te.datasets.text(text)
     model = GPT(len(data.alphabet), CONTEXT, width=384, layers=6, heads=6, dropout=0.2).cuda()
