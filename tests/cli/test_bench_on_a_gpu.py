@@ -3,13 +3,16 @@
 import inspect
 import json
 import re
-import time
 
 import pytest
 
 import tinygrad_edu as te
 from tinygrad_edu.cli import main
-from tinygrad_edu.cli.bench.gpu import cases, models, referee, report, sweep
+from tinygrad_edu.cli.bench.gate import Disagreement
+from tinygrad_edu.cli.bench.parts import PARTS, chosen, models, sweep
+from tinygrad_edu.cli.bench.record import Record
+from tinygrad_edu.cli.bench.report import Report
+from tinygrad_edu_kernels import gpu
 
 NO_KERNEL = """Generator LinAlgError as_tensor default_generator detach get_default_dtype get_rng_state initial_seed
 manual_seed result_type scalar_tensor seed set_rng_state tensor positive conj imag real view_as_complex view_as_real
@@ -30,7 +33,7 @@ def test_the_sweep_has_every_op_that_launches_a_kernel():
 
 
 def test_each_expression_of_the_sweep_means_the_same_in_both_libraries(torch):
-    from tinygrad_edu.cli.bench.gpu import sweeping
+    from tinygrad_edu.cli.bench.parts import sweeping
 
     for entry in {entry.expression: entry for entry in sweep.entries()}.values():
         try:
@@ -50,9 +53,9 @@ def test_each_expression_of_the_sweep_means_the_same_in_both_libraries(torch):
     ],
 )
 def test_the_sweeps_gate_refuses_a_wrong_answer(torch, ours, theirs, is_random):
-    from tinygrad_edu.cli.bench.gpu import sweeping, timing
+    from tinygrad_edu.cli.bench.parts import sweeping
 
-    with pytest.raises(timing.Disagreement):
+    with pytest.raises(Disagreement):
         sweeping.compare(sweep.Entry("", sweep.LONG[0], is_random), te.tensor(ours), torch.tensor(theirs))
 
 
@@ -72,31 +75,34 @@ def test_each_model_is_the_same_in_both_libraries(torch, name, sizes, shape):
     torch.testing.assert_close(torch.from_dlpack(ours(x).detach()), theirs(torch.from_dlpack(x)), rtol=1e-2, atol=1e-3)
 
 
-def test_a_race_that_takes_too_long_is_stopped(monkeypatch):
-    monkeypatch.setattr(referee, "LIMIT", 0)
-    started, worker = time.perf_counter(), referee.Worker(time.sleep)  # It fails on its argument, and ends.
-    assert worker.ask("measure", cases.RACES[0], 1, 1e-3) == {"refused": "it was stopped after 0.001 s"}
-    assert "process ended" in worker.ask("measure", cases.RACES[0], 1, 60)["refused"]
-    assert time.perf_counter() - started < 60
+def test_without_a_gpu_each_part_says_why(capsys):
+    if gpu.problem():
+        for kind in PARTS["cuda"]:
+            text = ["--text", __file__] if kind == "shakespeare" else []
+            assert main(["bench", "--device", "cuda", kind, *text]) == 1 and "CuPy" in capsys.readouterr().err
 
 
 def test_parts_are_chosen_by_kind_and_by_name():
-    assert {race.kind for race in cases.chosen(["resnet"])} == {"compiled", "eager"}
-    assert {race.kind for race in cases.chosen(["linear"])} == {"linear"}
-    assert len(cases.chosen(["sweep:T.cumsum"])) == len(sweep.ALONG)
-    with pytest.raises(ValueError, match="Nothing on a GPU is called 'sweep:nothing'"):
-        cases.chosen(["sweep:nothing"])
+    assert {case.kind for case in chosen("cuda", ["resnet"])} == {"compiled", "eager"}
+    assert {case.kind for case in chosen("cuda", ["linear"])} == {"linear"}
+    assert len(chosen("cuda", ["sweep:T.cumsum"])) == len(sweep.ALONG)
+    with pytest.raises(ValueError, match="Nothing is called 'sweep:nothing' with --device cuda"):
+        chosen("cuda", ["sweep:nothing"])
 
 
 def test_the_report_lists_only_the_sweeps_cliffs():
-    def race(name, ours):
-        return {"kind": "sweep", "name": name, "seconds": {"ours": {"median": ours}, "PyTorch": {"median": 1.0}}}
+    def swept(name, ours):
+        times = {"ours": ours, "PyTorch eager": 1.0}
+        return Record("sweep", name, {who: dict.fromkeys(("best", "median", "worst"), x) for who, x in times.items()})
 
-    races = [race("cliff", 10.0), *[race("level", 2.0)] * 60, {"kind": "gemm", "name": "bad", "refused": "it is off"}]
-    text = report.markdown({"device": "GPU", "versions": {}, "rounds": 1, "races": races})
-    assert (
-        "| cliff |" in text and "level" not in text and "61 cases of the sweep, 1 are under" in text and "✗ bad" in text
-    )
+    levels = [swept(f"level {number}", 2.0) for number in range(60)]
+    records = [swept("cliff", 10.0), *levels, Record("gemm", "bad", refused="it is off")]
+    report = Report("cuda", {"device": "GPU", "versions": {}, "rounds": 1}, records)
+    text, races = report.markdown(), report.as_json()["races"]
+    assert "| cliff " in text and "level" not in text and "1 of 61 cases are under" in text
+    assert "on bad: it is off" in text and report.has_failed()
+    assert races[0] == {"kind": "sweep", "name": "cliff", "seconds": records[0].contestants}
+    assert races[-1] == {"kind": "gemm", "name": "bad", "refused": "it is off"}
 
 
 @pytest.mark.gpu
