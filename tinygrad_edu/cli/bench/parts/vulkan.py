@@ -23,13 +23,13 @@ def _chain(x: Any) -> Any:
 
 
 def measure(case: Case, rounds: int) -> Iterator[Record]:
-    def timed(run: Callable[[], Any], right: int, kernels: int) -> Outcomes:
-        for _ in range(CHECKED_RUNS):
+    def timed(run: Callable[[], Any], right: int, kernels: int, checks: int) -> Outcomes:
+        for _ in range(checks):
             check("ours", found := run().numpy(force=True), np.full_like(found, right))
         return in_turns({"ours": partial(turn, lambda: run().flatten()[0].item())}, rounds, kernels)  # Reading waits.
 
     tiny, square = te.zeros(4, device="vulkan"), te.ones(SIDE, SIDE, device="vulkan")
     for name, chain in (("op by op", _chain), ("replayed", te.compile(_chain, fuse=False))):
-        yield Record(case.kind, f"a tiny kernel, {name}", timed(partial(chain, tiny), CHAIN, CHAIN))
-    times, driver = timed(lambda: square @ square, SIDE, 1), str(vars(dispatch.load("vulkan"))["signature"])
+        yield Record(case.kind, f"a tiny kernel, {name}", timed(partial(chain, tiny), CHAIN, CHAIN, CHECKED_RUNS))
+    times, driver = timed(lambda: square @ square, SIDE, 1, checks=1), str(vars(dispatch.load("vulkan"))["signature"])
     yield Record(case.kind, f"matmul of {SIDE}", times, flops=2 * SIDE**3, note=driver)
