@@ -78,6 +78,22 @@ def accumulates_and_shares_buffers():
     assert abs(model[0].running_mean[0].item() - 0.19) < 1e-6
 
 
+def shares_buffers_in_a_compiled_step():
+    model = nn.Linear(2, 1).to(device)
+    model.register_buffer("seen", te.zeros(1, device=device))
+    shared, x = DistributedDataParallel(model), te.ones(4, 2, device=device)
+
+    @te.compile
+    def step():
+        shared.zero_grad()
+        model.seen.add_(rank + 1)
+        shared(x).sum().backward()
+
+    for _ in range(6):
+        step()
+    assert step.layout() and model.seen.item() == 6
+
+
 def averages_whatever_comes_first_in_the_input():
     shared = DistributedDataParallel(nn.Linear(1, 1, bias=False).to(device))
     sequences = te.full((2 + 6 * rank, 4, 1), 1.0 + rank, device=device)  # Time first, as for an LSTM.
@@ -117,6 +133,7 @@ def everything():
     if ranks > 2:
         follows_one_process(lambda step: step, te.compile)
     accumulates_and_shares_buffers()
+    shares_buffers_in_a_compiled_step()
     averages_whatever_comes_first_in_the_input()
     disagreements_are_errors_that_change_nothing()
     print(f"rank {rank} of {ranks} agrees")

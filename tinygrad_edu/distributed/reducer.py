@@ -146,7 +146,7 @@ class Reducer:
             _on_host(self._wait, bucket.flat, number)
             bucket.empty(bucket.used.tolist() if self._allow_unused else [1] * len(bucket.parameters))
         for buffer in self._model.buffers() if self._sync_buffers else ():
-            _on_host(lambda x: start_broadcast(x, 0).wait(), buffer, buffer)
+            _on_host(_take_from_rank_0, buffer, buffer)
         self._ready.clear()
         self._sent = 0
 
@@ -162,8 +162,15 @@ class Reducer:
         return Timeline(f"Rank {world().rank} of {world().size}", tuple(spans), plugged.caption())
 
 
+def _take_from_rank_0(buffer: Tensor) -> None:
+    start_broadcast(buffer, 0).wait()
+
+
 def _on_host(action: Callable[..., Any], changed: Tensor, *args: Any) -> None:
-    """Runs `action(*args)`, which changes a tensor in place: now, and at this point of each replay."""
+    """Runs `action(*args)`, which changes a tensor in place: now, and at this point of each replay.
+
+    Two captures agree only if their actions are equal, so it must not be a new lambda each time.
+    """
     if capture := capturing.get():
         capture.call(changed, action, *args)
     else:
