@@ -2,6 +2,8 @@
 
 from math import e, inf, nan, pi
 
+from tinygrad_edu_kernels.table import override
+
 from . import backends as backends
 
 from . import autograd, cuda, fft, linalg, nn, ops, optim, sparse, utils, datasets  # isort: skip
@@ -76,7 +78,7 @@ numel, is_floating_point, is_complex = Tensor.numel, Tensor.is_floating_point, T
 
 __all__ = [
     # Ours.
-    "Arena", "Pool", "best_device", "compile", "scalar_op", "serving",
+    "Arena", "Pool", "best_device", "compile", "override", "scalar_op", "serving",
     "BackwardStepper", "datasets", "explain", "explore", "graph", "strides", "use_backend", "why_no_grad",
     "simulate", "tiling",
     "profile", "use_rung",

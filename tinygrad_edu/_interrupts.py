@@ -10,6 +10,8 @@ import sys
 from contextvars import Context, ContextVar, copy_context
 from typing import Any
 
+from .core.listening import Listener, listen, listeners
+
 
 def _modes() -> set[ContextVar[Any]]:
     ours = (module for name, module in list(sys.modules.items()) if name.startswith(f"{__package__}."))
@@ -22,13 +24,16 @@ def guard_cells() -> None:
         return
     at_start: list[Context] = [copy_context()]
 
+    listening: list[Listener] = []
+
     def before(cell: Any) -> None:
-        at_start[0] = copy_context()
+        at_start[0], listening[:] = copy_context(), listeners
 
     def after(outcome: Any) -> None:
         if outcome and isinstance(outcome.error_in_exec, KeyboardInterrupt):
             for mode in _modes():
                 mode.set(at_start[0].run(mode.get))
+            listen([each for each in listeners if each in listening])
 
     shell.events.register("pre_run_cell", before)
     shell.events.register("post_run_cell", after)

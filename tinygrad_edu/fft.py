@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import ops
-from .autograd.function import Context, Op
+from .autograd.function import BuiltIn, Context
 from .core import dtypes
 from .core.array import widest_float
 from .core.device import Device
 from .core.layout import as_int, axes
 from .core.missing import missing_from
-from .ops.calling import composite
+from .ops.calling import op
 from .ops.conversion import check_not_negative
 from .ops.creation import create
 from .ops.library import call_library
@@ -32,7 +32,7 @@ __getattr__ = missing_from(__name__)
 _OPPOSITE = {None: "forward", "backward": "forward", "forward": "backward", "ortho": "ortho"}
 
 
-class Fourier(Op):
+class Fourier(BuiltIn):
     """y = F @ x for the Fourier matrix F, so dx is the transform of dy in the other direction, scaled alike."""
 
     holomorphic = False
@@ -64,7 +64,7 @@ def _transform(x: Tensor, n: int | None, dim: int, norm: str | None, *, inverse:
     return Fourier.apply(_resized(x, n, dim).to(x.dtype.to_complex()), dim, inverse, norm)
 
 
-@composite
+@op
 def fft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """Takes the discrete Fourier transform along `dim`: y[k] is the sum over j of x[j] * exp(-2 * pi * i * j * k / n).
 
@@ -73,13 +73,13 @@ def fft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = N
     return _transform(input, n, dim, norm, inverse=False)
 
 
-@composite
+@op
 def ifft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """Undoes `fft`: x[j] is the sum over k of y[k] * exp(2 * pi * i * j * k / n), by default divided by n."""
     return _transform(input, n, dim, norm, inverse=True)
 
 
-@composite
+@op
 def rfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """Computes `fft` of a real signal, and keeps n // 2 + 1 frequencies, since the others mirror them."""
     if input.dtype.is_complex:
@@ -88,7 +88,7 @@ def rfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = 
     return spectrum.narrow(dim, 0, spectrum.size(dim) // 2 + 1).contiguous()
 
 
-@composite
+@op
 def irfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """Undoes `rfft`, and gives a real signal of length `n`. That is taken to be even, unless it is given."""
     dim, size = size_along("irfft", input, dim)
@@ -98,7 +98,7 @@ def irfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None =
     return ifft(ops.cat([half, mirrored], dim), n, dim, norm).real.clone()
 
 
-@composite
+@op
 def hfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """Computes `fft` of a signal whose second half is the conjugate mirror of its first.
 
@@ -107,7 +107,7 @@ def hfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = 
     return irfft(input.conj(), n, dim, _OPPOSITE.get(norm, norm))
 
 
-@composite
+@op
 def ihfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """Undoes `hfft`: it computes `ifft` of a real input, and keeps the first n // 2 + 1 values."""
     return ops.conj_physical(rfft(input, n, dim, _OPPOSITE.get(norm, norm)))
@@ -133,49 +133,49 @@ def _over_dims(
     return x
 
 
-@composite
+@op
 def fft2(input: Tensor, s: Sequence[int] | None = None, dim: Any = (-2, -1), norm: str | None = None) -> Tensor:
     """Takes the spectrum of an image: `fft` along each of the last two dimensions, cut or padded to the sizes `s`."""
     return _over_dims("fft2", fft, fft, input, s, dim, norm)
 
 
-@composite
+@op
 def fftn(input: Tensor, s: Sequence[int] | None = None, dim: Any = None, norm: str | None = None) -> Tensor:
     """Applies `fft` along each of the dimensions `dim`. By default those are all, or the last `len(s)`."""
     return _over_dims("fftn", fft, fft, input, s, dim, norm)
 
 
-@composite
+@op
 def ifft2(input: Tensor, s: Sequence[int] | None = None, dim: Any = (-2, -1), norm: str | None = None) -> Tensor:
     """Undoes `fft2`, by `ifft` along each of the last two dimensions."""
     return _over_dims("ifft2", ifft, ifft, input, s, dim, norm)
 
 
-@composite
+@op
 def ifftn(input: Tensor, s: Sequence[int] | None = None, dim: Any = None, norm: str | None = None) -> Tensor:
     """Undoes `fftn`, by `ifft` along each of the dimensions `dim`."""
     return _over_dims("ifftn", ifft, ifft, input, s, dim, norm)
 
 
-@composite
+@op
 def rfft2(input: Tensor, s: Sequence[int] | None = None, dim: Any = (-2, -1), norm: str | None = None) -> Tensor:
     """Computes `fft2` of a real image, less the half that mirrors the rest: (h, w) gives (h, w // 2 + 1)."""
     return _over_dims("rfft2", fft, rfft, input, s, dim, norm)
 
 
-@composite
+@op
 def rfftn(input: Tensor, s: Sequence[int] | None = None, dim: Any = None, norm: str | None = None) -> Tensor:
     """Computes `fftn` of real values, and keeps only n // 2 + 1 frequencies along the last of the dimensions `dim`."""
     return _over_dims("rfftn", fft, rfft, input, s, dim, norm)
 
 
-@composite
+@op
 def irfft2(input: Tensor, s: Sequence[int] | None = None, dim: Any = (-2, -1), norm: str | None = None) -> Tensor:
     """Undoes `rfft2`, and gives a real image. Its width is taken to be even, unless `s` gives the sizes."""
     return _over_dims("irfft2", ifft, irfft, input, s, dim, norm)
 
 
-@composite
+@op
 def irfftn(input: Tensor, s: Sequence[int] | None = None, dim: Any = None, norm: str | None = None) -> Tensor:
     """Undoes `rfftn`, and gives real values. The last size is taken to be even, unless `s` gives the sizes."""
     return _over_dims("irfftn", ifft, irfft, input, s, dim, norm)
@@ -186,13 +186,13 @@ def _shifted(x: Tensor, dim: Any, direction: int) -> Tensor:
     return x.roll([direction * (x.shape[each] // 2) for each in dims], dims)
 
 
-@composite
+@op
 def fftshift(input: Tensor, dim: Any = None) -> Tensor:
     """Moves frequency 0 to the middle."""
     return _shifted(input, dim, 1)
 
 
-@composite
+@op
 def ifftshift(input: Tensor, dim: Any = None) -> Tensor:
     """Undoes `fftshift`: it moves frequency 0 from the middle back to the front."""
     return _shifted(input, dim, -1)
@@ -209,11 +209,13 @@ def _frequencies(op: str, count: int, n: int, half: int, d: float, options: dict
     return create(op, make, dtypes.float32, **options)
 
 
+@op
 def fftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
     """The frequency of each result of `fft`, for n samples that lie `d` apart. The second half are negative."""
     return _frequencies("fftfreq", n, n, (n + 1) // 2, d, options)
 
 
+@op
 def rfftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
     """The frequency of each result of `rfft`."""
     return _frequencies("rfftfreq", n // 2 + 1, n, n + 1, d, options)

@@ -12,7 +12,7 @@ from . import ops
 from .core import dtypes
 from .core.layout import Size, as_ints
 from .core.missing import missing_from, no_such_name
-from .ops.calling import composite, refuse
+from .ops.calling import op, refuse
 from .ops.conversion import check_same_dtype
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ class SparseTensor:
         return f"tensor(size={tuple(self.shape)}, nnz={self._nnz()}, layout=te.{self.layout}, values={self._stored})"
 
 
-@composite
+@op
 def mm(sparse: Any, dense: Tensor, reduce: str = "sum") -> Tensor:
     """Multiplies a sparse matrix of (m, k) by a dense one of (k, n), which gives a dense one of (m, n)."""
     refuse("sparse.mm", reduce=reduce != "sum")

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, TypeVar
 
+from .table import replaceable
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Table = Mapping[tuple[int, ...], tuple[int, ...]]  # From m, n and k.
 
@@ -23,6 +25,7 @@ def use(family: str, table: Table) -> None:
         each.cache_clear()
 
 
+@replaceable
 def nearest(shape: tuple[int, ...], known: list[tuple[int, ...]]) -> tuple[int, ...] | None:
     """The one whose worst side differs by the smallest factor, if that is under 1.5."""
     factors = {other: max(max(a / b, b / a) for a, b in zip(shape, other)) for other in known}

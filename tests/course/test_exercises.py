@@ -15,6 +15,7 @@ from mistakes import MISTAKES
 from tinygrad_edu.course import exercise
 from tinygrad_edu.course.copies import shipped_chapters
 from tinygrad_edu.course.exercise import names
+from tinygrad_edu_kernels.table import in_force
 
 
 def exercises_of(notebook):
@@ -55,10 +56,10 @@ def test_the_solution_passes_and_fits_the_starter(name):
 
 @pytest.mark.parametrize("name", names())
 def test_the_starter_fails_without_raising_and_is_not_plugged_in(name):
-    before = [getattr(owner, attribute) for owner, attribute, _ in module_of(name).sockets(print)]
+    before = list(in_force)
     plug = exercise(name).plug_in(starter_of(name))
     assert not plug and "Not written yet" in repr(plug)
-    assert [getattr(owner, attribute) for owner, attribute, _ in module_of(name).sockets(print)] == before
+    assert list(in_force) == before
 
 
 @pytest.mark.parametrize(
@@ -100,6 +101,22 @@ def test_a_plugged_broadcast_serves_arithmetic_and_leaves_nothing_behind(device)
     with exercise("broadcasting").plug_in(never_moves, even_if_wrong=True):
         assert (a + b).tolist() == [[1, 1, 1]] * 2
     assert (a + b).tolist() == [[1, 2, 3]] * 2
+
+
+def test_a_plugged_part_runs_under_every_name_of_its_op():
+    from tinygrad_edu.nn.functional import cross_entropy as imported_earlier
+
+    calls, layer, batch = [], te.nn.CrossEntropyLoss(), (te.ones(2, 3), te.tensor([0, 2]))
+
+    def mine(scores, labels):
+        calls.append(scores.shape)
+        return imported_earlier(scores, labels)
+
+    with exercise("cross_entropy").plug_in(mine):
+        calls.clear()
+        assert imported_earlier(*batch) == layer(*batch)
+    layer(*batch)
+    assert calls == [(2, 3)] * 2
 
 
 def test_checking_leaves_the_random_numbers_alone():

@@ -14,7 +14,7 @@ from .. import linalg, ops, sparse
 from ..autograd.outside import lend
 from ..autograd.variable import Variable
 from ..core import dtypes
-from ..core.array import Array, wrap
+from ..core.array import Array, repoint, wrap
 from ..core.device import CPU
 from ..core.dispatch import backends
 from ..core.dtypes import DType
@@ -60,7 +60,7 @@ class Tensor(Variable):
 
     def __init__(self, *args: Any) -> None:
         made = legacy_tensor(dtypes.float32, *args)
-        wrap(made._storage, made._layout, made.dtype, into=self)
+        repoint(self, made)
 
     def __dir__(self) -> list[str]:
         return [name for name in super().__dir__() if name not in LACKING]
@@ -327,7 +327,7 @@ class Tensor(Variable):
     arcsin, arccos, arctan, conj_physical = asin, acos, atan, ops.conj_physical
     eq_, ne_, lt_, le_, gt_, ge_ = map(_in_place, (eq, ne, lt, le, gt, ge))
 
-    __add__, __sub__, __mul__, __truediv__, __pow__ = add, sub, mul, true_divide, pow
+    __add__, __sub__, __mul__, __truediv__, __pow__ = add, sub, mul, div, pow
     __floordiv__, __mod__, __matmul__ = floor_divide, remainder, ops.matmul
     __iadd__, __isub__, __imul__, __itruediv__, __ipow__ = add_, sub_, mul_, div_, pow_
     __ifloordiv__, __imod__, __iand__ = floor_divide_, remainder_, bitwise_and_
@@ -474,7 +474,7 @@ mark_lacking(Tensor)
 
 def _rebuild(kind: type[Tensor], values: Any, device: Any, requires_grad: bool) -> Tensor:
     source = ops.as_tensor(values, device=device)
-    return wrap(source._storage, source._layout, source.dtype, into=object.__new__(kind)).requires_grad_(requires_grad)
+    return repoint(object.__new__(kind), source).requires_grad_(requires_grad)
 
 
 def is_tensor(obj: object) -> bool:

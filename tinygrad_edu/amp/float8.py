@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from math import prod
 
+from tinygrad_edu_kernels.table import replaceable
+
 from .._tensor import Tensor
-from ..autograd.function import Context, Op
+from ..autograd.function import BuiltIn, Context
 from ..autograd.inplace import is_recorded
 from ..core import primitives
 from ..core.dtypes import DType, finfo, float8_e4m3fn, float8_e5m2, float32
 from ..nn import Linear
-from ..ops.calling import composite
+from ..ops.calling import op
 from ..ops.conversion import check_floating
 from ..ops.precision import in_force
 
 
+@replaceable
 def quantize(x: Tensor, dtype: DType) -> tuple[Tensor, Tensor]:
     """Eight bits span few powers of ten. So x is stretched until its largest element is the largest that they hold.
 
@@ -31,7 +34,7 @@ def _product(a: Tensor, b: Tensor, scale: Tensor) -> Tensor:
     return primitives.matmul(a.contiguous(), b.contiguous().mT, float32) * scale
 
 
-class Float8Product(Op):
+class Float8Product(BuiltIn):
     """y = x @ w.T, so dx = dy @ w and dw = dy.T @ x. Values need digits, and gradients need range."""
 
     @staticmethod
@@ -52,7 +55,7 @@ class Float8Product(Op):
         )
 
 
-@composite
+@op
 def float8_linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """y = x @ w.T + b, with x and w rounded to 8 bits."""
     check_floating("float8_linear", input)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from tinygrad_edu_kernels.table import replaceable
+
 from .. import ops
 from .._tensor import Tensor
 from ..autograd.modes import no_grad, setting, updating
@@ -13,6 +15,7 @@ from ..core.dtypes import float16, float32, int32
 from ..optim import Optimizer
 
 
+@replaceable
 def next_scale(
     scale: Tensor, good_steps: Tensor, finite: Tensor, interval: int, growth: float, backoff: float
 ) -> tuple[Tensor, Tensor]:

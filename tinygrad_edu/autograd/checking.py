@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tinygrad_edu_kernels.table import replaceable
+
 from ..core import dtypes
 from ..core.array import Array
 from ..core.primitives import from_host, to_host
@@ -37,6 +39,7 @@ def _outputs(function: Callable[..., Any], args: Sequence[Any]) -> list[Tensor]:
     return [y for y in (result if isinstance(result, (tuple, list)) else [result]) if y.dtype.is_differentiable]
 
 
+@replaceable
 def central_differences(f: Callable[[NDArray[Any]], Any], x: NDArray[Any], step: float) -> list[Any]:
     """For each element of the vector x, the slope of f from a little below it to a little above."""
     return [(f(x + nudge) - f(x - nudge)) / (2 * step) for nudge in step * np.eye(x.size)]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
-    from .node import Call
+    from .calls import Call
 
 
 class Context:

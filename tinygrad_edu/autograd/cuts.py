@@ -7,17 +7,25 @@ on both sides instead: on every node behind it, and on every tensor that is comp
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
 from ..core.array import Array
 from ..core.site import Site, describe, user_site
 from ..core.storage import tick
+from . import modes
 
 if TYPE_CHECKING:
+    from .calls import Call
     from .node import Node
 
+T = TypeVar("T")
+
 NO_CUTS: frozenset[Cut] = frozenset()
+_DETACHING = {"detach", "tensor"}
+#: These look only at their argument's shape and dtype, so there is nothing to cut.
+_SHAPED_AFTER = {f"{kind}_like" for kind in ("empty", "full", "ones", "rand", "randint", "randn", "zeros")}
+_SHAPED_AFTER |= {f"new_{kind}" for kind in ("empty", "full", "ones", "tensor", "zeros")}
 
 
 class Cut:
@@ -46,12 +54,17 @@ class Cut:
             node = stack.pop()
             if self not in node.cuts:
                 node.cuts |= {self}
-                self.earlier.update(node.call.cuts)
+                self.earlier.update(cuts_before(node.call))
                 stack += filter(None, node.sources)
 
     def __str__(self) -> str:
         what = {"no_grad": "no_grad", "detach": "detach() or .data", "item": "a conversion to Python numbers"}
         return f"{what.get(self.op, f'{self.op}, which has no derivative')} ({describe(self.site)})"
+
+
+def cuts_before(call: Call) -> list[Cut]:
+    """Those that the call's constants have been through."""
+    return [cut for x in call.arguments for cut in getattr(x, "cuts", ())]
 
 
 def _tensors(values: Iterable[Any]) -> Iterator[Any]:
@@ -62,14 +75,19 @@ def _tensors(values: Iterable[Any]) -> Iterator[Any]:
             yield from _tensors(x)
 
 
-def follow(op: str, args: Collection[Any], result: Any, pause: Cut | None = None) -> None:
-    """Notes, on the results of an op that have no node, why they have none."""
+def follow(op: str, args: Collection[Any], result: T) -> T:
+    """Notes, on the results of an op that have no node, why they have none, and returns them."""
     for x in args:
         if (x._node or x._cuts) if isinstance(x, Array) else isinstance(x, (list, tuple)):  # type: ignore[attr-defined]
             break
     else:
-        return  # No argument has anything to do with a graph, which is the usual case.
-    unrecorded = [y for y in _tensors([result]) if y._node is None]
+        return result  # No argument has anything to do with a graph, which is the usual case.
+    pause = modes.pause.get()
+    if op in _SHAPED_AFTER or not (modes.grad_enabled.get() or pause):
+        return result
+    if op in _DETACHING:
+        op, pause = "detach", None
+    unrecorded = [y for y in _tensors(list(args)[:1] if result is None else [result]) if y._node is None]
     cuts = NO_CUTS
     for x in _tensors(args) if unrecorded else ():
         if x._node is not None:
@@ -80,3 +98,4 @@ def follow(op: str, args: Collection[Any], result: Any, pause: Cut | None = None
             cuts |= x._cuts
     for y in unrecorded if cuts else ():
         y._cuts |= cuts
+    return result

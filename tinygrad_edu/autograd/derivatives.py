@@ -20,17 +20,20 @@ def _several(values: Any) -> list[Any]:
 
 
 def node_of(tensor: Tensor, role: str) -> Node:
-    node = tensor._current_node()
-    if node is None:
+    if (node := tensor._current_node()) is None:
         cut = max(tensor._cuts, key=lambda cut: cut.time, default=None)
         remedy = f"It was cut off by {cut}." if cut else "Make a tensor that it depends on with requires_grad=True."
         raise RuntimeError(f"{role} does not require a gradient, so there is no graph behind it. {remedy}")
     return node
 
 
+def _is_one_real_number(y: Array) -> bool:
+    return prod(y._layout.shape) == 1 and not y.dtype.is_complex
+
+
 def _seed(y: Tensor, dy: Tensor | None) -> Tensor:
     """The gradient that backward starts with. That of a number with respect to itself is 1."""
-    if dy is None and prod(y._layout.shape) == 1 and not y.dtype.is_complex:
+    if dy is None and _is_one_real_number(y):
         return primitives.full(y._layout.shape, 1.0, y.dtype, y.device)
     if dy is None:
         raise RuntimeError(
@@ -47,8 +50,8 @@ def _seed(y: Tensor, dy: Tensor | None) -> Tensor:
 
 def seeds(tensors: Any, gradients: Any) -> dict[Node, Any]:
     """Where backward starts, and with what."""
-    if isinstance(tensors, Array) and gradients is None:
-        return {node_of(tensors, "The output"): _seed(tensors, None)}  # type: ignore[arg-type]
+    if gradients is None and isinstance(tensors, Array) and _is_one_real_number(tensors):
+        return {node_of(tensors, "The output"): engine.ONE}  # type: ignore[arg-type]
     outputs = _several(tensors)
     given = [None] * len(outputs) if gradients is None else _several(gradients)
     if len(given) != len(outputs):

@@ -7,9 +7,16 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, NamedTuple
 
+from tinygrad_edu_kernels.table import replaceable
+
+from ..core.elementwise import copied_into_new
+from ..core.listening import heard, listeners
+from .calls import Call, within
 from .leaves import Collector
-from .modes import current_call, grad_enabled, inspectors, visiting
+from .modes import grad_enabled, inspectors, visiting
 from .node import Node
+
+ONE = object()  # Where backward starts: the gradient of the loss with respect to itself.
 
 
 class Sent(NamedTuple):
@@ -30,6 +37,7 @@ def inputs_of(node: Node) -> list[Node]:
     return [source for source in node.sources if source is not None]
 
 
+@replaceable
 def topological_order(roots: Collection[Node]) -> list[Node]:
     """Every node under `roots`, each after all that use it. A node is made after its inputs, so newest first will do.
 
@@ -44,9 +52,12 @@ def topological_order(roots: Collection[Node]) -> list[Node]:
     return sorted(nodes, key=lambda node: (turns.get(node, node.time), node.time), reverse=True)
 
 
+@replaceable
 def visit_node(node: Node, pending: dict[Node, Any], wanted: set[Node], collector: Collector) -> Visit:
     """The chain rule at one node. `pending` holds the gradients that have arrived at nodes yet to be visited."""
     grad, sent = pending.pop(node, None), []
+    if grad is ONE:
+        grad = copied_into_new(1.0, node.signature[0], *node.signature[2:])
     if node.hooks or node.owner:
         grad = collector.collect(node, grad)
     for source, part in node.backward(grad, wanted):
@@ -68,13 +79,15 @@ def walk(
 
     Only the nodes in `depositing` add to a `.grad`, if that is given.
     """
-    wanted, collector = set(order), Collector(depositing)
+    wanted, collector, calls = set(order), Collector(depositing), dict[Call, Call]()
 
-    def take_turn(node: Node) -> Visit:
-        grad_enabled.set(create_graph)  # For a second derivative, the rules' own ops are recorded.
-        current_call.set(None)
-        visiting.set(node)
-        step = partial(visit_node, node, pending, wanted, collector)
+    def take_turn(node: Node, undone: Call) -> Visit:
+        grad_enabled.set(create_graph)  # For a second derivative, the rules' ops are recorded, as calls of their own.
+        visiting.set(undone)
+        call = None if create_graph else calls.get(undone) or calls.setdefault(undone, Call(undone.name, undone.site))
+        step = partial(within, call, visit_node, node, pending, wanted, collector)
+        if listeners and call:
+            step = partial(heard, "on_call", step, call, ())
         for inspector in inspectors.get():
             step = partial(inspector, step, node, node is order[0])
         visit = step()
@@ -85,4 +98,6 @@ def walk(
         return visit
 
     for node in order:
-        yield copy_context().run(take_turn, node)  # Modes change in a copy, so not even Ctrl-C can leave them on.
+        if node.sources or node is order[0]:  # Adding to a leaf's `.grad` is the end of the call before.
+            undone = node.call
+        yield copy_context().run(take_turn, node, undone)  # Modes change in a copy, so Ctrl-C cannot leave them on.

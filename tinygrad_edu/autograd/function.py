@@ -6,10 +6,12 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+from tinygrad_edu_kernels.table import Entry, table
+
 from ..core.array import Array
+from .calls import enter, running
 from .context import Context
-from .cuts import follow
-from .modes import calling_with, current_call, grad_enabled, pause
+from .modes import calling_with, grad_enabled
 from .node import Node
 from .recording import record
 
@@ -59,14 +61,13 @@ class Function:
     @classmethod
     def apply(cls, *args: Any) -> Any:
         """Runs `forward`. If an argument needs a gradient, the result gets a node, which remembers how it was made."""
+        if running.call is None:
+            return enter(cls.name, cls.apply, args, {})
+        sources: list[Any] = list(map(source_of, args)) if grad_enabled.get() else [None] * len(args)
         ctx = Context()
-        sources, ctx.needs_input_grad = sources_of(args) if grad_enabled.get() else ((), (False,) * len(args))
+        ctx.needs_input_grad = tuple(map(bool, sources))
         result = cls.forward(ctx, *args) if cls.primitive else cls._forward_unrecorded(ctx, args)
-        if True in ctx.needs_input_grad:
-            return record(cls, ctx, args, sources, result)
-        if current_call.get() is None and (grad_enabled.get() or pause.get()):
-            follow(cls.name, args, result, pause.get())  # So that `why_no_grad` can tell where the graph was cut.
-        return result
+        return record(cls, ctx, args, sources, result) if True in ctx.needs_input_grad else result
 
     @classmethod
     def _forward_unrecorded(cls, ctx: Context, args: Sequence[Any]) -> Any:
@@ -80,18 +81,12 @@ class Function:
         return result
 
 
-def sources_of(args: Sequence[Any]) -> tuple[list[Node | None], tuple[bool, ...]]:
-    """For each argument its node, and whether it has one. A view's may have to be brought up to date first."""
-    sources: list[Node | None] = []
-    needs: tuple[bool, ...] = ()
-    for x in args:
-        node = (x._node if x._base is None else x._current_node()) if isinstance(x, Array) else None  # type: ignore[attr-defined]
-        sources.append(node)
-        needs += (node is not None,)
-    return sources, needs
+def source_of(x: Any) -> Node | None:
+    """An argument's node, if it needs a gradient. A view's may have to be brought up to date first."""
+    return (x._node if x._base is None else x._current_node()) if isinstance(x, Array) else None  # type: ignore[attr-defined]
 
 
-class Op(Function):
+class BuiltIn(Function):
     """A built-in Function.
 
     It returns new tensors, saves its result last if at all, and may leave out trailing gradients that are None.
@@ -100,3 +95,8 @@ class Op(Function):
 
     builtin = True
     holomorphic = True
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if isinstance(vars(cls).get("backward"), staticmethod):
+            table[cls.backward] = Entry(cls.backward)

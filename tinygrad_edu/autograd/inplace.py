@@ -16,16 +16,18 @@ from ..core.layout import Layout, selected, span, tangled_dims
 from ..core.site import describe, user_site
 from ..core.storage import Storage, tick
 from ..core.undoing import before_change
+from .calls import Call, running, within
 from .context import Context
-from .function import Op
-from .modes import calling_with, current_call, grad_enabled, observers
-from .node import Call, Leaf, Node, Operation
+from .function import BuiltIn
+from .modes import calling_with, grad_enabled, observers
+from .node import Leaf, Node, Operation
+from .saved import watch_saved
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
-class Relay(Op):
+class Relay(BuiltIn):
     """Lays x out in zeroed memory by one layout, adding where it overlaps, and reads that by another.
 
     It is the gradient of every view that picks elements, and its own gradient is the same with the layouts swapped.
@@ -57,7 +59,7 @@ def _add_into(target: Tensor, x: Tensor) -> None:
         _add_into(*(restrided(each, selected(each._layout, dim, index)) for each in (target, x)))
 
 
-class AsStrided(Op):
+class AsStrided(BuiltIn):
     """Any layout over the storage of x. Each element's gradient goes back to the place it was read from."""
 
     @staticmethod
@@ -74,7 +76,7 @@ class AsStrided(Op):
         return dx
 
 
-class Overwrite(Op):
+class Overwrite(BuiltIn):
     """base[region] = value. The region's gradient goes to the value, and the rest to what the base was before."""
 
     repeatable = False  # The write has happened by the time it is recorded.
@@ -113,8 +115,8 @@ def current_node(x: Tensor) -> Node | None:
     if base is None or base._node is x._base_node or base._storage is not x._storage:
         return x._node
     if not x._untracked:
-        call = current_call.get() or Call(x._node.call.name if x._node else "view")
-        rebuilt = calling_with(grad_enabled, True, calling_with, current_call, call, AsStrided.apply, base, x._layout)
+        call = running.call or Call(x._node.call.name if x._node else "view", user_site())
+        rebuilt = calling_with(grad_enabled, True, within, call, AsStrided.apply, base, x._layout)
         _replace_node(x, rebuilt._node)
         x._base_node = base._node
     elif x._node is not None:
@@ -194,5 +196,5 @@ def write_result(op: str, target: Tensor, compute: Callable[[], Tensor]) -> Tens
     if last and last.saved_outputs and result.dtype is target.dtype and not last.reload:
         last.ctx.saved_tensors = (*last.ctx.saved_tensors[:-1], restrided(target, target._layout))
         last.saved_at = tick()
-        last.watch_saved()
+        watch_saved(last)
     return target

@@ -13,21 +13,21 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..core.generator import drawing_privately
 from ..core.site import Site, is_ours, user_site
-from .cuts import Cut
+from . import cuts
 
 if TYPE_CHECKING:
+    from .calls import Call, Scope
+    from .cuts import Cut
     from .engine import Visit
-    from .node import Call, Node, Operation, Scope
+    from .node import Node, Operation
 
 T = TypeVar("T")
 
 grad_enabled: ContextVar[bool] = ContextVar("grad_enabled", default=True)
-#: The user's call that is running, if that is an op composed of others.
-current_call: ContextVar[Call | None] = ContextVar("current_call", default=None)
 #: The innermost module that is running.
 current_scope: ContextVar[Scope | None] = ContextVar("current_scope", default=None)
-#: The node whose gradient rule is running.
-visiting: ContextVar[Node | None] = ContextVar("visiting", default=None)
+#: The call whose gradient backward is computing.
+visiting: ContextVar[Call | None] = ContextVar("visiting", default=None)
 #: An optimizer is changing the parameters.
 updating: ContextVar[bool] = ContextVar("updating", default=False)
 #: Each is shown every new node.
@@ -90,7 +90,7 @@ class _GradMode:
         self._previous: list[tuple[bool, Cut | None]] = []
 
     def _cut(self, site: Site) -> Cut | None:
-        return None if self._enabled or is_ours(site[0]) else Cut.at("no_grad", site)
+        return None if self._enabled or is_ours(site[0]) else cuts.Cut.at("no_grad", site)
 
     def _switch(self, frame: FrameType) -> None:
         self._previous.append((grad_enabled.get(), pause.get()))

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import TYPE_CHECKING, Any
+
+from tinygrad_edu_kernels.table import as_overridden
 
 from .derivatives import node_of
 from .node import Node, Operation, Output
@@ -21,7 +24,8 @@ def _when_entered(node: Node, use: Callable[[FrameType], None]) -> bool:
 
     Python has room for one profile function, so this leaves a profiler that is running alone.
     """
-    code = getattr(node.function.backward, "__code__", None) if isinstance(node, Operation) else None
+    rule = inspect.unwrap(as_overridden(node.function.backward)) if isinstance(node, Operation) else None
+    code = getattr(rule, "__code__", None)
     if code is None or sys.getprofile():
         return False
 

@@ -7,14 +7,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import ref
 
-from ..core.array import Array, lasting, wrap
+from ..core.array import Array, lasting, repoint
 from ..core.capturing import capturing
 from ..core.primitives import pack
 from ..core.site import user_site
 from ..core.undoing import before_change
 from . import derivatives, inplace
+from .calls import running
 from .cuts import NO_CUTS, Cut
-from .modes import current_call, grad_enabled, setting
+from .modes import grad_enabled, setting
 from .node import Leaf, Node
 
 if TYPE_CHECKING:
@@ -123,7 +124,7 @@ class Variable(Array):
             before_change(self._node)
         if self._storage.role:
             other._storage.serve_as(self._storage.role)
-        wrap(other._storage, other._layout, other.dtype, into=self)
+        repoint(self, other)
         self._base, self._untracked = None, False
         if isinstance(old := self._node, Leaf):
             if old.signature[::2] != self._signature[::2] or old.signature[3] is not self.device:
@@ -141,7 +142,7 @@ class Variable(Array):
         return self
 
     def _leave_for_python(self) -> None:
-        if self._node and grad_enabled.get() and current_call.get() is None:
+        if self._node and grad_enabled.get() and running.call is None:
             Cut.at("item", user_site()).mark(self._node)
 
     def backward(

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinygrad_edu_kernels.philox import philox
+from tinygrad_edu_kernels.table import replaceable
 
 from ..core import scalar
 from ..core.array import Array, wrap
@@ -93,6 +94,7 @@ NAMES: dict[str, Any] = {
 }
 
 
+@replaceable
 @lru_cache(maxsize=4096)
 def _compiled(program: Program) -> Callable[..., None]:
     """A Python function with one NumPy call for each instruction."""
@@ -130,6 +132,11 @@ def view(x: Array) -> NDArray[Any]:
     return native
 
 
+def _operand(x: Array | Number) -> Any:
+    return x if not isinstance(x, Array) else view(x) if x._native is None else x._native
+
+
+@replaceable
 def _places(x: Array, dim: int, index: Array) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """The whole storage of `x` as a flat array, and the place in it that each entry of `index` names."""
     shape, strides, offset = x._layout
@@ -142,6 +149,7 @@ def _places(x: Array, dim: int, index: Array) -> tuple[NDArray[Any], NDArray[np.
     return flat, view(index) * strides[dim] + (others + offset)
 
 
+@replaceable
 def _reduce(out: NDArray[Any], x: NDArray[Any], op: ScalarOp, dims: Shape, wide: DType) -> None:
     out[...] = _COMBINE[op].reduce(x, dims, wide.numpy, None, out.ndim == x.ndim)
 
@@ -154,8 +162,7 @@ class NumpyBackend(Backend):
     def new(self, layout: Layout, dtype: DType) -> Tensor:
         buffer = np.empty(layout.shape, dtype.numpy)
         tensor = wrap(Storage(buffer, buffer.nbytes, self.device), layout, dtype)
-        if layout is packed(layout.shape):
-            tensor._native = buffer
+        tensor._native = buffer if layout is packed(layout.shape) else None
         return tensor
 
     def reserve(self, nbytes: int) -> memoryview:
@@ -174,11 +181,9 @@ class NumpyBackend(Backend):
     def upload(self, out: Array, values: NDArray[Any]) -> None:
         view(out)[...] = values
 
+    @replaceable
     def map(self, out: Array, plan: Plan, operands: Sequence[Array | Number]) -> None:
-        arguments: list[Any] = [_compiled(plan.program)]
-        for x in (*operands, out):  # NumPy broadcasts and merges by itself.
-            arguments.append(x if not isinstance(x, Array) else view(x) if x._native is None else x._native)
-        _quiet().run(*arguments)
+        _quiet().run(_compiled(plan.program), *map(_operand, (*operands, out)))  # NumPy broadcasts by itself.
 
     def reduce(self, out: Array, x: Array, op: ScalarOp, dims: Shape) -> None:
         _quiet().run(
@@ -189,6 +194,7 @@ class NumpyBackend(Backend):
         with np.errstate(all="ignore"):
             view(out)[...] = _COMBINE[op].accumulate(view(x), dim, scalar.accumulator(x.dtype).numpy)
 
+    @replaceable
     def matmul(self, out: Array, a: Array, b: Array, epilogue: Program | None = None, *more: Array | Number) -> None:
         _quiet().run(np.matmul, view(a), view(b), view(out))
         if epilogue:

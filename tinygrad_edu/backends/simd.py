@@ -19,13 +19,14 @@ from tinygrad_edu_kernels.cpu.driver import build, launch
 from tinygrad_edu_kernels.cpu.loops import SHORT_LOOP, UNROLLED, Loops, Reduction, loop_source, loop_words, number_words
 from tinygrad_edu_kernels.cpu.machine import INSTRUCTIONS, cpu_name
 from tinygrad_edu_kernels.cpu.nests import nest_words
+from tinygrad_edu_kernels.table import replaceable
 
 from ..core.array import Array, wrap
-from ..core.dispatch import backends
 from ..core.dtypes import NARROW, DType, Kind, Number, float32
 from ..core.elementwise import Plan
 from ..core.expr import Program, ScalarOp, trace
 from ..core.layout import Layout, Shape, cut, spread_over
+from ..core.listening import listeners, replayed
 from ..core.storage import Storage
 from ..hardware import store
 from . import recycling
@@ -252,6 +253,7 @@ class SimdBackend(NumpyBackend):
     def fused(self, out: Array, program: Program, op: ScalarOp | None, *operands: Array | Number) -> None:
         _fused_loop(driver.is_writing_down(), out, program, op, *operands).run(out, *operands)
 
+    @replaceable
     def matmul(self, out: Array, a: Array, b: Array, epilogue: Program | None = None, *more: Array | Number) -> None:
         if not out.dtype.is_floating_point:
             return super().matmul(out, a, b)
@@ -288,8 +290,8 @@ class SimdBackend(NumpyBackend):
         ready, kept = {(driver.threads(), self.rung): self._written_down(now)}, list(later)
 
         def run() -> None:
-            if backends.profiler:
-                return backends.profiler.replay(self, kept, self._written_down)
+            if listeners and replayed(self, kept, self._written_down):
+                return None
             if (setting := (driver.threads(), self.rung)) not in ready:
                 ready[setting] = self._written_down(kept)
             return ready[setting]()

@@ -11,6 +11,7 @@ from typing import Any
 
 from .._tensor import Tensor
 from ..autograd import derivatives
+from ..autograd.calls import within
 from ..autograd.function import Context, Function
 from ..autograd.modes import enable_grad, is_grad_enabled
 from ..core import primitives
@@ -84,6 +85,6 @@ class Compiled(Function):
             )
         arguments, given = tensors[: len(trace.inputs)], {at: dy for at, dy in enumerate(dys) if dy is not None}
         with _as_before(ctx.outcome), enable_grad():
-            found = ctx.run_backward(arguments, given, create_graph)
+            found = within(None, ctx.run_backward, arguments, given, create_graph)
         by_tensor = {leaf if isinstance(leaf, int) else id(leaf): dx for leaf, dx in zip(trace.leaves, found)}
         return None, None, None, *(by_tensor.get(at if at < len(arguments) else id(x)) for at, x in enumerate(tensors))

@@ -16,7 +16,7 @@ from ..autograd.engine import Visit, topological_order
 from ..autograd.modes import inspectors, setting
 from ..autograd.node import Leaf, Node
 from ..core import primitives
-from ..core.array import Array, lasting, widest_float, wrap
+from ..core.array import Array, lasting, repoint, widest_float
 from ..core.capturing import capturing
 from ..core.device import Device
 from ..core.elementwise import shares_memory
@@ -62,7 +62,6 @@ class Trace:
     streams: list[Stream]
     differentiable: tuple[int, ...]  # The returned tensors that the caller can run backward from,
     leaves: tuple[Owner, ...]  # and what that would reach.
-    complete: bool
     summary: list[tuple[Any, Site | None]] = field(default_factory=list)  # Equal for traces that would replay alike.
 
     @cached_property
@@ -121,7 +120,7 @@ class _Capture(Recorder):
         x = self._from_host(np.array(read(), widest_float(device).numpy), device)
         self.host.append((self.declare(x, "number"), read))
         self.originals = None
-        return wrap(x._storage, x._layout, x.dtype, into=object.__new__(_Number))
+        return repoint(object.__new__(_Number), x)
 
     def effect(self, action: Callable[[], Any]) -> None:
         outer, self._in_effect = self._in_effect, True
@@ -226,7 +225,6 @@ def capture(function: Callable[..., Any], call: Any, tensors: Sequence[Tensor]) 
         ],
         differentiable=differentiable,
         leaves=_leaves(recorder, [outputs[at] for at in differentiable], places),
-        complete=recorder.complete,
     )
     trace.summary = _summary(trace, form, recorder.constants())
     _hand_back(trace, tensors, copies)

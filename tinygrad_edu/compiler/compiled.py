@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu_kernels.locks import renewed_by_fork
+from tinygrad_edu_kernels.table import in_force
 
 from .._tensor import Tensor
 from ..autograd.modes import current_scope, grad_enabled, inspectors, observers, setting
@@ -80,7 +81,7 @@ class CompiledFunction:
         call, tensors, others = (args, kwargs), list[Tensor](), list[Any]()
         form = flatten(call, tensors, others)
         kinds = [(x._layout.shape, x.dtype, x.device, x.requires_grad, x._node is None or x.is_leaf) for x in tensors]
-        arguments = form, kinds, grad_enabled.get(), precision.in_force(), tf32.setting.precision
+        arguments = form, kinds, grad_enabled.get(), precision.in_force(), tf32.setting.precision, in_force[:]
         with self._lock:
             watch = self._watching([self._function, *others])
             entry = _find(self._replays, arguments, watch, tensors)
@@ -121,7 +122,7 @@ class CompiledFunction:
         if self._last and self._last.arguments != arguments:
             self._unsettled = 0  # It may fill a cache, such as a mask for each length.
         written = self._written(watch)
-        if written is None and trace.complete:
+        if written is None:
             if earlier:
                 self._waiting.remove(earlier)
             if earlier and _agrees(entry, earlier):

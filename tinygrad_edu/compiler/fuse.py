@@ -6,6 +6,8 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
+from tinygrad_edu_kernels.table import replaceable
+
 from ..backends.loops import copying
 from ..core.device import CPU
 from ..core.layout import Layout, packed
@@ -18,6 +20,7 @@ GPU_SPEEDUP = 4  # A GPU does so many times as much work in the time that a load
 MOST_OPERANDS, MOST_INSTRUCTIONS = 16, 160
 
 
+@replaceable
 def worth_fusing(work: int, uses: float, bytes_read: int, bytes_written: int, saved: bool) -> bool:
     """Whether to compute a result in all its readers.
 

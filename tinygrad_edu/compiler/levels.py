@@ -11,7 +11,7 @@ def level_updates(step: Step) -> Step:
     """What follows backward goes last, sorted by how much has to come before it. The gradients are kept in any case."""
     kernels = step.kernels
     last = max((kernel.stretch for kernel in kernels if kernel.origin.phase == "backward"), default=-1)
-    updates = [kernel.out for kernel in kernels if kernel.origin.phase == "update" and kernel.out]
+    updates = [kernel.out for kernel in kernels if kernel.origin.phase == "optimizer" and kernel.out]
     if not (updates and recorder.replaying_backend(updates[0].value.buffer.device).batches):
         return step
     levels: list[int] = []

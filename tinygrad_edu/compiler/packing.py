@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import replaceable
+
 
 class Lifetime(NamedTuple):
     nbytes: int
@@ -17,6 +19,7 @@ class Lifetime(NamedTuple):
     dies: int
 
 
+@replaceable
 def lowest_fit(nbytes: int, starts: Any, ends: Any) -> int:
     """The lowest offset with room, among taken stretches that are sorted by their starts and may overlap."""
     floors = np.maximum.accumulate(np.concatenate([[0], ends]))  # Under each stretch: the top of all before it.

@@ -1,7 +1,8 @@
-"""Stands in for the backends while a function runs, and writes down each kernel on its way to the real one."""
+"""Listens while a function runs, and writes down each kernel on its way to the backend."""
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,31 +11,21 @@ from math import prod
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
-import numpy as np
-
-from tinygrad_edu_kernels.locks import renewed_by_fork
-
-from ..autograd.modes import setting
-from ..autograd.node import Scope
+from ..autograd.calls import Scope, current_call
+from ..autograd.modes import calling_with, setting
 from ..backends.loops import copying
 from ..core import primitives
-from ..core.array import Array, allocate, allocators, lasting
+from ..core.array import Array, allocators, lasting
 from ..core.capturing import capturing
 from ..core.device import CPU, Device
-from ..core.dispatch import Backend, backends, load, names
-from ..core.dtypes import uint8
+from ..core.dispatch import Backend, load, names
 from ..core.layout import Layout, expanded, spread_over
+from ..core.listening import Listener
 from ..core.site import Site, describe, user_site
 from ..core.storage import Storage
-from ..memory.origin import current_origin
+from ..memory.origin import origin_of
 from .ir import Buffer, Kernel, Value, View
 from .loops import fewest_loops
-
-_WRITTEN_DOWN_AS_THEY_ARE = (
-    "scan", "matmul", "matmul_views", "matmul_windows", "attention", "gather", "scatter", "argsort", "top_k", "search",
-    "random_bits",
-)  # fmt: skip
-_swapping = renewed_by_fork()  # The table of backends is shared by all threads.
 
 
 class CaptureError(RuntimeError):
@@ -50,12 +41,12 @@ def replaying_backend(device: Device) -> Backend:
     return load("simd" if device is CPU else names(device)[0])
 
 
-class Recorder:
+class Recorder(Listener):
     refuse = staticmethod(refuse)
+    replaying_backend = staticmethod(replaying_backend)
 
     def __init__(self) -> None:
         self.kernels: list[Kernel] = []
-        self.complete = True  # No kernel can have gone past it.
         self.originals: dict[Storage, Storage] | None = {}  # Copies of state from before it was written, if wanted.
         self._now = WeakKeyDictionary[Storage, Value | None]()  # What each holds. None if it is new and unwritten.
         self._state: dict[Storage, Value] = {}  # The last value that really lay in each that outlives the call.
@@ -67,16 +58,10 @@ class Recorder:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        with _swapping:
-            real = dict(backends)
-            taps = {device: _Tap(self, backend) for device, backend in real.items()}
-            backends.update(taps)  # type: ignore[arg-type]
-            try:
-                with setting(capturing, self), setting(allocators, taps):  # type: ignore[misc]
-                    yield
-            finally:
-                self.complete = backends == taps
-                backends.update({device: real[device] for device, tap in taps.items() if backends[device] is tap})
+        # Under another table of allocators, such as that of `lasting()`, what is allocated outlives the call.
+        self._allocators: Any = ChainMap(allocators.get())  # type: ignore[arg-type]
+        with self, setting(capturing, self), setting(allocators, self._allocators):  # type: ignore[misc]
+            yield
         if self._failed:
             refuse("catches the error of a check on a tensor's values", "Let the error through.", self._failed)
 
@@ -122,7 +107,8 @@ class Recorder:
             self._constant.add(value)
 
     def _append(self, primitive: str, out: View | None, args: Sequence[Any], shape: Any, **more: Any) -> None:
-        origin, scope = current_origin()
+        call = current_call()
+        origin, scope = origin_of(call), call.scope
         last = self.kernels[-1] if self.kernels else None
         stretch = last.stretch + (last.origin.phase != origin.phase) if last else 0
         self.kernels.append(Kernel(primitive, out, tuple(args), shape, origin, self._modules(scope), stretch, **more))
@@ -166,70 +152,55 @@ class Recorder:
                 self.kernels[at] = replace(self.kernels[at], replaces=there)
                 last.buffer.kind, last.buffer.storage = "state", storage
 
+    # What it hears. That includes other threads, and what a backend does inside a kernel, which it lets pass.
 
-class _Tap:
-    """One device's backend, as the recording thread sees it. Other threads see the real one through it."""
+    def on_allocation(self, storage: Storage) -> None:
+        if capturing.get() is self and allocators.get() is self._allocators:
+            self._now[storage] = None
 
-    def __init__(self, recorder: Recorder, real: Backend) -> None:
-        self._recorder, self._real, self._allocators = recorder, real, allocators.get()
+    def on_kernel(self, kernel: partial[Any], backend: Backend, primitive: str, run: Callable[[], Any]) -> Any:
+        if capturing.get() is not self:
+            return run()
+        out, *args = kernel.args
+        if primitive == "map":
+            plan, operands = args
+            self.add_loops(out, out._layout, plan.program, None, operands)
+        elif primitive == "reduce":
+            x, op, dims = args
+            shape = x._layout.shape
+            combines = prod(shape) > prod(out._layout.shape)
+            self.add_loops(
+                out, Layout(shape, spread_over(shape, dims)), copying(x.dtype), op if combines else None, [x]
+            )
+        else:
+            self.add(primitive, out, [self.view(x) if isinstance(x, Array) else x for x in args])
+        return calling_with(capturing, None, run)
 
-    def __getattr__(self, name: str) -> Any:
-        real = getattr(self._real, name)
-        if capturing.get() is not self._recorder:
-            return real
-        if name == "multiplies_views":  # What counts is the backend that will replay.
-            return replaying_backend(self._real.device).multiplies_views
-        if name in _WRITTEN_DOWN_AS_THEY_ARE:
-            return partial(self._primitive, name, real)
-        return getattr(self, f"_{name}") if f"_{name}" in vars(_Tap) else real
+    def on_transfer(self, transfer: partial[Any], backend: Backend, primitive: str, run: Callable[[], Any]) -> Any:
+        if capturing.get() is not self:
+            return run()
+        return getattr(self, f"_{primitive}")(partial(calling_with, capturing, None, run), *transfer.args)
 
-    def _run(self, real: Callable[..., Any], *args: Any) -> Any:
-        with setting(capturing, None):  # What the backend does inside is its own affair.
-            return real(*args)
+    def _upload(self, run: Callable[[], None], out: Array, values: Any) -> None:
+        run()
+        self.add_upload(out)
 
-    def allocate(self, nbytes: int) -> Storage:
-        with setting(allocators, self._allocators):
-            storage = allocate((nbytes,), uint8, self._real.device)._storage
-        if capturing.get() is self._recorder:
-            self._recorder._now[storage] = None
-        return storage
-
-    def _primitive(self, name: str, real: Callable[..., None], out: Array, *args: Any) -> None:
-        self._recorder.add(name, out, [self._recorder.view(x) if isinstance(x, Array) else x for x in args])
-        self._run(real, out, *args)
-
-    def _map(self, out: Array, plan: Any, operands: Sequence[Any]) -> None:
-        self._recorder.add_loops(out, out._layout, plan.program, None, operands)
-        self._run(self._real.map, out, plan, operands)
-
-    def _reduce(self, out: Array, x: Array, op: Any, dims: tuple[int, ...]) -> None:
-        shape = x._layout.shape
-        combines = prod(shape) > prod(out._layout.shape)
-        loops = Layout(shape, spread_over(shape, dims))
-        self._recorder.add_loops(out, loops, copying(x.dtype), op if combines else None, [x])
-        self._run(self._real.reduce, out, x, op, dims)
-
-    def _upload(self, out: Array, values: np.ndarray[Any, Any]) -> None:
-        self._run(self._real.upload, out, values)
-        self._recorder.add_upload(out)
-
-    def _holds(self, condition: Array, error: Exception) -> bool:
-        self._recorder._append("require", None, (self._recorder.view(condition), error), ())
-        if not (holds := self._run(self._real.holds, condition, error)):
-            self._recorder._failed = user_site()
+    def _holds(self, run: Callable[[], bool], condition: Array, error: Exception) -> bool:
+        self._append("require", None, (self.view(condition), error), ())
+        if not (holds := run()):
+            self._failed = user_site()
         return holds
 
-    def _download(self, x: Array) -> Any:
-        recorder = self._recorder
-        if not (recorder._failed or 0 in x._layout.shape or recorder.view(x).value in recorder._constant):
+    def _download(self, run: Callable[[], Any], x: Array) -> Any:
+        if not (self._failed or 0 in x._layout.shape or self.view(x).value in self._constant):
             refuse(
                 "reads a tensor's value in Python",
                 "A replay runs only the kernels, so `if`, .item(), print, a boolean mask or a move to another device "
                 "would keep what they found this time. Use te.where to choose, or return the tensor and look outside.",
             )
-        return self._run(self._real.download, x).copy()
+        return run().copy()
 
-    def _native(self, x: Array) -> NoReturn:
+    def _native(self, run: Callable[[], Any], x: Array) -> NoReturn:
         refuse(
             "hands a tensor to another library, as .numpy(), linalg's factorisations and fft do",
             "A replay runs only our own kernels. Do that outside, and compile what comes before and after.",

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from tinygrad_edu_kernels.table import replaceable
+
 from ..core.array import allocate, lasting, wrap
 from ..core.dispatch import backends
 from ..core.dtypes import uint8
@@ -16,6 +18,7 @@ from .programs import is_copy
 LARGEST_CONSTANT = 2**16  # Bytes. A constant is kept for good, so a large one is better made when it is needed.
 
 
+@replaceable
 def drop_dead(step: Step) -> Step:
     needed, kept = set(step.kept), []
     for kernel in reversed(step.kernels):

@@ -35,7 +35,7 @@ from .nesting import PLAIN, Same
 MOST_ITEMS = 4096  # Of one list or dict.
 LARGEST_ARRAY = 2**20  # Bytes, of a NumPy array whose contents are compared.
 
-_LIBRARIES = (_PACKAGE, "<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
+_LIBRARIES = (*_PACKAGE, "<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
 _CALLED_BY_US = ("forward", "backward", "update")
 # Syntax calls special methods without naming them. These name every attribute, and take no part in a result.
 _NOT_FOLLOWED = re.compile("__(new|init|post_init|init_subclass|del|repr|str|eq|hash|[gs]etstate|reduce|annotate.*)__")
@@ -75,7 +75,7 @@ def _is_users(thing: type | ModuleType) -> bool:
     module = thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__)
     if module is None or module.__name__ == "__main__":
         return True
-    return not (getattr(module, "__file__", None) or _PACKAGE).startswith(_LIBRARIES)
+    return not (getattr(module, "__file__", None) or _PACKAGE[0]).startswith(_LIBRARIES)
 
 
 def _is_special(name: str, value: Any) -> bool:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 from .dispatch import backends
 from .dtypes import DType, float32, float64
 from .layout import Layout, Shape, packed
+from .listening import listeners, tell_of
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -35,17 +36,21 @@ class Array:
     _native: Any = None  # The backend's own view of the same elements, once it has needed one.
 
 
-def wrap(storage: Storage, layout: Layout, dtype: DType, into: Any = None) -> Tensor:
-    """A tensor over `storage`. With `into`, that existing tensor is pointed there instead."""
-    if into is None:
-        tensor = _bare(Array.result_class)
-    else:
-        tensor, into._native = into, None
+def wrap(storage: Storage, layout: Layout, dtype: DType) -> Tensor:
+    """A tensor over `storage`."""
+    tensor = _bare(Array.result_class)
     tensor._storage = storage
     tensor._layout = layout
     tensor.dtype = dtype
     tensor.device = device = storage.device
     tensor._signature = (layout.shape, layout.strides, dtype, device)
+    return tensor
+
+
+def repoint(tensor: Any, like: Array) -> Tensor:
+    """Makes an existing tensor cover the elements of `like`."""
+    tensor._storage, tensor._layout, tensor.dtype, tensor.device = like._storage, like._layout, like.dtype, like.device
+    tensor._signature, tensor._native = like._signature, None
     return tensor
 
 
@@ -66,7 +71,10 @@ allocators: ContextVar[Mapping[Device, Allocator]] = ContextVar("allocators", de
 def allocate(shape: Shape, dtype: DType, device: Device, layout: Layout | None = None) -> Tensor:
     """A tensor whose elements are yet to be written. It is row-major, unless a `layout` with no gaps is given."""
     if device in (chosen := allocators.get()):
-        return wrap(chosen[device].allocate(prod(shape) * dtype.itemsize), layout or packed(shape), dtype)
+        storage = chosen[device].allocate(prod(shape) * dtype.itemsize)
+        if listeners:
+            tell_of(storage)
+        return wrap(storage, layout or packed(shape), dtype)
     return backends[device].new(layout or packed(shape), dtype)
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 if TYPE_CHECKING:
     from .._tensor import Tensor
     from .device import Device
+    from .dispatch import Backend
 
 
 class Capture(Protocol):
@@ -26,6 +27,9 @@ class Capture(Protocol):
 
     def random_key(self, generator: Any, device: Device, offset: int) -> tuple[Tensor, int]:
         """The key and offset for the primitive that draw from `offset` now, and from further on in each replay."""
+
+    def replaying_backend(self, device: Device) -> Backend:
+        """The one whose abilities count, since it will run the kernels."""
 
     def refuse(self, what: str, remedy: str) -> NoReturn: ...
 

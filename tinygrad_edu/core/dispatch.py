@@ -220,16 +220,20 @@ def load(name: str) -> Backend:
     return _made[name]
 
 
+def untapped(backend: Backend) -> Backend:
+    return getattr(backend, "tapped", backend)
+
+
 class _Table(dict[Device, Backend]):
-    profiler: Any = None  # While one is on, it stands before each backend that is put here, and runs each replay.
+    tap: Callable[[Backend], Any] | None = None  # While anything listens, it stands before each backend.
 
     def __missing__(self, device: Device) -> Backend:
         self[device] = load(names(device)[0])
         return self[device]
 
     def __setitem__(self, device: Device, backend: Backend) -> None:
-        watched = self.profiler is not None and backend in _made.values()
-        super().__setitem__(device, self.profiler.before(backend) if watched else backend)
+        backend = untapped(backend)
+        super().__setitem__(device, self.tap(backend) if self.tap else backend)
 
 
 backends = _Table()

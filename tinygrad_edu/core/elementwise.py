@@ -150,12 +150,13 @@ def _widened_for(number: int, op: ScalarOp, plan: Plan, operands: Sequence[Any])
     raise RuntimeError(f"{op.name}: {plan.common} cannot hold {number}. Convert the tensor to a wider dtype first.")
 
 
+def signature_of(x: Any) -> Any:
+    return x._signature if isinstance(x, Array) else type(x)
+
+
 def elementwise(op: ScalarOp, *operands: Any, out: Tensor | None = None) -> Tensor:
     """Applies `op` to tensors and Python numbers, element by element."""
-    signatures: list[Any] = [op, None if out is None else out._signature]
-    for x in operands:
-        signatures.append(x._signature if isinstance(x, Array) else type(x))
-    if (plan := make_plan(*signatures)) is None:
+    if (plan := make_plan(op, None if out is None else out._signature, *map(signature_of, operands))) is None:
         return elementwise(op, *[as_operand(op.name, x) for x in operands], out=out)
     for x in operands if plan.fitting else ():
         if type(x) is int and x not in plan.fitting:

@@ -12,6 +12,8 @@ from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
+from tinygrad_edu_kernels.table import replaceable
+
 MAX_DIMS = 8  # Kernels receive shapes and strides in arrays of this fixed length.
 
 Shape = tuple[int, ...]
@@ -132,12 +134,14 @@ def tangled_dims(layout: Layout) -> list[int]:
     return []
 
 
+@replaceable
 @lru_cache(maxsize=4096)
 def permuted(layout: Layout, dims: Shape) -> Layout:
     shape, strides, offset = layout
     return Layout(tuple([shape[dim] for dim in dims]), tuple([strides[dim] for dim in dims]), offset)
 
 
+@replaceable
 def sliced(layout: Layout, dim: int, start: int, stop: int, step: int) -> Layout:
     """Keeps `range(start, stop, step)` of one dimension: start later, and take longer steps."""
     shape, strides = list(layout.shape), list(layout.strides)
@@ -160,6 +164,7 @@ def unsqueezed(layout: Layout, dim: int) -> Layout:
     return Layout(checked_shape((*shape[:dim], 1, *shape[dim:])), (*strides[:dim], stride, *strides[dim:]), offset)
 
 
+@replaceable
 @lru_cache(maxsize=4096)
 def windowed(layout: Layout, dim: int, size: int, step: int, dilation: int = 1) -> Layout:
     """Sliding windows: `dim` counts them, and a new last dimension walks through one. They may overlap."""
@@ -169,6 +174,7 @@ def windowed(layout: Layout, dim: int, size: int, step: int, dilation: int = 1) 
     )
 
 
+@replaceable
 @lru_cache(maxsize=4096)
 def expanded(layout: Layout, shape: Shape) -> Layout:
     """Broadcasts to `shape`. A stride of 0 reads the same element again and again."""

@@ -201,7 +201,8 @@ def matmul_views(a: Array, b: Array, shape: Shape) -> Tensor:
     backend = backends[same_device("matmul", (a.device, b.device))]
     if a.dtype.is_narrow and not backend.multiplies_narrow:
         return pack(matmul_views(_widened(a), _widened(b), shape), a.dtype)
-    if backend.multiplies_views and a.dtype.is_floating_point:
+    runs_on = capture.replaying_backend(a.device) if (capture := capturing.get()) else backend
+    if runs_on.multiplies_views and a.dtype.is_floating_point:
         out = allocate(shape, a.dtype, a.device)
         backend.matmul_views(out, a, b)
         return out

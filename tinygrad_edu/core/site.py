@@ -8,11 +8,13 @@ import re
 import sys
 from types import CodeType
 
+from tinygrad_edu_kernels import table
+
 #: A code object and the offset of an instruction in it. That is cheap to note for every op; the line is
 #: worked out only when somebody asks.
 Site = tuple[CodeType, int]
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PACKAGE = (os.path.dirname(os.path.dirname(__file__)) + os.sep, table.__file__)
 
 
 class _Files(dict[str, bool]):

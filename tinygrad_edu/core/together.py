@@ -7,11 +7,11 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from .array import Array
-from .capturing import capturing
 from .device import Device
 from .dispatch import Map, backends
 from .elementwise import announce_write, elementwise, make_plan
 from .expr import ScalarOp
+from .listening import listeners
 
 
 class _Temporary(NamedTuple):
@@ -21,7 +21,7 @@ class _Temporary(NamedTuple):
 class together:
     """A `with` block that gives a stand-in for `elementwise`, whose ops may all be put off until the block ends.
 
-    A result that is not written to `out` can only be an operand of later ones.
+    A result that is not written to `out` can only be an operand of later ones. A listener hears of each op by itself.
     """
 
     def __init__(self, device: Device) -> None:
@@ -32,8 +32,7 @@ class together:
         self._temporaries = 0
 
     def __enter__(self) -> Callable[..., Any]:
-        is_watched = capturing.get() or backends.profiler  # They want to see each op.
-        return self._note if backends[self._device].is_launch_bound and not is_watched else elementwise
+        return self._note if backends[self._device].is_launch_bound and not listeners else elementwise
 
     def _place(self, x: Any) -> int:
         if type(x) is _Temporary:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from tinygrad_edu_kernels import gpu
 from tinygrad_edu_kernels.cuda import ladder, read
 from tinygrad_edu_kernels.simulator import NoCompiler, SimulationError, simulate
+from tinygrad_edu_kernels.table import override
 from tinygrad_edu_kernels.tasks import grade
 from tinygrad_edu_kernels.tasks import load as task
 
@@ -19,11 +21,11 @@ from .. import datasets, nn, ops, optim
 from .._explore import explore
 from ..core import dispatch
 from ..core.array import Array
-from ..core.device import CPU
+from ..core.device import CPU, Device
 from ..core.dtypes import float32
 from ..inspection.tilings.cuda import Gemm, follow, gemm_of
 from ..records import plugged
-from .exercise import Socket, Verdict, Wrong, exercise
+from .exercise import Verdict, Wrong, exercise
 from .magic import sources
 from .reader import digit_reader
 from .showing import Note
@@ -43,13 +45,10 @@ def _in_simulator(launch: Any) -> None:
         raise SimulationError(f"The matmul that is plugged in has a fault. {faults[0]}")
 
 
-def matmul_method(kind: type[dispatch.Backend], gemm: Gemm) -> Callable[..., None]:
-    """A backend's matmul that uses `gemm` for float32: on a GPU for real, and on the CPU in the simulator."""
-    own = kind.matmul
+def multiplying_with(gemm: Gemm, device: Device) -> override:
+    """Has that device's backend use `gemm` for float32: on a GPU for real, and on the CPU in the simulator."""
 
     def matmul(backend: dispatch.Backend, out: Array, a: Array, b: Array, epilogue: Any = None, *more: Any) -> None:
-        if a.dtype is not float32:
-            return own(backend, out, a, b, epilogue, *more)
         run = _in_simulator if backend.device is CPU else lambda launch: gpu.prepare(launch)[0]()
         left, right, result = map(backend.native, (a, b, out))
         (m, n), k = result.shape[-2:], left.shape[-1]
@@ -59,7 +58,8 @@ def matmul_method(kind: type[dispatch.Backend], gemm: Gemm) -> Callable[..., Non
             result[index] = c
         return backend.fused(out, epilogue, None, out, *more) if epilogue else None
 
-    return matmul
+    kind = type(dispatch.untapped(dispatch.backends[device]))
+    return override(kind.matmul, matmul, when=lambda backend, out, a, *_: a.dtype is float32)
 
 
 class use_matmul:
@@ -72,7 +72,7 @@ class use_matmul:
 
     def __init__(self, kernel: str) -> None:
         rung = kernel.removeprefix("cuda/")
-        self._sockets: list[Socket] = []
+        self._undo = ExitStack()
         self._verdict = Verdict(True, f"The engine now runs {rung}.") if rung in ladder.RUNGS else self._graded(kernel)
         if not self._verdict:
             return
@@ -80,12 +80,16 @@ class use_matmul:
             use_matmul._current.unplug()
         use_matmul._current, gemm = self, gemm_of(rung)
         gemm = gemm if rung in ladder.RUNGS else partial(self._counted, gemm)
-        for backend in [dispatch.backends[CPU]] + ([] if gpu.problem() else [dispatch.load("cuda")]):
-            socket: Socket = backend, "matmul", partial(matmul_method(type(backend), gemm), backend)
-            if backend.device is not CPU and rung in ladder.RUNGS:  # It takes batches and strides as they are.
-                socket = backend, "rung", rung
-            setattr(*socket)
-            self._sockets.append(socket)
+        self._undo.callback(plugged.runs.pop, _YOURS, None)
+        self._undo.enter_context(multiplying_with(gemm, CPU))
+        if gpu.problem():
+            return
+        if rung in ladder.RUNGS:  # The GPU's backend has it, and takes batches and strides as they are.
+            backend: Any = dispatch.load("cuda")
+            backend.rung = rung
+            self._undo.callback(vars(backend).pop, "rung", None)
+        else:
+            self._undo.enter_context(multiplying_with(gemm, Device("cuda")))
 
     @staticmethod
     def _graded(source: str) -> Verdict:
@@ -105,11 +109,7 @@ class use_matmul:
         return gemm(*args)
 
     def unplug(self) -> None:
-        if self._sockets:
-            plugged.runs.pop(_YOURS, None)
-        while self._sockets:
-            owner, attribute, _ = self._sockets.pop()
-            owner.__dict__.pop(attribute, None)
+        self._undo.close()
 
     def __enter__(self) -> use_matmul:
         return self

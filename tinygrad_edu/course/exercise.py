@@ -5,7 +5,7 @@ Each is one module in `exercises/`, which defines:
     HINTS                        texts, from a nudge to nearly the answer
     solution                     the part, as the learner might write it
     test(part, random)           tries the part on one random input, and raises `Wrong` with what is amiss
-    sockets(part)                where the part goes: (owner, attribute, replacement), for each place
+    overrides(part)              puts the part into the table of ops, and returns each `override`
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override, without
 from tinygrad_edu_kernels.text import printable
 
 from ..autograd.modes import aside, enable_grad
@@ -33,9 +34,6 @@ from . import exercises
 from .showing import Note, code_block
 
 TRIALS = 30
-
-Socket = tuple[Any, str, Any]
-_ABSENT = object()
 
 
 class Wrong(Exception):
@@ -82,7 +80,7 @@ class Exercise:
         self.name = name
         self._module = importlib.import_module(f"{exercises.__name__}.{name}")
         self._hints_given = 0
-        self._replaced: list[Socket] = []  # What was there before.
+        self._overrides: list[override] = []
         self._part_name = ""
 
     def check(self, part: Callable[..., Any]) -> Verdict:
@@ -100,11 +98,10 @@ class Exercise:
 
     def _tried(self, part: Callable[..., Any]) -> Verdict:
         """Against the engine as it came, with every plugged part taken out meanwhile."""
-        everything = list(_loaded.values())
-        for each in everything:
-            each._swap()
+        plugged_in = [each for loaded in _loaded.values() for each in loaded._overrides]
+        _forget_plans()
         try:
-            with aside(), enable_grad():
+            with without(plugged_in), aside(), enable_grad():
                 random = np.random.default_rng()
                 for _ in range(TRIALS):
                     self._module.test(part, random)
@@ -115,8 +112,7 @@ class Exercise:
         except Exception as error:
             return Verdict(False, f"It raised {type(error).__name__}: {error}{_learners_line(error)}")
         finally:
-            for each in everything:
-                each._swap()
+            _forget_plans()
         return Verdict(True, f"Right on {TRIALS} random inputs.")
 
     def plug_in(self, part: Callable[..., Any], *, even_if_wrong: bool = False) -> Plug:
@@ -132,25 +128,17 @@ class Exercise:
             plugged.runs[self.name, name] = plugged.runs.get((self.name, name), 0) + 1
             return part(*args, **kwargs)
 
-        self._replaced = list(self._module.sockets(counted))
-        self._swap()
+        self._overrides = self._module.overrides(counted)
+        _forget_plans()
         return Plug(verdict.ok, f"{verdict.message} The engine now runs your {name}.", self)
 
     def unplug(self) -> None:
         """Gives the engine its own part back."""
-        self._swap()
+        while self._overrides:
+            self._overrides.pop().remove()
+            _forget_plans()
         plugged.runs.pop((self.name, self._part_name), None)
-        self._replaced, self._part_name = [], ""
-
-    def _swap(self) -> None:
-        if self._replaced:
-            make_plan.cache_clear()  # A plan that was made with one part must not stand in for the other.
-        for at, (owner, attribute, value) in enumerate(self._replaced):
-            self._replaced[at] = owner, attribute, vars(owner).get(attribute, _ABSENT)
-            if value is _ABSENT:  # It was inherited.
-                delattr(owner, attribute)
-            else:
-                setattr(owner, attribute, value)
+        self._part_name = ""
 
     def hint(self) -> Note:
         """One more hint each time."""
@@ -166,6 +154,11 @@ class Exercise:
 
     def __repr__(self) -> str:
         return f"Exercise {self.name!r}, with .check(part), .plug_in(part), .unplug(), .hint() and .solution()"
+
+
+def _forget_plans() -> None:
+    """A plan that was made with one broadcast must not stand in for another."""
+    make_plan.cache_clear()
 
 
 def _learners_line(error: Exception) -> str:

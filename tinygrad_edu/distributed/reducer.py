@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
 
+from tinygrad_edu_kernels.table import replaceable
+
 from .. import ops
 from .._tensor import Tensor
 from ..autograd.modes import no_grad
@@ -20,6 +22,7 @@ from .collectives import ReduceOp, all_gather_object, broadcast, start_all_reduc
 from .world import world
 
 
+@replaceable
 def fill_buckets(sizes: Sequence[int], limit: int) -> list[list[int]]:
     """Groups parameters by their positions, from the last to the first: the order in which backward reaches them."""
     buckets: list[list[int]] = []
@@ -33,6 +36,7 @@ def fill_buckets(sizes: Sequence[int], limit: int) -> list[list[int]]:
     return buckets
 
 
+@replaceable
 def contribution(grad: Tensor, samples: int) -> Tensor:
     """What a rank sends. Summed over the ranks and divided by all their samples, it is the joined batch's gradient."""
     return grad * samples if samples else ops.zeros_like(grad)  # The mean loss of no samples is NaN.

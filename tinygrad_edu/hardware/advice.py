@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from tinygrad_edu_kernels.table import replaceable
+
 from ..core import dispatch
 from ..core.device import CPU, Device
 from . import profile as profiles
@@ -52,6 +54,7 @@ def profile_of(device: Device) -> Profile:
     return profile
 
 
+@replaceable
 def product_work(m: int, n: int, k: int) -> tuple[int, int, int]:
     """The FLOPs of a float32 matmul, and the bytes that would go to a GPU and come back."""
     return 2 * m * n * k, 4 * k * (m + n), 4 * m * n

@@ -7,11 +7,14 @@ from bisect import bisect_left
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from tinygrad_edu_kernels.table import replaceable
+
 KINDS = ("matmul", "elementwise", "reduction")
 
 Curve = list[list[float]]  # Pairs of an amount of work, rising, and the seconds that it took.
 
 
+@replaceable
 def seconds_for(curve: Curve, work: float) -> float:
     """Straight between two points. Below the first, a launch takes as long; past the last, time grows with the work."""
     after = bisect_left(curve, work, key=lambda point: point[0])

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
-from ..core.array import Array
-from ..core.device import CPU
-from ..core.dispatch import Backend, backends
+from ..core.dispatch import Backend
 from ..core.elementwise import Plan
+from ..core.listening import Listener
 
 
 @dataclass(frozen=True)
@@ -57,18 +57,14 @@ def _stages(plan: Plan, backend: str) -> Stages:
     )
 
 
-class _Listener:
-    """Stands in the dispatch table, notes each plan, and passes everything on."""
+class _Plans(Listener):
+    def __init__(self) -> None:
+        self.heard: list[Stages] = []
 
-    def __init__(self, backend: Backend, heard: list[Stages]) -> None:
-        self._backend, self._heard = backend, heard
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._backend, name)
-
-    def map(self, out: Array, plan: Plan, operands: Sequence[Any]) -> None:
-        self._heard.append(_stages(plan, self._backend.name))
-        self._backend.map(out, plan, operands)
+    def on_kernel(self, kernel: partial[Any], backend: Backend, primitive: str, run: Callable[[], Any]) -> Any:
+        if primitive == "map":
+            self.heard.append(_stages(kernel.args[1], backend.name))
+        return run()
 
 
 def explain(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> Explanation:
@@ -76,11 +72,6 @@ def explain(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> Ex
 
     For example `te.explain(te.add, a, b)` or `te.explain(lambda: a.T * 2)`.
     """
-    heard: list[Stages] = []
-    real = {CPU: backends[CPU], **backends}
-    backends.update({device: cast(Backend, _Listener(backend, heard)) for device, backend in real.items()})
-    try:
+    with _Plans() as plans:
         function(*args, **kwargs)
-    finally:
-        backends.update(real)
-    return Explanation(heard)
+    return Explanation(plans.heard)

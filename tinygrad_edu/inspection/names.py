@@ -10,8 +10,9 @@ from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
+from ..autograd.calls import Scope
 from ..autograd.modes import current_scope
-from ..autograd.node import Constant, Leaf, Node, Scope
+from ..autograd.node import Constant, Leaf, Node
 from ..core.array import Array
 from ..core.site import Site, is_ours, line_number
 
@@ -113,7 +114,7 @@ class Names:
             self._owners.setdefault(identity(self._probes[-1]), path.rpartition(".")[0] or type(module).__name__)
 
     def _add_tensor(self, tensor: Any, name: str) -> None:
-        self._probes.append(tensor._node or Constant(tensor))
+        self._probes.append(tensor._node or Constant(tensor, 0))
         self.tensors[self._tensors.setdefault(identity(self._probes[-1]), name)] = tensor
 
     def of_module(self, scope: Scope) -> str:
@@ -134,7 +135,7 @@ class Names:
 def name_of(tensor: Any) -> str | None:
     """What the user calls a tensor, or the one that it is a view of, for an error message."""
     base = tensor if tensor._base is None else tensor._base
-    name = Names([current_scope.get()], user_variables()).of_node(base._node or Constant(base), False)
+    name = Names([current_scope.get()], user_variables()).of_node(base._node or Constant(base, 0), False)
     transposed = tensor._layout.strides == base._layout.strides[::-1]
     return name and (
         f"`{name}`" if base is tensor else f"`{name}`, transposed" if transposed else f"a view of `{name}`"

@@ -11,7 +11,7 @@ from .. import ops
 from ..autograd.function import Context
 from ..core import dtypes
 from ..core.layout import as_int
-from ..ops.calling import composite, refuse
+from ..ops.calling import op, refuse
 from ..ops.pointwise import formula
 from .factorisations import eigvalsh, svd, svdvals
 from .norms import matrix_norm
@@ -24,19 +24,19 @@ matmul = ops.matmul
 _DETERMINANT = formula("cross", lambda do, a, b, c, d: a * d - b * c)
 
 
-@composite
+@op
 def diagonal(A: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Views the diagonal of each matrix in the last two dimensions, so (..., n, n) gives (..., n)."""
     return A.diagonal(offset, dim1, dim2)
 
 
-@composite
+@op
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """Takes the dot product of each pair of vectors along `dim`: sum(conj(x) * y)."""
     return (x.conj() * y).sum(dim)
 
 
-@composite
+@op
 def cross(input: Tensor, other: Tensor, dim: int = -1) -> Tensor:
     """Takes the cross product of vectors of size 3 along `dim`. It is at right angles to both."""
     if input.ndim != other.ndim or input.size(dim) != 3 or other.size(dim) != 3:
@@ -48,13 +48,13 @@ def cross(input: Tensor, other: Tensor, dim: int = -1) -> Tensor:
     return _DETERMINANT(a.narrow(dim, 1, 3), a.narrow(dim, 2, 3), b.narrow(dim, 1, 3), b.narrow(dim, 2, 3))
 
 
-@composite
+@op
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     """Takes the matrix product of all the tensors in a list, from left to right."""
     return reduce(matmul, tensors)
 
 
-@composite
+@op
 def matrix_power(A: Tensor, n: int) -> Tensor:
     """Multiplies n copies of a square matrix, by repeated squaring. A negative n takes powers of the inverse."""
     ops.matrices.check_matrices("matrix_power", A, square=True)
@@ -68,7 +68,7 @@ def matrix_power(A: Tensor, n: int) -> Tensor:
     return half @ A if n % 2 else half
 
 
-@composite
+@op
 def matrix_exp(A: Tensor) -> Tensor:
     """exp(A) = exp(A / 2**k) squared k times, with k so large that a short Taylor series is exact."""
     size = check("matrix_exp", A).detach().abs().sum(-1).nan_to_num(0, 0).max().item() if A.numel() else 0
@@ -89,7 +89,7 @@ def _counts(values: Tensor, a: Tensor, atol: Any, rtol: Any) -> Tensor:
     return values > ops.maximum(absolute, relative * largest).unsqueeze(-1)
 
 
-@composite
+@op
 def matrix_rank(A: Tensor, *, atol: Any = None, rtol: Any = None, hermitian: bool = False) -> Tensor:
     """Counts a matrix's independent rows: the singular values above both `atol` and `rtol` times the largest."""
     values = eigvalsh(A.detach()).abs() if hermitian else svdvals(A.detach())
@@ -113,7 +113,7 @@ class Pinv(MatrixOp):
         return -p.mH @ dp @ p.mH + (left - a @ p @ left) + (right - right @ p @ a)
 
 
-@composite
+@op
 def pinv(A: Tensor, rcond: Any = None, hermitian: bool = False, *, atol: Any = None, rtol: Any = None) -> Tensor:
     """Computes the pseudoinverse, with which pinv(A) @ b is the least-squares solution of A @ x = b.
 
@@ -130,7 +130,7 @@ class LeastSquares(NamedTuple):
     singular_values: Tensor
 
 
-@composite
+@op
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> LeastSquares:
     """The shortest X that brings A @ X closest to B. Like PyTorch's default, it leaves two results empty."""
     refuse("linalg.lstsq", driver=driver not in (None, "gelsy"))
@@ -139,7 +139,7 @@ def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | Non
     return LeastSquares(x, A.real.new_zeros(0), matrix_rank(A, rtol=rcond), A.real.new_zeros(0))
 
 
-@composite
+@op
 def cond(A: Tensor, p: Any = None) -> Tensor:
     """Computes the condition number norm(A) * norm(inv(A)): how much solving with A can magnify a relative error.
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .. import ops
 from ..autograd.function import Context
-from ..ops.calling import composite, refuse
+from ..ops.calling import op, refuse
 from .solving import MatrixOp, check, factorise, identity_like, solve
 
 if TYPE_CHECKING:
@@ -133,14 +133,14 @@ class SingularTriples(NamedTuple):
     Vh: Tensor
 
 
-@composite
+@op
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     """Finds the lower triangular L for which A = L @ L.mH, or with `upper` gives L.mH. A must be positive definite."""
     check("linalg.cholesky", A)
     return Cholesky.apply(A.mH).mH if upper else Cholesky.apply(A)
 
 
-@composite
+@op
 def qr(A: Tensor, mode: str = "reduced") -> QAndR:
     """Factors A into Q @ R, where Q has orthonormal columns and R is upper triangular."""
     if mode not in ("reduced", "complete", "r"):
@@ -149,7 +149,7 @@ def qr(A: Tensor, mode: str = "reduced") -> QAndR:
     return QAndR(q.new_zeros(0) if mode == "r" else q, r)
 
 
-@composite
+@op
 def eigh(A: Tensor, UPLO: str = "L") -> Eigenpairs:
     """Finds the eigenvalues w, in rising order, and the eigenvectors, as the columns of V, for which A @ V = V * w.
 
@@ -158,13 +158,13 @@ def eigh(A: Tensor, UPLO: str = "L") -> Eigenpairs:
     return Eigenpairs(*Eigh.apply(check("linalg.eigh", A), UPLO.upper()))
 
 
-@composite
+@op
 def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
     """Finds the eigenvalues of a symmetric or Hermitian matrix, in rising order."""
     return eigh(A, UPLO).eigenvalues
 
 
-@composite
+@op
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> SingularTriples:
     """Factors A into U @ diag(S) @ Vh, where the singular values S fall, and U's columns and Vh's rows are orthonormal.
 
@@ -174,7 +174,7 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
     return SingularTriples(*Svd.apply(check("linalg.svd", A, square=False), full_matrices))
 
 
-@composite
+@op
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """Finds the singular values, largest first: the factors by which A stretches along its principal axes."""
     return svd(A, False, driver=driver).S

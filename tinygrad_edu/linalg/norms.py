@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from ..autograd.function import Context, Op
+from ..autograd.function import BuiltIn, Context
 from ..core.dtypes import DType
 from ..core.layout import Shape, as_ints, axes
-from ..ops.calling import composite
+from ..ops.calling import op
 from ..ops.conversion import check_floating, check_not_negative
 from ..ops.pointwise import formula
 from ..ops.reductions import Dims, as_reduced, reduced_dims
@@ -21,7 +21,7 @@ _SQUARE = formula("square", lambda do, x: x * x)
 _POWER = formula("power", lambda do, x, p: abs(x) ** p)
 
 
-class Norm(Op):
+class Norm(BuiltIn):
     """y = sum(|x|**p)**(1 / p), so dx = dy * sign(x) * (|x| / y)**(p - 1), and 0 where x is 0."""
 
     @staticmethod
@@ -41,7 +41,7 @@ class Norm(Op):
         return dy * x.sgn() * (x.abs() / safe).masked_fill((x == 0) | (y == 0), 1) ** (ctx.p - 1) * (y != 0)
 
 
-@composite
+@op
 def vector_norm(
     x: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -58,7 +58,7 @@ def vector_norm(
     return as_reduced(Norm.apply(x, ord, dims), x._layout.shape, dims, keepdim)
 
 
-@composite
+@op
 def matrix_norm(
     A: Tensor, ord: Any = "fro", dim: Any = (-2, -1), keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -85,7 +85,7 @@ def matrix_norm(
     )
 
 
-@composite
+@op
 def norm(A: Tensor, ord: Any = None, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """A matrix norm over two dimensions, and a vector norm over one. With no arguments, of all elements."""
     dims = tuple(range(A.ndim)) if dim is None else as_ints([dim])
@@ -94,13 +94,13 @@ def norm(A: Tensor, ord: Any = None, dim: Dims = None, keepdim: bool = False, *,
     return matrix_norm(A, ord, dims, keepdim, dtype=dtype)
 
 
-@composite
+@op
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """Measures how far two tensors are apart, as the p-norm of all the elements of `input - other`."""
     return vector_norm(input - other, p)
 
 
-@composite
+@op
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str | None = None) -> Tensor:
     """The distance from each row of x1 to each row of x2, always from their differences."""
     check_not_negative("cdist", p=p)

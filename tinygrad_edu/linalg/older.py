@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..core.dtypes import DType
-from ..ops.calling import composite
+from ..ops.calling import op
 from ..ops.reductions import Dims
 from . import derived
 from .norms import matrix_norm, vector_norm
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
-@composite
+@op
 def norm(input: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False, dtype: DType | None = None) -> Tensor:
     """Computes sum(|x|**p)**(1 / p) over any dimensions, and by default the Euclidean length of all elements.
 
@@ -25,6 +25,7 @@ def norm(input: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False,
     return vector_norm(input, 2 if p in ("fro", None) else p, dim, keepdim, dtype=dtype)
 
 
+@op
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     """Takes cross products as `linalg.cross` does, but by default along the first dimension of size 3, not the last."""
     return derived.cross(input, other, dim if dim is not None else input.shape.index(3) if 3 in input.shape else -1)

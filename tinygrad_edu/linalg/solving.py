@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .. import ops
-from ..autograd.function import Context, Op
+from ..autograd.function import BuiltIn, Context
 from ..autograd.inplace import is_recorded
 from ..core.device import CPU
-from ..ops.calling import composite
+from ..ops.calling import op
 from ..ops.conversion import check_floating, check_same_dtype
 from ..ops.library import call_library
 from ..ops.matrices import check_matrices
@@ -23,7 +23,7 @@ class LinAlgError(RuntimeError):
     """The matrix is singular, not positive definite, or could not be factorised."""
 
 
-class MatrixOp(Op):
+class MatrixOp(BuiltIn):
     holomorphic = False  # The rules here write out their conjugates.
 
 
@@ -114,7 +114,7 @@ class SignAndLog(NamedTuple):
     logabsdet: Tensor
 
 
-@composite
+@op
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """The X for which A @ X = B, or with `left=False` X @ A = B."""
     check_same_dtype("linalg.solve", check("linalg.solve", A), B)
@@ -129,7 +129,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     return x.squeeze(-1) if vectors else x
 
 
-@composite
+@op
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     """Finds the X for which A @ X = B, reading only the upper or the lower triangle of A.
 
@@ -141,7 +141,7 @@ def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, un
     return solve(a.expand(*ops.broadcast_shapes(a.shape[:-2], B.shape[:-2]), -1, -1), B, left=left)
 
 
-@composite
+@op
 def inv(A: Tensor) -> Tensor:
     """Finds, for each square matrix, the X for which A @ X is the identity.
 
@@ -150,19 +150,19 @@ def inv(A: Tensor) -> Tensor:
     return Solve.apply(check("linalg.inv", A), identity_like(A).expand(A.shape))
 
 
-@composite
+@op
 def det(A: Tensor) -> Tensor:
     """Computes the determinant of each square matrix: the factor by which it scales volumes, which is 0 if singular."""
     return Det.apply(check("linalg.det", A))
 
 
-@composite
+@op
 def slogdet(A: Tensor) -> SignAndLog:
     """Returns the determinant's sign and log(|det|), which stays finite where the determinant itself overflows."""
     return SignAndLog(*Slogdet.apply(check("linalg.slogdet", A)))
 
 
-@composite
+@op
 def logdet(input: Tensor) -> Tensor:
     """Computes log(det(input)) without forming the determinant, which may overflow. A negative one gives NaN."""
     sign, size = slogdet(input)

@@ -15,6 +15,7 @@ from weakref import ref
 
 from tinygrad_edu_kernels.locks import renewed_by_fork
 
+from ..autograd.calls import current_call
 from ..core.array import allocators
 from ..core.device import Device
 from ..core.dispatch import backends
@@ -23,7 +24,7 @@ from ..core.storage import Expired, Storage
 from ..records import plugged
 from ..records.memory import Buffer, MemoryLayout
 from ..records.text import bytes_text, counted
-from .origin import ROLES, Origin, current_origin
+from .origin import ROLES, Origin, origin_of
 
 REMEMBERED = 10_000  # So many of the blocks that have been freed stay in the picture.
 
@@ -74,7 +75,7 @@ class Allocator(ABC):
     def _give_back(self, block: Block) -> None: ...
 
     def allocate(self, nbytes: int) -> Storage:
-        origin = current_origin()[0]
+        origin = origin_of(current_call())
         with self._lock:
             self._live[self._clock] = block = Block(*self._take(nbytes), nbytes, self._clock, origin)
             self._clock += 1

@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from tinygrad_edu_kernels.table import replaceable
+
 from ..core.device import Device
 from ..core.dispatch import backends
 from ..records.text import bytes_text
@@ -13,6 +15,7 @@ from .allocator import Allocator, Block, by_line
 ALIGNMENT = 64  # A cache line, and the widest vector.
 
 
+@replaceable
 def bump(top: int, nbytes: int, alignment: int) -> tuple[int, int]:
     """Where the next block starts, and the new top."""
     start = -(-top // alignment) * alignment

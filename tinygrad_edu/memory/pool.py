@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from tinygrad_edu_kernels.table import replaceable
+
 from ..core.device import CPU, Device
 from ..core.dispatch import backends
 from ..records.text import bytes_text, counted
@@ -17,6 +19,7 @@ SMALLEST, LARGEST = 2**10, 2**28
 FINER_FROM, STEPS = 2**21, 8  # On a GPU, each doubling from this size on has so many bins.
 
 
+@replaceable
 def bin_size(nbytes: int, smallest: int) -> int:
     """The power of two that a request is rounded up to."""
     return 1 << (nbytes - 1).bit_length() if nbytes > smallest else smallest

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from tinygrad_edu_kernels.table import replaceable
+
 from .._tensor import Tensor
 from ..autograd.modes import no_grad
 from . import containers, linear
@@ -48,6 +50,7 @@ class Linear(Layer, linear.Linear):
         y = x @ self.weight.T
         return y if self.bias is None else y + self.bias
 
+    @replaceable
     def backward(self, dy: Tensor) -> Tensor:
         x_rows, dy_rows = self.cache["x"].reshape(-1, self.in_features), dy.reshape(-1, self.out_features)
         _add_grad(self.weight, dy_rows.T @ x_rows)
@@ -59,10 +62,12 @@ class Linear(Layer, linear.Linear):
 class ReLU(Layer):
     """y = max(x, 0)"""
 
+    @replaceable
     def forward(self, x: Tensor) -> Tensor:
         self.cache["positive"] = x > 0
         return x.relu()
 
+    @replaceable
     def backward(self, dy: Tensor) -> Tensor:
         return dy * self.cache["positive"]
 

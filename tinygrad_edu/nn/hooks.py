@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._tensor import Tensor
-from ..autograd.function import Context, Op
+from ..autograd.function import BuiltIn, Context
 from ..autograd.inplace import is_recorded
 from ..autograd.modes import looking
 
 
-class BackwardHook(Op):
+class BackwardHook(BuiltIn):
     """y = x, and backward shows the gradients to a hook, which may replace them."""
 
     holomorphic = False

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from statistics import NormalDist
 
+from tinygrad_edu_kernels.table import replaceable
+
 from .. import linalg, ops
 from .._tensor import Tensor
 from ..core import dtypes
@@ -137,6 +139,7 @@ def kaiming_uniform_(
     return _uniform_with_std(tensor, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 
+@replaceable
 def kaiming_normal_(
     tensor: Tensor,
     a: float = 0,

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator, Mapping
 from textwrap import indent
 from typing import Any, NamedTuple, Self
 
+from tinygrad_edu_kernels.table import replaceable
+
 from .._tensor import Tensor
+from ..autograd.calls import Scope
 from ..autograd.modes import current_scope, no_grad
-from ..autograd.node import Scope
 from ..autograd.variable import RemovableHandle
 from ..core import dtypes
 from ..core.missing import no_such_name
@@ -204,6 +206,7 @@ class Module:
     def named_children(self) -> Iterator[tuple[str, Module]]:
         return self._named("_modules", "", False, True)
 
+    @replaceable
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         return (value for _, value in self.named_parameters(recurse=recurse))
 

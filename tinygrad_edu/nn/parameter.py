@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .. import ops
 from .._tensor import Tensor
-from ..core.array import wrap
+from ..core.array import repoint
 
 __all__ = ["Parameter"]
 
@@ -16,7 +16,7 @@ class Parameter(Tensor):
         data = ops.zeros(0) if data is None else data
         if not isinstance(data, Tensor):
             raise TypeError(f"Parameter takes a tensor, not {type(data).__name__}. Convert it with te.tensor(...).")
-        wrap(data._storage, data._layout, data.dtype, into=self)
+        repoint(self, data)
         self.requires_grad = requires_grad
         self._storage.serve_as("parameter")
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from .. import ops
 from .._tensor import Tensor
 from ..core.limits import MOST_LAYERS, checked_count
-from ..ops.calling import composite, refuse
+from ..ops.calling import op, refuse
 from . import functional as F
 from . import init
 from .functional.dense import check_dropout
@@ -25,17 +25,17 @@ _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 # Each step gets the input already multiplied by its weights, since that can be done for all times at once.
 
 
-@composite
+@op
 def rnn_tanh_step(from_input: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
     return ((from_input + F.linear(state[0], weight, bias)).tanh(),)
 
 
-@composite
+@op
 def rnn_relu_step(from_input: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
     return ((from_input + F.linear(state[0], weight, bias)).relu(),)
 
 
-@composite
+@op
 def lstm_step(from_input: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
     hidden, memory = state
     write, keep, news, read = (from_input + F.linear(hidden, weight, bias)).chunk(4, -1)
@@ -43,7 +43,7 @@ def lstm_step(from_input: Tensor, state: State, weight: Tensor, bias: Tensor | N
     return read.sigmoid() * memory.tanh(), memory
 
 
-@composite
+@op
 def gru_step(from_input: Tensor, state: State, weight: Tensor, bias: Tensor | None) -> State:
     x_reset, x_keep, x_news = from_input.chunk(3, -1)
     h_reset, h_keep, h_news = F.linear(state[0], weight, bias).chunk(3, -1)

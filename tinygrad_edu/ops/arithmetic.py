@@ -10,7 +10,7 @@ from ..core.array import Array
 from ..core.dtypes import Kind
 from ..core.elementwise import elementwise
 from ..core.expr import Expr, ScalarOp
-from .calling import composite
+from .calling import op
 from .conversion import floating, result_type
 from .pointwise import Pointwise, SavesInputs, SavesOutput, stepwise
 
@@ -53,6 +53,7 @@ class Neg(Pointwise):
         return -dy
 
 
+@op
 def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Flips the sign of each element, as `-input` does."""
     return Neg.apply(input) if out is None else Neg.into(out, input)
@@ -77,6 +78,7 @@ class Mul(Pointwise):
         return da, db
 
 
+@op
 def mul(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
     """Multiplies element by element, as `input * other` does. For the matrix product, see `matmul`."""
     return Mul.apply(input, other) if out is None else Mul.into(out, input, other)
@@ -100,6 +102,7 @@ class Div(Pointwise):
         return da, db
 
 
+@op
 def true_divide(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
     """Divides element by element, as `input / other` does. Integers give floats."""
     return Div.apply(input, other) if out is None else Div.into(out, input, other)
@@ -116,6 +119,7 @@ class Reciprocal(SavesOutput):
         return -dy * (y * y)
 
 
+@op
 def reciprocal(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Computes 1 / x for each element."""
     return Reciprocal.apply(input) if out is None else Reciprocal.into(out, input)
@@ -225,6 +229,7 @@ class Lerp(Pointwise):
         return dy * (1 - w), dy * w, None if a is None else dy * (b - a)
 
 
+@op
 def add(input: Any, other: Any, *, alpha: Any = 1, out: Tensor | None = None) -> Tensor:
     """Computes input + alpha * other, element by element."""
     if isinstance(alpha, Array) or alpha != 1:
@@ -232,6 +237,7 @@ def add(input: Any, other: Any, *, alpha: Any = 1, out: Tensor | None = None) ->
     return Add.apply(input, other) if out is None else Add.into(out, input, other)
 
 
+@op
 def sub(input: Any, other: Any, *, alpha: Any = 1, out: Tensor | None = None) -> Tensor:
     """Computes input - alpha * other, element by element."""
     if isinstance(alpha, Array) or alpha != 1:
@@ -239,11 +245,13 @@ def sub(input: Any, other: Any, *, alpha: Any = 1, out: Tensor | None = None) ->
     return Sub.into(out, input, other)
 
 
+@op
 def rsub(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
     """Subtracts the other way round: other - alpha * input."""
     return sub(other, input, alpha=alpha)
 
 
+@op
 def positive(input: Tensor) -> Tensor:
     """Returns the tensor itself, as `+input` does."""
     return input
@@ -256,30 +264,35 @@ def _dividing(op: type[Pointwise], a: Any, b: Any, out: Tensor | None) -> Tensor
     return op.into(out, a, b)
 
 
+@op
 def div(input: Any, other: Any, *, rounding_mode: str | None = None, out: Tensor | None = None) -> Tensor:
     """Divides element by element. A `rounding_mode` of "floor" rounds the quotient down, and "trunc" towards 0."""
     if rounding_mode is None:
-        return Div.into(out, input, other)
+        return Div.apply(input, other) if out is None else Div.into(out, input, other)
     if rounding_mode not in ("floor", "trunc"):
         raise ValueError(f'div: rounding_mode must be None, "floor" or "trunc", not {rounding_mode!r}.')
     return _dividing(FloorDivide if rounding_mode == "floor" else TruncDivide, input, other, out)
 
 
+@op
 def floor_divide(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
     """Divides element by element and rounds down, as `input // other` does, so -7 // 2 is -4."""
     return _dividing(FloorDivide, input, other, out)
 
 
+@op
 def remainder(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
     """Gives what is left after a division that rounds down. It has the sign of `other`, like Python's %."""
     return _dividing(Remainder, input, other, out)
 
 
+@op
 def fmod(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
     """Gives what is left after a division that rounds towards 0. It has the sign of `input`, like C's %."""
     return _dividing(Fmod, input, other, out)
 
 
+@op
 def pow(input: Any, exponent: Any, *, out: Tensor | None = None) -> Tensor:
     """Raises each element to a power, as `input ** exponent` does. Either of the two may be a number."""
     if type(exponent) is int and exponent < 0 and not result_type(input).is_differentiable:
@@ -287,18 +300,19 @@ def pow(input: Any, exponent: Any, *, out: Tensor | None = None) -> Tensor:
     return Pow.into(out, input, exponent)
 
 
+@op
 def lerp(input: Tensor, end: Tensor, weight: Any, *, out: Tensor | None = None) -> Tensor:
     """Computes input + weight * (end - input), the point on the line from `input`, at weight 0, to `end`, at 1."""
     return Lerp.into(out, input, end, weight)
 
 
-@composite
+@op
 def square(input: Tensor) -> Tensor:
     """Multiplies each element by itself."""
     return input**2
 
 
-@composite
+@op
 def addcmul(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1, out: Tensor | None = None) -> Tensor:
     """Computes input + value * tensor1 * tensor2, element by element."""
     if isinstance(tensor1, Array.result_class) and not tensor1.dtype.is_differentiable:
@@ -307,7 +321,7 @@ def addcmul(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1, out: Tens
     return Add.into(out, input, scaled * tensor2)
 
 
-@composite
+@op
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Any = 1, out: Tensor | None = None) -> Tensor:
     """Computes input + value * tensor1 / tensor2, element by element."""
     return Add.into(out, input, value * floating(tensor1) / tensor2)

@@ -1,4 +1,4 @@
-"""What public ops have in common: one entry in the graph, `out=`, and a form that works in place."""
+"""What public ops have in common: an entry in the table of ops, `out=`, and a form that works in place."""
 
 from __future__ import annotations
 
@@ -6,16 +6,15 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..autograd.cuts import follow
+from tinygrad_edu_kernels.table import Entry, table
+
+from ..autograd.calls import enter, running
 from ..autograd.inplace import is_recorded, write_result
-from ..autograd.modes import current_call, grad_enabled, pause
-from ..autograd.node import Call, noted
 from ..core import scalar
-from ..core.array import Array, allocate, wrap
+from ..core.array import Array, allocate, repoint
 from ..core.elementwise import Operand, check_output, elementwise, shares_memory
 from ..core.layout import Shape
-from ..core.site import user_site
-from .precision import autocasting, with_precision
+from .precision import with_precision
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -27,41 +26,39 @@ _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 _STRICT_ABOUT_OUT = {"aminmax", "complex", "gather", "index_select", "multinomial", "polar", "take"}
 
 
-def composite(function: Callable[..., R]) -> Callable[..., R]:
-    """Marks a public op. However many nodes it records, the graph shows one call, under its name.
+def op(function: Callable[..., R]) -> Callable[..., R]:
+    """Puts a public op into the table. However many nodes and kernels it leaves, they are one call, under its name.
 
     The op also gains `out=`, and NumPy's spellings `axis=` and `keepdims=`.
     """
-    name, code = function.__name__, function.__code__
-    extras = {"out", *_NUMPY_KEYWORDS} - set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
-    usual, casting = with_precision(function)
+    entry = Entry(function)
+    precise = with_precision(entry)  # Most ops have nothing to do about 16-bit floats, and get None.
+    keywords, with_keywords = _extra_keywords(entry, precise)
 
     @functools.wraps(function)
-    def op(*args: Any, **kwargs: Any) -> Any:
-        if kwargs and not extras.isdisjoint(kwargs):
-            kwargs = {_NUMPY_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
-            out = kwargs.pop("out", None)
-            return op(*args, **kwargs) if out is None else deliver(name, op(*args, **kwargs), out, *args)
-        is_outermost = current_call.get() is None and (grad_enabled.get() or pause.get())
-        try:  # The mode changes inside it, so that Ctrl-C cannot leave it on.
-            if is_outermost:
-                given = (*args, *kwargs.values()) if kwargs else args
-                current_call.set(call := Call(name, user_site(2), noted(given)))
-                call.composition = function
-            result = (casting if casting and autocasting.get() else usual)(*args, **kwargs)
-            if is_outermost and getattr(result, "_node", None) is None:
-                follow(name, given, args[:1] if result is None else result, pause.get())
-            return result
-        except AttributeError as error:
-            if not isinstance(error.obj, Array) and any(error.obj is x for x in (*args, *kwargs.values())):
-                kind = type(error.obj).__name__
-                raise TypeError(f"{name} needs a tensor, not {kind}. Convert it with te.tensor(...).") from None
-            raise
-        finally:
-            if is_outermost:
-                current_call.set(None)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        run = with_keywords if kwargs and not keywords.isdisjoint(kwargs) else precise or entry.run
+        return run(*args, **kwargs) if running.call else enter(entry.name, run, args, kwargs)
 
-    return op
+    table[call] = entry
+    return call
+
+
+def _extra_keywords(entry: Entry, precise: Callable[..., Any] | None) -> tuple[set[str], Callable[..., Any]]:
+    """Their names, and the op as it runs if one of them is given."""
+    code = entry.own.__code__
+    own = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    spellings = {theirs: ours for theirs, ours in _NUMPY_KEYWORDS.items() if theirs not in own}
+
+    @functools.wraps(entry.own)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        if not kwargs.keys().isdisjoint(spellings):
+            kwargs = {spellings.get(key, key): value for key, value in kwargs.items()}
+        out = None if "out" in own and entry.run is entry.own else kwargs.pop("out", None)
+        result = (precise or entry.run)(*args, **kwargs)
+        return result if out is None else deliver(entry.name, result, out, *args)
+
+    return {"out", *spellings}, run
 
 
 def renamed(function: Callable[..., R], name: str, doc: str | None = None) -> Callable[..., R]:
@@ -72,40 +69,40 @@ def renamed(function: Callable[..., R], name: str, doc: str | None = None) -> Ca
     return function
 
 
-def refuse(op: str, **unsupported: object) -> None:
+def refuse(name: str, **unsupported: object) -> None:
     """For arguments of PyTorch's that are not honoured here. Pass each as true if the user gave it."""
     for argument, given in unsupported.items():
         if given:
-            raise NotImplementedError(f"{op}: PyTorch's argument `{argument}` is not supported. Leave it out.")
+            raise NotImplementedError(f"{name}: PyTorch's argument `{argument}` is not supported. Leave it out.")
 
 
-def prepare_out(op: str, out: Tensor, shape: Callable[[], Shape], *inputs: Any) -> None:
+def prepare_out(name: str, out: Tensor, shape: Callable[[], Shape], *inputs: Any) -> None:
     """Checks `out=`. As in PyTorch, an empty vector is given the result's shape."""
     if not isinstance(out, Array):
-        raise TypeError(f"{op}: out= must be a tensor, not {type(out).__name__}.")
+        raise TypeError(f"{name}: out= must be a tensor, not {type(out).__name__}.")
     if is_recorded(out, *inputs):
-        raise RuntimeError(f"{op}: out= cannot be differentiated. Use the result instead, or work under no_grad.")
+        raise RuntimeError(f"{name}: out= cannot be differentiated. Use the result instead, or work under no_grad.")
     if out._layout.shape == (0,):
         room = allocate(shape(), out.dtype, out.device)
-        wrap(room._storage, room._layout, out.dtype, into=out)
+        repoint(out, room)
 
 
-def _check_fits(op: str, result: Tensor, target: Tensor) -> None:
-    check_output(scalar.ScalarOp(op, scalar.copy), Operand(*target._signature), result._layout.shape, result.dtype)
+def _check_fits(name: str, result: Tensor, target: Tensor) -> None:
+    check_output(scalar.ScalarOp(name, scalar.copy), Operand(*target._signature), result._layout.shape, result.dtype)
 
 
-def deliver(op: str, result: Any, out: Any, *inputs: Any) -> Any:
+def deliver(name: str, result: Any, out: Any, *inputs: Any) -> Any:
     """Copies a finished result, or each of several, into `out=`."""
     if isinstance(result, tuple):
         if not isinstance(out, (tuple, list)) or len(out) != len(result):
-            raise TypeError(f"{op} has {len(result)} results, so out= must be a tuple of {len(result)} tensors.")
-        return getattr(result, "_make", tuple)(deliver(op, *pair, *inputs) for pair in zip(result, out))
-    prepare_out(op, out, lambda: result._layout.shape, result)
-    _check_fits(op, result, out)
-    if op in _STRICT_ABOUT_OUT and (
+            raise TypeError(f"{name} has {len(result)} results, so out= must be a tuple of {len(result)} tensors.")
+        return getattr(result, "_make", tuple)(deliver(name, *pair, *inputs) for pair in zip(result, out))
+    prepare_out(name, out, lambda: result._layout.shape, result)
+    _check_fits(name, result, out)
+    if name in _STRICT_ABOUT_OUT and (
         out.dtype is not result.dtype or any(isinstance(x, Array) and shares_memory(out, x) for x in inputs)
     ):
-        raise RuntimeError(f"{op}: out= must be a tensor of {result.dtype} that shares no memory with an input.")
+        raise RuntimeError(f"{name}: out= must be a tensor of {result.dtype} that shares no memory with an input.")
     return elementwise(scalar.copy, result, out=out)
 
 
@@ -123,4 +120,4 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
         return write_result(name, input, compute)
 
-    return composite(renamed(method, name, f"`{function.__name__}`, in place."))
+    return op(renamed(method, name, f"`{function.__name__}`, in place."))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ..autograd.function import Context
 from ..core import scalar
 from ..core.storage import StandIn
-from .calling import composite
+from .calling import op
 from .conversion import check_same_dtype, floating
 from .joining import stack
 from .pointwise import Pointwise
@@ -72,24 +72,27 @@ def _check_complex(op: str, x: Tensor) -> None:
         raise RuntimeError(f"{op} needs a complex tensor, not {x.dtype}.")
 
 
-@composite
+@op
 def complex(real: Tensor, imag: Tensor) -> Tensor:
     """Joins two real tensors of one dtype into the complex numbers real + imag * i."""
     check_same_dtype("complex", real, imag)
     return Complex.apply(real, imag)
 
 
+@op
 def real(input: Tensor) -> Tensor:
     """Gives the real part of each complex number, as a read-only copy. A real tensor is returned as it is."""
     return _in_place_of_a_view("real", Real.apply(input), input) if input.dtype.is_complex else input
 
 
+@op
 def imag(input: Tensor) -> Tensor:
     """Gives the imaginary part of each complex number, as a read-only copy."""
     _check_complex("imag", input)
     return _in_place_of_a_view("imag", Imag.apply(input), input)
 
 
+@op
 def conj(input: Tensor) -> Tensor:
     """Flips the sign of each imaginary part.
 
@@ -98,19 +101,20 @@ def conj(input: Tensor) -> Tensor:
     return _in_place_of_a_view("conj", Conj.apply(input), input) if input.dtype.is_complex else input
 
 
+@op
 def conj_physical(input: Tensor) -> Tensor:
     """Flips the sign of each imaginary part, as `conj` does, but gives a tensor that may be written to."""
     return Conj.apply(input) if input.dtype.is_complex else input
 
 
-@composite
+@op
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
     """Makes the complex numbers abs * (cos(angle) + i * sin(angle)) from their lengths and their angles in radians."""
     check_same_dtype("polar", abs, angle)
     return complex(abs * angle.cos(), abs * angle.sin())
 
 
-@composite
+@op
 def angle(input: Tensor) -> Tensor:
     """Gives each complex number's angle in radians, from -pi to pi. A negative real number has pi."""
     if input.dtype.is_complex:
@@ -119,14 +123,14 @@ def angle(input: Tensor) -> Tensor:
     return (x.sign() * 0).masked_fill(x < 0, math.pi).masked_fill(x.isnan(), math.nan)
 
 
-@composite
+@op
 def view_as_real(input: Tensor) -> Tensor:
     """The real and the imaginary part along a new last dimension."""
     _check_complex("view_as_real", input)
     return _in_place_of_a_view("view_as_real", stack([real(input), imag(input)], -1), input)
 
 
-@composite
+@op
 def view_as_complex(input: Tensor) -> Tensor:
     """Reads pairs (real, imaginary) as complex numbers, so (..., 2) gives (...). The result is a read-only copy."""
     if input.shape[-1:] != (2,):

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..autograd.cuts import follow
-from ..autograd.function import Context, Op
+from tinygrad_edu_kernels.table import replaceable
+
+from ..autograd.function import BuiltIn, Context
 from ..autograd.inplace import write
-from ..autograd.modes import current_call, grad_enabled, pause
 from ..core import dtypes, primitives, scalar
 from ..core.array import Array, restrided
 from ..core.device import CPU, Device
 from ..core.dtypes import DType
 from ..core.elementwise import as_operand, elementwise
 from ..core.layout import is_contiguous
-from .calling import composite
+from .calling import op
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -29,7 +29,13 @@ def check_memory_format(memory_format: str) -> None:
         raise NotImplementedError(f"memory_format must be te.{ROW_MAJOR} or te.{PRESERVE}, not {memory_format!r}.")
 
 
-class Copy(Op):
+@replaceable
+def converted(x: Tensor, dtype: DType) -> Tensor:
+    """A row-major copy, with each element rounded to the nearest number of that dtype."""
+    return primitives.pack(x, dtype)
+
+
+class Copy(BuiltIn):
     """y is a copy of x, so dx = dy."""
 
     holomorphic = False
@@ -39,31 +45,31 @@ class Copy(Op):
         ctx.device = x.device
         if device is not x.device:
             if x.device is CPU and dtype.itemsize < x.dtype.itemsize:  # Less to send, and a GPU may lack float64.
-                x = primitives.pack(x, dtype)
+                x = converted(x, dtype)
             x = primitives.from_host(primitives.to_host(x), device)
-            return x if dtype is x.dtype else primitives.pack(x, dtype)
-        return primitives.pack(x, dtype) if row_major or dtype is not x.dtype else elementwise(scalar.copy, x)
+            return x if dtype is x.dtype else converted(x, dtype)
+        return converted(x, dtype) if row_major or dtype is not x.dtype else elementwise(scalar.copy, x)
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         return dy.to(ctx.device)
 
 
-@composite
+@op
 def clone(input: Tensor, *, memory_format: str = PRESERVE) -> Tensor:
     """Copies the elements into new memory. The copy stays in the graph, so its gradient flows back to `input`."""
     check_memory_format(memory_format)
     return Copy.apply(input, input.dtype, input.device, memory_format == ROW_MAJOR)
 
 
-@composite
+@op
 def contiguous(input: Tensor, memory_format: str = ROW_MAJOR) -> Tensor:
     """The tensor itself if it is row-major with no gaps, and otherwise such a copy."""
     check_memory_format(memory_format)
     return input if is_contiguous(input._layout) else clone(input, memory_format=ROW_MAJOR)
 
 
-@composite
+@op
 def to(
     input: Tensor,
     *targets: Any,
@@ -148,21 +154,19 @@ def get_default_dtype() -> DType:
     return dtypes.float32
 
 
+@op
 def detach(input: Tensor) -> Tensor:
     """The same memory, cut off from the graph."""
-    result = restrided(input, input._layout)
-    if (grad_enabled.get() or pause.get()) and current_call.get() is None:
-        follow("detach", [input], result)
-    return result
+    return restrided(input, input._layout)
 
 
-@composite
+@op
 def copy_(input: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     """Overwrites the tensor with `src`, which is broadcast, converted and fetched from its device as needed."""
     return write("copy_", input, src.to(input.device) if isinstance(src, Array.result_class) else src)
 
 
-@composite
+@op
 def fill_(input: Tensor, value: Any) -> Tensor:
     if getattr(value, "ndim", 0):
         raise RuntimeError(f"fill_ takes one number, not shape {tuple(value.shape)}. Use copy_ for that.")
@@ -171,6 +175,6 @@ def fill_(input: Tensor, value: Any) -> Tensor:
     return write("fill_", input, value)
 
 
-@composite
+@op
 def zero_(input: Tensor) -> Tensor:
     return write("zero_", input, 0)

@@ -16,7 +16,7 @@ from ..core.dtypes import DType, Number
 from ..core.elementwise import elementwise
 from ..core.expr import ScalarOp
 from ..core.layout import as_int, as_ints, checked_shape, packed
-from .calling import deliver, refuse
+from .calling import deliver, op, refuse
 from .conversion import ROW_MAJOR, check_holds, check_memory_format, check_not_negative
 
 if TYPE_CHECKING:
@@ -87,6 +87,7 @@ def _on_host(data: Any) -> Any:
     return primitives.to_host(data) if isinstance(data, Array) else data
 
 
+@op
 def tensor(data: Any, **options: Any) -> Tensor:
     """A copy of a number, nested lists or an array. Python's floats become float32.
 
@@ -116,6 +117,7 @@ def tensor(data: Any, **options: Any) -> Tensor:
     return _from_host("tensor", values, default, *_numbers(*extremes), **options)
 
 
+@op
 def as_tensor(data: Any, dtype: DType | None = None, device: str | Device | None = None) -> Tensor:
     """Like `tensor`, but shares the memory of a tensor or of a NumPy, CuPy or PyTorch array where it can."""
     if isinstance(data, np.ndarray) and dtype is not None and data.dtype != dtypes.checked(dtype).numpy:
@@ -124,6 +126,7 @@ def as_tensor(data: Any, dtype: DType | None = None, device: str | Device | None
     return tensor(data, dtype=dtype, device=device) if source is None else source.to(device=device, dtype=dtype)
 
 
+@op
 def full(size: Sequence[int], fill_value: Any, **options: Any) -> Tensor:
     """Makes a tensor of shape `size` in which every element is `fill_value`, whose type sets the default dtype."""
     value = fill_value.item() if hasattr(fill_value, "item") else fill_value
@@ -140,44 +143,52 @@ def full(size: Sequence[int], fill_value: Any, **options: Any) -> Tensor:
     return create("full", make, default, **options)
 
 
+@op
 def zeros(*size: Any, **options: Any) -> Tensor:
     """Makes a tensor of zeros, by default of float32. The shape is given as `zeros(2, 3)` or `zeros((2, 3))`."""
     return full(as_ints(size or [options.pop("size")]), 0.0, **options)
 
 
+@op
 def ones(*size: Any, **options: Any) -> Tensor:
     """Makes a tensor of ones, by default of float32. The shape is given as `ones(2, 3)` or `ones((2, 3))`."""
     return full(as_ints(size or [options.pop("size")]), 1.0, **options)
 
 
+@op
 def empty(*size: Any, **options: Any) -> Tensor:
     """The same as `zeros`, so that a forgotten initialisation behaves alike on every run."""
     return zeros(*size, **options)
 
 
+@op
 def scalar_tensor(s: Number, **options: Any) -> Tensor:
     """Makes a tensor of shape () that holds the number `s`, as float32 unless a dtype is given."""
     return full((), s, **{"dtype": dtypes.float32, **options})
 
 
+@op
 def zeros_like(input: Tensor, **options: Any) -> Tensor:
     """Makes a tensor of zeros with the shape, dtype and device of `input`."""
     options = options_like(input, options)
     return zeros(input.shape, **options)
 
 
+@op
 def ones_like(input: Tensor, **options: Any) -> Tensor:
     """Makes a tensor of ones with the shape, dtype and device of `input`."""
     options = options_like(input, options)
     return ones(input.shape, **options)
 
 
+@op
 def empty_like(input: Tensor, **options: Any) -> Tensor:
     """Makes a tensor to be filled later, with the shape, dtype and device of `input`. As in `empty`, it holds zeros."""
     options = options_like(input, options)
     return empty(input.shape, **options)
 
 
+@op
 def full_like(input: Tensor, fill_value: Any, **options: Any) -> Tensor:
     """Makes a tensor with the shape, dtype and device of `input`, in which every element is `fill_value`."""
     options = options_like(input, options)
@@ -246,6 +257,7 @@ _POWERS = ScalarOp("powers", lambda base, *evenly: scalar.power(base, _EVENLY(*e
 _EQUAL = ScalarOp("eye", lambda row, column: row == column)
 
 
+@op
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
     """Counts from `start` in steps of `step`, and stops before `end`. So `arange(n)` is 0, 1, ..., n - 1."""
     start, end, step = _numbers(*((0, start, step) if end is None else (start, end, step)))
@@ -281,16 +293,19 @@ def _spaced(op: str, start: Any, end: Any, steps: int, base: float | None, optio
     return _from_host(op, values, default, *_numbers(*values[:1], *values[-1:]), **options)
 
 
+@op
 def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
     """Makes a vector of `steps` evenly spaced numbers from `start` to `end`, both included."""
     return _spaced("linspace", start, end, steps, None, options)
 
 
+@op
 def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Any) -> Tensor:
     """Makes a vector of `steps` numbers from base**start to base**end, whose exponents are evenly spaced."""
     return _spaced("logspace", start, end, steps, base, options)
 
 
+@op
 def eye(n: int, m: int | None = None, **options: Any) -> Tensor:
     """Makes a matrix of (n, m) with ones on its diagonal and zeros elsewhere.
 

@@ -7,7 +7,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 from ..core.array import Array
-from .calling import composite
+from .calling import op
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -75,7 +75,7 @@ def _contract(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tuple
     return (a @ b if inner else a * b).reshape([sizes[label] for label in labels]), "".join(labels)
 
 
-@composite
+@op
 def einsum(equation: str, *operands: Any) -> Tensor:
     """Sums products over the labels that the result lacks, as in `einsum("ij,jk->ik", a, b)`."""
     if not isinstance(equation, str):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ..autograd.function import Context
 from ..core import scalar
 from ..core.expr import ScalarOp
-from .calling import composite
+from .calling import op
 from .pointwise import SavesInputs, SavesOutput
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ class Exp(SavesOutput):
         return dy * y
 
 
+@op
 def exp(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Raises e = 2.718... to the power of each element."""
     return Exp.apply(input) if out is None else Exp.into(out, input)
@@ -47,6 +48,7 @@ class Expm1(SavesOutput):
         return dy * (y + 1)
 
 
+@op
 def expm1(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Computes exp(x) - 1 for each element, without the digits that the subtraction would lose near x = 0."""
     return Expm1.apply(input) if out is None else Expm1.into(out, input)
@@ -63,6 +65,7 @@ class Log(SavesInputs):
         return dy / x
 
 
+@op
 def log(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Takes the natural logarithm of each element. That of 0 is -inf, and that of a negative real number is NaN."""
     return Log.apply(input) if out is None else Log.into(out, input)
@@ -79,6 +82,7 @@ class Log1p(SavesInputs):
         return dy / (1 + x)
 
 
+@op
 def log1p(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Computes log(1 + x) for each element, without the digits that the addition would lose near x = 0."""
     return Log1p.apply(input) if out is None else Log1p.into(out, input)
@@ -95,6 +99,7 @@ class Log2(SavesInputs):
         return dy / (x * math.log(2))
 
 
+@op
 def log2(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Takes the logarithm to base 2 of each element, so 8 gives 3."""
     return Log2.apply(input) if out is None else Log2.into(out, input)
@@ -111,6 +116,7 @@ class Log10(SavesInputs):
         return dy / (x * math.log(10))
 
 
+@op
 def log10(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Takes the logarithm to base 10 of each element, so 1000 gives 3."""
     return Log10.apply(input) if out is None else Log10.into(out, input)
@@ -127,6 +133,7 @@ class Sqrt(SavesOutput):
         return dy / (2 * y)
 
 
+@op
 def sqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Takes the square root of each element. That of a negative real number is NaN."""
     return Sqrt.apply(input) if out is None else Sqrt.into(out, input)
@@ -143,6 +150,7 @@ class Rsqrt(SavesOutput):
         return -0.5 * dy * y**3
 
 
+@op
 def rsqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Computes 1 / sqrt(x) for each element, in one kernel."""
     return Rsqrt.apply(input) if out is None else Rsqrt.into(out, input)
@@ -159,6 +167,7 @@ class Sigmoid(SavesOutput):
         return dy * y * (1 - y)
 
 
+@op
 def sigmoid(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Computes 1 / (1 + exp(-x)) for each element, which turns a logit into a probability between 0 and 1."""
     return Sigmoid.apply(input) if out is None else Sigmoid.into(out, input)
@@ -175,6 +184,7 @@ class Erf(SavesInputs):
         return dy * exp(-x * x) * (2 / math.sqrt(math.pi))
 
 
+@op
 def erf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Computes the error function of each element: the integral of exp(-t**2) from 0 to x, times 2 / sqrt(pi)."""
     return Erf.apply(input) if out is None else Erf.into(out, input)
@@ -191,6 +201,7 @@ class Erfc(SavesInputs):
         return dy * exp(-x * x) * (-2 / math.sqrt(math.pi))
 
 
+@op
 def erfc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Computes 1 - erf(x) for each element, and stays accurate for large x, where erf(x) rounds to 1."""
     return Erfc.apply(input) if out is None else Erfc.into(out, input)
@@ -214,6 +225,7 @@ class Logaddexp(SavesInputs):
         return dy * sigmoid(a - b), dy * sigmoid(b - a)
 
 
+@op
 def logaddexp(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
     """Computes log(exp(input) + exp(other)) without overflow. It adds two probabilities that are kept as logarithms."""
     return Logaddexp.apply(input, other) if out is None else Logaddexp.into(out, input, other)
@@ -231,6 +243,7 @@ class Xlogy(SavesInputs):
         return da, dy * a / b
 
 
+@op
 def xlogy(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
     """Computes input * log(other), and takes 0 * log(0) to be 0, as an entropy needs."""
     return Xlogy.apply(input, other) if out is None else Xlogy.into(out, input, other)
@@ -247,13 +260,13 @@ class Logit(SavesInputs):
         return (dy / (p * (1 - p)).abs()).where((p >= 0) & (p <= 1), math.nan)
 
 
-@composite
+@op
 def exp2(input: Tensor) -> Tensor:
     """Raises 2 to the power of each element."""
     return 2.0**input
 
 
-@composite
+@op
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """Computes log(p / (1 - p)), the inverse of `sigmoid`. Given `eps`, p is first kept that far from 0 and 1."""
     return Logit.apply(input if eps is None else input.clamp(max=1 - eps).masked_fill(input < eps, eps))

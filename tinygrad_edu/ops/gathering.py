@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..autograd.function import Context, Op
+from ..autograd.function import BuiltIn, Context
 from ..core import dtypes, primitives, scalar
 from ..core.array import Array, restrided
 from ..core.elementwise import elementwise
 from ..core.expr import ScalarOp
 from ..core.layout import Shape, axis, broadcast
-from .calling import composite, refuse
+from .calling import op, refuse
 from .conversion import check_same_dtype
 from .views import atleast_1d
 
@@ -29,7 +29,7 @@ def _trimmed(x: Tensor, dim: int, index: Tensor) -> Tensor:
     return restrided(x, x._layout._replace(shape=shape))
 
 
-class Gather(Op):
+class Gather(BuiltIn):
     """y[i] = x[index[i]], so dx[index[i]] += dy[i]."""
 
     @staticmethod
@@ -44,7 +44,7 @@ class Gather(Op):
         return Scatter.apply(dy.new_zeros(()).expand(ctx.shape), dy, ctx.dim, index, scalar.add, True)
 
 
-class Scatter(Op):
+class Scatter(BuiltIn):
     """y is x with src[i] put at, or added to, y[index[i]]. So dsrc[i] = dy[index[i]]."""
 
     @staticmethod
@@ -105,7 +105,7 @@ def _prepared(op: str, x: Tensor, dim: int, index: Tensor) -> tuple[Tensor, int,
     return x, dim, index
 
 
-@composite
+@op
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     """Picks an element along `dim` for each one of `index`. For dim 1, y[i, j] = input[i, index[i, j]]."""
     refuse("gather", sparse_grad=sparse_grad)
@@ -125,7 +125,7 @@ def _scatter(name: str, input: Tensor, dim: int, index: Tensor, src: Any, op: Sc
     return y if input.ndim else y.reshape(())
 
 
-@composite
+@op
 def scatter(
     input: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None, reduce: str | None = None
 ) -> Tensor:
@@ -136,13 +136,13 @@ def scatter(
     return _scatter("scatter", input, dim, index, value if src is None else src, ops[reduce])
 
 
-@composite
+@op
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Returns a copy with `src` added at the places in `index`. For dim 1, y[i, index[i, j]] += src[i, j]."""
     return _scatter("scatter_add", input, dim, index, src, scalar.add)
 
 
-@composite
+@op
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -187,27 +187,27 @@ def from_the_front(index: Tensor, size: int) -> Tensor:
     return elementwise(_FROM_THE_FRONT, index, size)
 
 
-@composite
+@op
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """Copies the slices along `dim` that `index` lists, in that order. For dim 0, y[i] = input[index[i]]."""
     y = gather(input, dim, _spread("index_select", input, dim, index))
     return y if input.ndim else y.reshape(())
 
 
-@composite
+@op
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = 1) -> Tensor:
     """Returns a copy in which slice i of `source`, times `alpha`, is added to slice index[i] along `dim`."""
     spread = _spread_for("index_add", input, dim, index, source)
     return _scatter("index_add", input, dim, spread, source if alpha == 1 else source * alpha, scalar.add)
 
 
-@composite
+@op
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """Returns a copy in which slice i of `source` replaces slice index[i] along `dim`."""
     return _scatter("index_copy", input, dim, _spread_for("index_copy", input, dim, index, source), source, None)
 
 
-@composite
+@op
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
     """Returns a copy in which the slices along `dim` that `index` lists are filled with `value`."""
     dim, size = axis(dim, input.ndim), atleast_1d(input).size(dim)
@@ -218,7 +218,7 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
     return input.masked_fill(chosen.view([size, *[1] * (input.ndim - dim - 1)][: input.ndim]), value)
 
 
-@composite
+@op
 def take(input: Tensor, index: Tensor) -> Tensor:
     """Picks elements by their places in the flattened input. The result has the shape of `index`."""
     return gather(input.flatten(), 0, from_the_front(as_index("take", index).flatten(), input.numel())).reshape(
@@ -226,7 +226,7 @@ def take(input: Tensor, index: Tensor) -> Tensor:
     )
 
 
-@composite
+@op
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     """`gather` that broadcasts in the other dimensions."""
     if dim is None:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..autograd.function import Context, Op
+from ..autograd.function import BuiltIn, Context
 from ..autograd.inplace import is_recorded, write
 from ..core import dtypes, primitives, scalar
 from ..core import layout as layouts
@@ -22,7 +22,7 @@ from ..core.array import Array, restrided
 from ..core.device import CPU, same_device
 from ..core.elementwise import as_operand
 from ..core.layout import Layout, Shape
-from .calling import composite
+from .calling import op
 from .conversion import check_same_dtype
 from .creation import tensor
 from .gathering import from_the_front, picked_by
@@ -55,7 +55,7 @@ def _put(x: Tensor, values: Tensor, accumulate: bool, indices: Sequence[Tensor])
     return x
 
 
-class Index(Op):
+class Index(BuiltIn):
     """y = x[indices], so dx[indices] += dy: an element that was picked twice collects twice."""
 
     @staticmethod
@@ -71,7 +71,7 @@ class Index(Op):
         return IndexPut.apply(dy.new_zeros(()).expand(ctx.shape), dy, True, *ctx.saved_tensors)
 
 
-class IndexPut(Op):
+class IndexPut(BuiltIn):
     """y is x with values put at, or added to, y[indices]. So dvalues = dy[indices]."""
 
     @staticmethod
@@ -187,7 +187,7 @@ def _to_the_front(view: Tensor, indices: dict[int, Tensor]) -> tuple[Tensor, tup
     return view.movedim(dims, range(len(dims))), together, tuple(range(first, first + together[0].ndim))
 
 
-@composite
+@op
 def index(input: Tensor, key: Any) -> Tensor:
     if type(key) is int and (shape := input._layout.shape):  # The commonest key needs no parsing.
         row = checked_index(key, shape[0], 0)
@@ -228,12 +228,12 @@ def _assign(x: Tensor, key: Any, value: Any, accumulate: bool) -> None:
         _put(view, value, accumulate, together)
 
 
-@composite
+@op
 def assign(input: Tensor, key: Any, value: Any) -> None:
     _assign(input, key, value, False)
 
 
-@composite
+@op
 def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
     """Returns a copy y after `y[indices] = values`. With `accumulate` the values are added, once for each repeat."""
     y = input.clone()
@@ -241,7 +241,7 @@ def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumula
     return y
 
 
-@composite
+@op
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """Copies the elements where `mask` is True into a vector, row by row."""
     check_mask("masked_select", mask)
@@ -249,7 +249,7 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     return x[mask]
 
 
-@composite
+@op
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """A copy of `input` with the first elements of `source`, in order, where `mask` holds."""
     check_mask("masked_scatter", mask)

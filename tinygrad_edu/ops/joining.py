@@ -7,7 +7,7 @@ from functools import reduce
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
-from ..autograd.function import Context, Op
+from ..autograd.function import BuiltIn, Context
 from ..autograd.inplace import become_view_of
 from ..core import dtypes, scalar
 from ..core import layout as layouts
@@ -16,7 +16,7 @@ from ..core.device import same_device
 from ..core.elementwise import elementwise
 from ..core.layout import as_int
 from ..core.limits import MOST_PIECES, checked_count
-from .calling import composite
+from .calling import op
 from .views import atleast_1d, atleast_2d, atleast_3d, size_along
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def _pieces(x: Tensor, dim: int, sizes: Sequence[int]) -> tuple[Tensor, ...]:
     return tuple(restrided(x, layouts.sliced(x._layout, dim, start, stop, 1)) for start, stop in bounds)
 
 
-class Cat(Op):
+class Cat(BuiltIn):
     """y is the inputs side by side, so each gets its own piece of dy."""
 
     @staticmethod
@@ -52,7 +52,7 @@ class Cat(Op):
         return None, *split(dy, ctx.sizes, ctx.dim)
 
 
-class Split(Op):
+class Split(BuiltIn):
     """The results are pieces of x, so dx is their gradients side by side."""
 
     @staticmethod
@@ -72,7 +72,7 @@ def _check_list(op: str, tensors: Any) -> None:
         raise ValueError(f"{op} needs at least one tensor.")
 
 
-@composite
+@op
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors end to end along a dimension that they have: (2, 3) and (4, 3) give (6, 3) for dim 0."""
     _check_list("cat", tensors)
@@ -94,7 +94,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 concat = concatenate = cat
 
 
-@composite
+@op
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors of one shape along a new dimension: four of (2, 3) give (4, 2, 3) for dim 0."""
     _check_list("stack", tensors)
@@ -107,32 +107,32 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return Cat.apply(layouts.axis(dim, tensors[0].ndim + 1), *[x.unsqueeze(dim) for x in tensors])
 
 
-@composite
+@op
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
     """Joins tensors side by side, along dimension 1, and vectors end to end."""
     _check_list("hstack", tensors)
     return cat(atleast_1d(tensors), int(tensors[0].ndim > 1))
 
 
-@composite
+@op
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
     """Joins tensors one below another, along dimension 0, with each vector as one row: three of (n,) give (3, n)."""
     return cat(atleast_2d(tensors), 0)
 
 
-@composite
+@op
 def dstack(tensors: Sequence[Tensor]) -> Tensor:
     """Joins tensors in depth, along dimension 2: three matrices of (m, n) give (m, n, 3)."""
     return cat(atleast_3d(tensors), 2)
 
 
-@composite
+@op
 def column_stack(tensors: Sequence[Tensor]) -> Tensor:
     """Joins tensors side by side, with each vector as one column: three of (n,) give (n, 3)."""
     return cat([x.reshape(x.numel(), 1) if x.ndim < 2 else x for x in tensors], 1)
 
 
-@composite
+@op
 def split(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of equal size, with a shorter last one, or of the sizes listed."""
     dim, size = size_along("split", tensor, dim)
@@ -145,7 +145,7 @@ def split(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Te
     return tuple(become_view_of(piece, tensor) for piece in Split.apply(tensor, dim, layouts.as_ints(sizes)))
 
 
-@composite
+@op
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Cuts along `dim` into views of ceil(size / chunks) each. The last may be smaller, and there may be fewer."""
     if chunks < 1:
@@ -154,14 +154,14 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     return split(input, -(-size // chunks) if size else [0] * checked_count("chunks", chunks, 1, MOST_PIECES), dim)
 
 
-@composite
+@op
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Returns a view of each slice along `dim`, without that dimension. It undoes `stack`."""
     size = checked_count("unbind's number of pieces", size_along("unbind", input, dim)[1], 0, MOST_PIECES)
     return tuple(piece.squeeze(dim) for piece in split(input, [1] * size, dim))
 
 
-@composite
+@op
 def tensor_split(input: Tensor, indices_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
     """Cuts into so many nearly equal pieces, or at the indices listed."""
     dim, size = size_along("tensor_split", input, dim)
@@ -181,16 +181,19 @@ def _split_evenly(x: Tensor, indices_or_sections: Any, dim: int) -> tuple[Tensor
     return tensor_split(x, indices_or_sections, dim)
 
 
+@op
 def vsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
     """Cuts between rows, along dimension 0: into so many equal views, or at each index of a list."""
     return _split_evenly(input, indices_or_sections, 0)
 
 
+@op
 def hsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
     """Cuts between columns, or along a vector: into so many equal views, or at each index of a list."""
     return _split_evenly(input, indices_or_sections, 1 if input.ndim > 1 else 0)
 
 
+@op
 def dsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
     """Cuts in depth, along dimension 2: into so many equal views, or at each index of a list."""
     return _split_evenly(input, indices_or_sections, 2)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core import dtypes
 from ..core.layout import as_int, as_ints, axes, checked_shape
-from .calling import composite
+from .calling import op
 from .creation import ones, positions
 from .joining import cat
 from .pointwise import formula
@@ -31,7 +31,7 @@ def _within(x: Tensor, diagonal: int) -> int:
     return max(-x.shape[-2], min(as_int(diagonal), x.shape[-1]))
 
 
-@composite
+@op
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zeroes what lies above a diagonal."""
     check_matrices("tril", input)
@@ -40,7 +40,7 @@ def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     )
 
 
-@composite
+@op
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zeroes what lies below a diagonal."""
     check_matrices("triu", input)
@@ -53,17 +53,19 @@ def _all_true(rows: int, columns: int, device: Any) -> Tensor:
     return ones((), dtype=dtypes.bool_, device=device).expand(checked_shape(as_ints([rows, columns])))
 
 
+@op
 def tril_indices(row: int, col: int, offset: int = 0, *, dtype: Any = int, device: Any = None) -> Tensor:
     """Lists the places that `tril` keeps in a matrix of (row, col), as (2, count): their rows, and their columns."""
     return tril(_all_true(row, col, device), offset).nonzero().T.to(dtype)
 
 
+@op
 def triu_indices(row: int, col: int, offset: int = 0, *, dtype: Any = int, device: Any = None) -> Tensor:
     """Lists the places that `triu` keeps in a matrix of (row, col), as (2, count): their rows, and their columns."""
     return triu(_all_true(row, col, device), offset).nonzero().T.to(dtype)
 
 
-@composite
+@op
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Matrices that have the last dimension of `input` on a diagonal."""
     shape = list(input.shape[:-1])
@@ -72,7 +74,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     return put_back(input, diagonal_of(offset, dim1, dim2), shape)
 
 
-@composite
+@op
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """A vector becomes a diagonal matrix, and a matrix its diagonal."""
     if input.ndim not in (1, 2):
@@ -82,13 +84,13 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     return diag_embed(input, diagonal) if input.ndim == 1 else input.diagonal(diagonal).clone()
 
 
-@composite
+@op
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     """Makes a square matrix with the flattened input on a diagonal, `offset` above the main one, and 0 elsewhere."""
     return diag_embed(input.flatten(), offset)
 
 
-@composite
+@op
 def trace(input: Tensor) -> Tensor:
     """Adds up the main diagonal of a matrix."""
     if input.ndim != 2:
@@ -96,7 +98,7 @@ def trace(input: Tensor) -> Tensor:
     return input.diagonal().sum()
 
 
-@composite
+@op
 def block_diag(*tensors: Tensor) -> Tensor:
     """Lays matrices corner to corner down the diagonal of a larger one, which is 0 elsewhere."""
     blocks = atleast_2d(tensors)

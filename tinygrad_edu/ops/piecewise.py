@@ -12,7 +12,7 @@ from ..core.elementwise import elementwise
 from ..core.expr import Expr, ScalarOp
 from ..core.layout import as_int
 from ..core.scalar import NUMBERS, REAL
-from .calling import composite
+from .calling import op
 from .complex_numbers import complex
 from .conversion import check_holds, floating
 from .pointwise import Pointwise, SavesInputs, SavesOutput, formula, stepwise
@@ -59,6 +59,7 @@ class Relu(SavesOutput):
         return _DRELU(y, dy)
 
 
+@op
 def relu(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Computes max(x, 0) for each element: negative numbers become 0, and the others pass unchanged."""
     return Relu.apply(input) if out is None else Relu.into(out, input)
@@ -75,6 +76,7 @@ class Abs(SavesInputs):
         return dy * sgn(x)
 
 
+@op
 def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Gives each element's distance from 0. That is a real number, even for a complex element."""
     return Abs.apply(input) if out is None else Abs.into(out, input)
@@ -95,6 +97,7 @@ class Maximum(SavesInputs):
         return where(a < b, 0, share), where(a > b, 0, share)
 
 
+@op
 def maximum(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
     """Picks the larger of each pair of elements, or NaN if either is NaN."""
     return Maximum.apply(input, other) if out is None else Maximum.into(out, input, other)
@@ -112,6 +115,7 @@ class Minimum(SavesInputs):
         return where(a > b, 0, share), where(a < b, 0, share)
 
 
+@op
 def minimum(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
     """Picks the smaller of each pair of elements, or NaN if either is NaN."""
     return Minimum.apply(input, other) if out is None else Minimum.into(out, input, other)
@@ -146,6 +150,7 @@ def _sign(x: Expr) -> Expr:
 Sign = stepwise("sign", _sign, kinds=REAL)
 
 
+@op
 def sign(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Gives -1 for each negative element, 1 for each positive one, and 0 for 0."""
     return Sign.apply(input) if out is None else Sign.into(out, input)
@@ -154,6 +159,7 @@ def sign(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 Floor = stepwise("floor", scalar.floor, kinds=NUMBERS)
 
 
+@op
 def floor(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Rounds each element down to a whole number, so -1.5 gives -2. The dtype stays."""
     return Floor.apply(input) if out is None else Floor.into(out, input)
@@ -162,6 +168,7 @@ def floor(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 Ceil = stepwise("ceil", scalar.ceil, kinds=NUMBERS)
 
 
+@op
 def ceil(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Rounds each element up to a whole number, so -1.5 gives -1. The dtype stays."""
     return Ceil.apply(input) if out is None else Ceil.into(out, input)
@@ -170,6 +177,7 @@ def ceil(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 Trunc = stepwise("trunc", scalar.trunc, kinds=NUMBERS)
 
 
+@op
 def trunc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Rounds each element towards 0, so 1.5 gives 1 and -1.5 gives -1. The dtype stays."""
     return Trunc.apply(input) if out is None else Trunc.into(out, input)
@@ -178,6 +186,7 @@ def trunc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 Heaviside = stepwise("heaviside", lambda x, at_0: scalar.where(x == 0, at_0, (x > 0).to(x.dtype)), kinds=REAL)
 
 
+@op
 def heaviside(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
     """Computes the step function: 0 where `input` is negative, 1 where it is positive, and `other` where it is 0."""
     return Heaviside.apply(input, other) if out is None else Heaviside.into(out, input, other)
@@ -189,6 +198,7 @@ def check_mask(op: str, mask: Any) -> None:
         raise RuntimeError(f"{op} needs a tensor of bools, not {found}. Compare first, as in `mask != 0`.")
 
 
+@op
 def where(condition: Tensor, input: Any = None, other: Any = None, *, out: Tensor | None = None) -> Any:
     """`input` where `condition` holds and `other` elsewhere. With the condition alone, the indices where it holds."""
     if input is None and other is None:
@@ -197,7 +207,7 @@ def where(condition: Tensor, input: Any = None, other: Any = None, *, out: Tenso
     return Where.into(out, condition, input, other)
 
 
-@composite
+@op
 def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
     """Returns a copy that has the number `value` wherever `mask` is True."""
     check_mask("masked_fill", mask)
@@ -214,7 +224,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
     return Where.apply(mask, value, input)
 
 
-@composite
+@op
 def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
     """Raises the elements below `min` to it, and lowers those above `max` to that. One of the two may be left out."""
     if min is None and max is None:
@@ -226,29 +236,31 @@ def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
 clip = clamp
 
 
+@op
 def clamp_min(input: Tensor, min: Any, *, out: Tensor | None = None) -> Tensor:
     """Raises the elements that are below `min` to it, and keeps the others."""
     return ClampMin.into(out, input, min)
 
 
+@op
 def clamp_max(input: Tensor, max: Any, *, out: Tensor | None = None) -> Tensor:
     """Lowers the elements that are above `max` to it, and keeps the others."""
     return ClampMax.into(out, input, max)
 
 
-@composite
+@op
 def fmax(input: Tensor, other: Tensor) -> Tensor:
     """Like `maximum`, but a number beats NaN."""
     return where((input >= other) | other.isnan(), input, other)
 
 
-@composite
+@op
 def fmin(input: Tensor, other: Tensor) -> Tensor:
     """Like `minimum`, but a number beats NaN."""
     return where((input <= other) | other.isnan(), input, other)
 
 
-@composite
+@op
 def sgn(input: Tensor) -> Tensor:
     """`sign`, and for a complex number the point of the unit circle in its direction."""
     if not input.dtype.is_complex:
@@ -259,7 +271,7 @@ def sgn(input: Tensor) -> Tensor:
 Round = stepwise("round", scalar.rint, kinds=NUMBERS)
 
 
-@composite
+@op
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Rounds each element to the nearest whole number, or to `decimals` places. Halves go to the even neighbour."""
     if as_int(decimals) < 0:
@@ -267,7 +279,7 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     return Round.apply(input * 10.0**decimals) / 10.0**decimals if decimals else Round.apply(input)
 
 
-@composite
+@op
 def frac(input: Tensor) -> Tensor:
     """Keeps what follows the point, x - trunc(x), so -1.25 gives -0.25."""
     return input - trunc(input)
@@ -276,7 +288,7 @@ def frac(input: Tensor) -> Tensor:
 UnitWithSign = stepwise("copysign", lambda x: scalar.copysign(1, x), floating=True, kinds=REAL)
 
 
-@composite
+@op
 def copysign(input: Tensor, other: Any) -> Tensor:
     """Gives each element of `input` the sign of `other`, and keeps its absolute value."""
     return abs(floating(input)) * (UnitWithSign.apply(other) if isinstance(other, Array) else math.copysign(1, other))
@@ -290,7 +302,7 @@ _REPLACED = formula(
 )
 
 
-@composite
+@op
 def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from ..autograd.function import Context, Op
+from ..autograd.function import BuiltIn, Context
 from ..autograd.inplace import is_recorded
 from ..core import primitives, scalar
 from ..core.array import Array, wrap
@@ -16,7 +16,7 @@ from ..core.dtypes import DType, widened
 from ..core.elementwise import elementwise
 from ..core.expr import ScalarOp
 from ..core.layout import Layout, Shape, broadcast
-from .calling import composite, prepare_out, renamed
+from .calling import op, prepare_out, renamed
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _ALL_OF_THEM = sys.maxsize  # As `conditions`: no operand is promoted.
 
 
-class Pointwise(Op):
+class Pointwise(BuiltIn):
     """Saves nothing for backward."""
 
     kernel: ClassVar[ScalarOp]
@@ -148,4 +148,4 @@ def scalar_op(function: Callable[..., Any]) -> Callable[..., Tensor]:
     def run(*operands: Any) -> Tensor:
         return function(*operands) if is_recorded(*operands) else elementwise(kernel, *operands)
 
-    return composite(renamed(run, name, function.__doc__))
+    return op(renamed(run, name, function.__doc__))

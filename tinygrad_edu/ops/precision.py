@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from tinygrad_edu_kernels.table import Entry
+
+from ..autograd.calls import Call
 from ..autograd.modes import calling_with, setting, visiting
-from ..autograd.node import Node
 from ..core.array import Array
 from ..core.device import Device
 from ..core.dtypes import DType, float32, float64
@@ -55,7 +58,7 @@ Targets = dict[Device, DType]
 
 class Autocast(NamedTuple):
     targets: Targets
-    during: Node | None  # It holds only for the pass in which it was entered: a gradient has its forward's dtypes.
+    during: Call | None  # It holds only for the pass in which it was entered: a gradient has its forward's dtypes.
 
 
 autocasting: ContextVar[Autocast | None] = ContextVar("autocasting", default=None)
@@ -87,8 +90,10 @@ def _call(function: Callable[..., Any], change: Callable[[Any], Any], args: Any,
     )
 
 
-def _narrowing(function: Callable[..., Any]) -> Callable[..., Any]:
+def _narrowing(entry: Entry) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
+        if not autocasting.get():
+            return entry.run(*args, **kwargs)
         targets = in_force()
 
         def narrowed(x: Any) -> Any:  # Made afresh each time: one that was kept from `no_grad` would cut the graph.
@@ -98,15 +103,16 @@ def _narrowing(function: Callable[..., Any]) -> Callable[..., Any]:
                 return x.to(targets.get(x.device, x.dtype))
             return x
 
-        return _call(function, narrowed, args, kwargs)
+        return _call(entry.run, narrowed, args, kwargs)
 
     return call
 
 
-def _widening(function: Callable[..., Any]) -> Callable[..., Any]:
-    name, first_name = function.__name__, function.__code__.co_varnames[0]
+def _widening(entry: Entry) -> Callable[..., Any]:
+    name, first_name = entry.name, entry.own.__code__.co_varnames[0]
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        function = entry.run
         x: Any = args[0] if args else kwargs.get(first_name)
         if not _is_narrow(x) and not (len(args) > 1 and _is_narrow(args[1]) and autocasting.get()):
             return function(*args, **kwargs)
@@ -133,9 +139,10 @@ def _widening(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def with_precision(function: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any] | None]:
-    """What to run usually, and what under autocast if that is different."""
-    name = function.__name__
-    if name in WIDENED | WIDENED_INSIDE:
-        return _widening(function), None
-    return function, _narrowing(function) if name in NARROWED else _widening(function) if name in ACCUMULATING else None
+def with_precision(entry: Entry) -> Callable[..., Any] | None:
+    """What to run in place of an op that is in one of the lists. It also casts for an override of that op."""
+    if entry.name in NARROWED:
+        return functools.wraps(entry.own)(_narrowing(entry))
+    if entry.name in WIDENED | WIDENED_INSIDE | ACCUMULATING:
+        return functools.wraps(entry.own)(_widening(entry))
+    return None

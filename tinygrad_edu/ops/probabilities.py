@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..autograd.function import Context, Op
+from ..autograd.function import BuiltIn, Context
 from ..core.dispatch import backends
 from ..core.dtypes import DType, widened
 from ..core.layout import Shape, axis
-from .calling import composite
+from .calling import op
 from .conversion import check_floating
 from .pointwise import formula
 from .precision import stored_as
@@ -36,7 +36,7 @@ def softmax_rule(dy: Tensor, y: Tensor, dim: int, dtype: DType | None = None) ->
     return _DSOFTMAX.giving(dtype or y.dtype)(dy, y, _TIMES.giving(widened(y.dtype)).sum(_along(y, dim), dy, y))
 
 
-class Softmax(Op):
+class Softmax(BuiltIn):
     """y = exp(x) / sum(exp(x)), so dx = y * (dy - sum(dy * y))."""
 
     @staticmethod
@@ -59,7 +59,7 @@ class Softmax(Op):
         return softmax_rule(dy, y, ctx.dim, ctx.dtype)
 
 
-class LogSoftmax(Op):
+class LogSoftmax(BuiltIn):
     """y = x - log(sum(exp(x))), so dx = dy - exp(y) * sum(dy)."""
 
     @staticmethod
@@ -85,13 +85,13 @@ def _logits(op: str, x: Tensor, dim: int | None, dtype: DType | None) -> tuple[T
     return x, axis(dim, x.ndim), stored_as(op, x)
 
 
-@composite
+@op
 def softmax(input: Tensor, dim: int | None = None, dtype: DType | None = None) -> Tensor:
     """Turns logits into probabilities that sum to 1 along `dim`: exp(x) / sum(exp(x))."""
     return Softmax.apply(*_logits("softmax", input, dim, dtype))
 
 
-@composite
+@op
 def log_softmax(input: Tensor, dim: int | None = None, dtype: DType | None = None) -> Tensor:
     """Turns logits into log-probabilities along `dim`: x - log(sum(exp(x))).
 

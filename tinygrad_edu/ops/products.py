@@ -5,12 +5,12 @@ from __future__ import annotations
 from math import prod
 from typing import TYPE_CHECKING, Any
 
-from ..autograd.function import Context, Op
+from ..autograd.function import BuiltIn, Context
 from ..core import dtypes, primitives, scalar
 from ..core.array import Array
 from ..core.elementwise import elementwise
 from ..core.layout import axes, broadcast
-from .calling import composite
+from .calling import op
 from .conversion import check_not_negative, check_same_dtype
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-class Matmul(Op):
+class Matmul(BuiltIn):
     """y = a @ b, so da = dy @ b.T and db = a.T @ dy."""
 
     @staticmethod
@@ -61,7 +61,7 @@ def _check_sizes(a: Tensor, b: Tensor) -> None:
         raise RuntimeError("matmul is not defined for te.bool. Convert the tensors first, with .float().")
 
 
-@composite
+@op
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """The last two dimensions are matrices, and those before them broadcast. A vector is a row or a column."""
     if not isinstance(input, Array) and hasattr(input, "_multiply"):  # A sparse matrix.
@@ -87,48 +87,48 @@ def _check_ndims(op: str, a: Tensor, b: Tensor, ndims: tuple[int, int]) -> None:
         )
 
 
-@composite
+@op
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
     """Multiplies two matrices: (m, k) and (k, n) give (m, n). For batches, see `matmul`."""
     _check_ndims("mm", input, mat2, (2, 2))
     return matmul(input, mat2)
 
 
-@composite
+@op
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """Multiplies two batches of matrices pair by pair: (b, m, k) and (b, k, n) give (b, m, n)."""
     _check_ndims("bmm", input, mat2, (3, 3))
     return matmul(input, mat2)
 
 
-@composite
+@op
 def mv(input: Tensor, vec: Tensor) -> Tensor:
     """Multiplies a matrix of (m, k) by a vector of (k,), which gives (m,)."""
     _check_ndims("mv", input, vec, (2, 1))
     return matmul(input, vec)
 
 
-@composite
+@op
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     """Multiplies two vectors of one length element by element, and adds up the products."""
     _check_ndims("dot", input, tensor, (1, 1))
     return matmul(input, tensor)
 
 
-@composite
+@op
 def vdot(input: Tensor, other: Tensor) -> Tensor:
     """Takes the dot product of two vectors, with the first conjugated. For real numbers it is `dot`."""
     return dot(input.conj(), other)
 
 
-@composite
+@op
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
     """Multiplies every element of one vector by every one of another: y[i, j] = input[i] * vec2[j]."""
     _check_ndims("outer", input, vec2, (1, 1))
     return input.unsqueeze(1) * vec2
 
 
-@composite
+@op
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     """Sums over the last `dims` dimensions of a and the first of b, or over two lists of dimensions."""
     dims = dims.tolist() if isinstance(dims, Array.result_class) else dims
@@ -143,7 +143,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     return matmul(a.reshape(prod(rows), prod(sizes)), b.reshape(prod(sizes), prod(columns))).reshape(rows + columns)
 
 
-@composite
+@op
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """Takes the dot product of every pair of vectors along the last dimensions: (m, k) and (n, k) give (m, n)."""
     if not input.ndim or not other.ndim:
@@ -153,7 +153,7 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
     return tensordot(input, other, ([-1], [-1]))
 
 
-@composite
+@op
 def kron(input: Tensor, other: Tensor) -> Tensor:
     """Replaces each element of `input` with that multiple of all of `other`: (m, n) and (p, q) give (m * p, n * q)."""
     ndim = max(input.ndim, other.ndim)
@@ -171,31 +171,31 @@ def _plus(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
     return kept.add(product, alpha=alpha)
 
 
-@composite
+@op
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     """Computes beta * input + alpha * mat1 @ mat2, for matrices of (m, k) and (k, n)."""
     return _plus(input, mm(mat1, mat2), beta, alpha)
 
 
-@composite
+@op
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     """Computes beta * input + alpha * mat @ vec, for a matrix of (m, k) and a vector of (k,)."""
     return _plus(input, mv(mat, vec), beta, alpha)
 
 
-@composite
+@op
 def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     """Computes beta * input + alpha * outer(vec1, vec2), for vectors of (m,) and (n,)."""
     return _plus(input, outer(vec1, vec2), beta, alpha)
 
 
-@composite
+@op
 def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     """Computes beta * input + alpha * batch1 @ batch2, so (b, m, k) and (b, k, n) give (b, m, n)."""
     return _plus(input, bmm(batch1, batch2), beta, alpha)
 
 
-@composite
+@op
 def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     """Computes beta * input + alpha * the sum of batch1[i] @ batch2[i], so (b, m, k) and (b, k, n) give (m, n)."""
     return _plus(input, bmm(batch1, batch2).sum(0), beta, alpha)

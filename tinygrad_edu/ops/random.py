@@ -15,7 +15,7 @@ from ..core.elementwise import elementwise
 from ..core.expr import Expr, ScalarOp
 from ..core.generator import Generator, default_generator
 from ..core.layout import Shape, as_ints, broadcast, checked_shape, packed
-from .calling import composite
+from .calling import op
 from .conversion import check_floating, check_holds
 from .creation import create, options_like
 from .sorting import searchsorted
@@ -105,18 +105,21 @@ def _normal(shape: Shape, dtype: DType, device: Device, generator: Generator | N
     return elementwise(_BOX_MULLER, *(_uniform(shape, dtype, device, generator) for _ in "uv"))
 
 
+@op
 def rand(*size: Any, generator: Generator | None = None, **options: Any) -> Tensor:
     """Draws a tensor of the given shape, whose elements are uniform on [0, 1)."""
     shape = as_ints(size or [options.pop("size")])
     return create("rand", lambda dtype, device: _uniform(shape, dtype, device, generator), dtypes.float32, **options)
 
 
+@op
 def randn(*size: Any, generator: Generator | None = None, **options: Any) -> Tensor:
     """Draws a tensor of the given shape, whose elements are normal, with mean 0 and variance 1."""
     shape = as_ints(size or [options.pop("size")])
     return create("randn", lambda dtype, device: _normal(shape, dtype, device, generator), dtypes.float32, **options)
 
 
+@op
 def randint(
     low: Any = 0, high: Any = None, size: Any = None, *, generator: Generator | None = None, **options: Any
 ) -> Tensor:
@@ -136,6 +139,7 @@ def randint(
     return create("randint", make, dtypes.int64, **options)
 
 
+@op
 def randperm(n: int, *, generator: Generator | None = None, **options: Any) -> Tensor:
     """Draws the integers 0 to n - 1 in a random order, as for shuffling a data set."""
 
@@ -148,23 +152,27 @@ def randperm(n: int, *, generator: Generator | None = None, **options: Any) -> T
     return create("randperm", make, dtypes.int64, **options)
 
 
+@op
 def rand_like(input: Tensor, **options: Any) -> Tensor:
     """Draws numbers uniformly from [0, 1), with the shape, dtype and device of `input`."""
     options = options_like(input, options)
     return rand(input.shape, **options)
 
 
+@op
 def randn_like(input: Tensor, **options: Any) -> Tensor:
     """Draws normal numbers of mean 0 and variance 1, with the shape, dtype and device of `input`."""
     options = options_like(input, options)
     return randn(input.shape, **options)
 
 
+@op
 def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options: Any) -> Tensor:
     """Draws integers from `low` up to but not including `high`, with the shape, dtype and device of `input`."""
     return randint(low, high, input.shape, **options_like(input, options))
 
 
+@op
 def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) -> Tensor:
     """As in PyTorch, no gradient flows to `mean` and `std`. For that, write `mean + std * te.randn_like(std)`."""
     mean, std = (x.detach() if isinstance(x, Array.result_class) else x for x in (mean, std))
@@ -189,13 +197,13 @@ def _happens(p: Any, x: Tensor, generator: Generator | None) -> Tensor:
     return rand(x.shape, device=x.device, generator=generator) < p
 
 
-@composite
+@op
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
     """Draws a 1 or a 0 for each element. The probability of a 1 is that element, or `p` if it is given."""
     return _happens(input if p is None else p, input, generator).to(input.dtype)
 
 
-@composite
+@op
 def multinomial(
     input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
 ) -> Tensor:
@@ -217,30 +225,30 @@ def multinomial(
     return waits.argmin(-1, True) if num_samples == 1 else waits.topk(num_samples, largest=False).indices
 
 
-@composite
+@op
 def uniform_(input: Tensor, low: float = 0.0, to: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     if low > to:
         raise RuntimeError(f"uniform_: the lower bound {low} is above the upper bound {to}.")
     return write("uniform_", input, low + (to - low) * rand_like(input, generator=generator))
 
 
-@composite
+@op
 def normal_(input: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     return write("normal_", input, normal(mean, std, input.shape, **options_like(input, {"generator": generator})))
 
 
-@composite
+@op
 def bernoulli_(input: Tensor, p: Any = 0.5, *, generator: Generator | None = None) -> Tensor:
     return write("bernoulli_", input, _happens(p, input, generator))
 
 
-@composite
+@op
 def exponential_(input: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     if not lambd > 0:
         raise RuntimeError(f"exponential_: the rate lambd must be positive, not {lambd}.")
     return write("exponential_", input, -(-rand_like(input, generator=generator)).log1p() / lambd)
 
 
-@composite
+@op
 def random_(input: Tensor, low: int, high: int | None = None, *, generator: Generator | None = None) -> Tensor:
     return write("random_", input, randint_like(input, low, high, generator=generator))

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..autograd.function import Context, Op
+from ..autograd.function import BuiltIn, Context
 from ..core import primitives
 from ..core.array import restrided
 from ..core.layout import Layout, Shape, as_ints, axes, axis
-from .calling import composite
+from .calling import op
 from .creation import arange
 from .gathering import selected_by
 from .joining import cat
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 __all__ = ["cartesian_prod", "flip", "fliplr", "flipud", "repeat_interleave", "roll", "rot90", "tile"]
 
 
-class Flip(Op):
+class Flip(BuiltIn):
     """y is x reversed, so dx is dy reversed."""
 
     @staticmethod
@@ -39,25 +39,25 @@ class Flip(Op):
         return Flip.apply(dy, ctx.dims)
 
 
-@composite
+@op
 def flip(input: Tensor, dims: Any, *more: int) -> Tensor:
     """Reverses the order of the elements along each of `dims`. The result is a copy, and not a view."""
     return Flip.apply(input, axes(as_ints((dims, *more)), input.ndim))
 
 
-@composite
+@op
 def fliplr(input: Tensor) -> Tensor:
     """Mirrors left and right, by reversing dimension 1."""
     return flip(input, 1)
 
 
-@composite
+@op
 def flipud(input: Tensor) -> Tensor:
     """Mirrors top and bottom, by reversing dimension 0."""
     return flip(input, size_along("flipud", input, 0)[0])
 
 
-@composite
+@op
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     """Turns by k right angles in the plane of two dimensions. For a matrix that is anticlockwise."""
     if len(dims) != 2:
@@ -67,7 +67,7 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     return flipped.transpose(first, second) if k % 2 else flipped
 
 
-@composite
+@op
 def roll(input: Tensor, shifts: Any, dims: Any = ()) -> Tensor:
     """Shifts the elements along `dims`, and those that fall off one end come in at the other.
 
@@ -93,7 +93,7 @@ def _repeat_along(x: Tensor, dim: int, times: int, *, each_element: bool) -> Ten
     return repeated.clone(memory_format="contiguous_format").view(shape)
 
 
-@composite
+@op
 def repeat(input: Tensor, *repeats: Any) -> Tensor:
     """The whole tensor, so many times along each dimension."""
     times = as_ints(repeats)
@@ -105,14 +105,14 @@ def repeat(input: Tensor, *repeats: Any) -> Tensor:
     return y.clone() if y._storage is input._storage else y
 
 
-@composite
+@op
 def tile(input: Tensor, dims: Any, *more: int) -> Tensor:
     """Repeats the whole tensor so many times along each dimension: (2, 3) tiled by (2, 2) gives (4, 6)."""
     times = as_ints((dims, *more))
     return repeat(input, (1,) * (input.ndim - len(times)) + times)
 
 
-@composite
+@op
 def repeat_interleave(
     input: Tensor, repeats: Any = None, dim: int | None = None, *, output_size: int | None = None
 ) -> Tensor:
@@ -134,7 +134,7 @@ def repeat_interleave(
     return y
 
 
-@composite
+@op
 def cartesian_prod(*tensors: Tensor) -> Tensor:
     """Lists every way to pick one element from each vector, one way a row: (m,) and (n,) give (m * n, 2)."""
     return tensors[0] if len(tensors) == 1 else cat([grid.reshape(grid.numel(), 1) for grid in meshgrid(tensors)], 1)

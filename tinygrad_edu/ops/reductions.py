@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..autograd.function import Context, Op
+from ..autograd.function import BuiltIn, Context
 from ..core import dtypes, primitives, scalar
 from ..core.array import Array, restrided
 from ..core.dtypes import DType
 from ..core.expr import ScalarOp
 from ..core.layout import MAX_DIMS, Shape, as_ints, axes, axis, expanded, packed
-from .calling import composite
+from .calling import op
 from .conversion import floating
 from .creation import positions
 from .pointwise import formula
@@ -73,7 +73,7 @@ def products_before(x: Tensor, dim: int) -> Tensor:
     return x.roll(1, dim).masked_fill(positions(x, dim) == 0, 1).cumprod(dim)
 
 
-class Sum(Op):
+class Sum(BuiltIn):
     """y = x1 + x2 + ..., so every element gets dx = dy."""
 
     primitive = True
@@ -88,7 +88,7 @@ class Sum(Op):
         return as_reduced(dy, ctx.shape, ctx.dims).expand(ctx.shape)
 
 
-class Prod(Op):
+class Prod(BuiltIn):
     """y = x1 * x2 * ..., so each element gets dy times the product of the others."""
 
     @staticmethod
@@ -102,7 +102,7 @@ class Prod(Op):
         return dy.unsqueeze(-1) * products_before(x, -1) * products_before(x.flip(-1), -1).flip(-1)
 
 
-class Extreme(Op):
+class Extreme(BuiltIn):
     """y is the largest or smallest element, so dy goes to that one; ties share it."""
 
     @staticmethod
@@ -134,7 +134,7 @@ def _first_places(x: Tensor, op: ScalarOp, dim: int) -> tuple[Tensor, Tensor]:
     return y, indices if indices.dtype is dtypes.int64 else primitives.pack(indices, dtypes.int64)
 
 
-class FirstExtreme(Op):
+class FirstExtreme(BuiltIn):
     """y is the first largest or smallest element along a dimension, so dy goes to that one alone."""
 
     @staticmethod
@@ -150,13 +150,13 @@ class FirstExtreme(Op):
         return dy.where(positions(indices.expand(ctx.shape), ctx.dim, short=True) == indices, 0)
 
 
-@composite
+@op
 def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """Adds up the elements along `dim`, or all of them. With `keepdim`, the summed dimensions stay, with size 1."""
     return Sum.apply(widened(input, dtype), reduced_dims(input, dim), keepdim)
 
 
-@composite
+@op
 def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     """Undoes broadcasting from `size`, by summing over the repeats."""
     shape, big = as_ints(size), input._layout.shape
@@ -170,32 +170,32 @@ def sum_to_size(input: Tensor, *size: Any) -> Tensor:
 _UNLESS_NAN = formula("unless_nan", lambda do, x: do.where(x != x, 0, x))
 
 
-@composite
+@op
 def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """Adds up the elements along `dim`, or all of them, and counts NaN as 0."""
     return sum(_UNLESS_NAN(input) if input.dtype.is_differentiable else input, dim, keepdim, dtype=dtype)
 
 
-@composite
+@op
 def prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """Multiplies together the elements along `dim`, or all of them."""
     dims = reduced_dims(input, dim)
     return as_reduced(Prod.apply(with_dims_last(widened(input, dtype), dims)), input._layout.shape, dims, keepdim)
 
 
-@composite
+@op
 def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     """Finds the largest element along `dim`, or of all. Unlike `max` along a dimension, it gives no indices."""
     return Extreme.apply(input, scalar.maximum, reduced_dims(input, dim), keepdim)
 
 
-@composite
+@op
 def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     """Finds the smallest element along `dim`, or of all. Unlike `min` along a dimension, it gives no indices."""
     return Extreme.apply(input, scalar.minimum, reduced_dims(input, dim), keepdim)
 
 
-@composite
+@op
 def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> MinAndMax:
     """Finds both the smallest and the largest element along `dim`, or of all, as a pair (min, max)."""
     return MinAndMax(amin(input, dim, keepdim), amax(input, dim, keepdim))
@@ -212,7 +212,7 @@ def _place_of_first(op: ScalarOp, x: Tensor, dim: int | None, keepdim: bool) -> 
     return restrided(indices, packed(primitives.reduced_shape(x._layout.shape, dims, keepdim)))
 
 
-@composite
+@op
 def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
     """The largest element; with `dim`, the largest along it and their indices; with a tensor, `maximum`."""
     if other is not None or isinstance(dim, Array):
@@ -220,7 +220,7 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     return amax(input) if dim is None else _first(scalar.maximum, input, axis(dim, input.ndim), keepdim)
 
 
-@composite
+@op
 def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
     """The smallest element; with `dim`, the smallest along it and their indices; with a tensor, `minimum`."""
     if other is not None or isinstance(dim, Array):
@@ -228,13 +228,13 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     return amin(input) if dim is None else _first(scalar.minimum, input, axis(dim, input.ndim), keepdim)
 
 
-@composite
+@op
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Finds the index of the largest element along `dim`, or in the flattened tensor. Of equals, the first wins."""
     return _place_of_first(scalar.maximum, input, dim, keepdim)
 
 
-@composite
+@op
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Finds the index of the smallest element along `dim`, or in the flattened tensor. Of equals, the first wins."""
     return _place_of_first(scalar.minimum, input, dim, keepdim)
@@ -247,13 +247,13 @@ def _logical(op: ScalarOp, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     return result.to(dtypes.uint8) if x.dtype is dtypes.uint8 else result
 
 
-@composite
+@op
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Tells whether every element along `dim`, or in the whole tensor, is true. Any number but 0 counts as true."""
     return _logical(scalar.mul, input, dim, keepdim)
 
 
-@composite
+@op
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Tells whether at least one element along `dim`, or in the whole tensor, is true.
 
@@ -262,13 +262,13 @@ def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _logical(scalar.add, input, dim, keepdim)
 
 
-@composite
+@op
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """Counts the elements that are not 0, along `dim` or in the whole tensor."""
     return sum(input != 0, dim)
 
 
-@composite
+@op
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """log(sum(exp(x))). Taking out the largest element first keeps exp from overflowing."""
     x, dims = floating(input), reduced_dims(input, dim)

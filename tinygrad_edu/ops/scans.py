@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..autograd.function import Context, Op
+from ..autograd.function import BuiltIn, Context
 from ..autograd.inplace import is_recorded
 from ..core import dtypes, primitives, scalar
 from ..core.dtypes import DType
 from ..core.expr import ScalarOp
 from ..core.layout import axis
-from .calling import composite
+from .calling import op
 from .conversion import check_not_negative, floating
 from .creation import positions
 from .gathering import picked_by
@@ -45,7 +45,7 @@ def _weighted_from_here_on(dy: Tensor, x: Tensor, dim: int) -> Tensor:
     return s
 
 
-class Cumsum(Op):
+class Cumsum(BuiltIn):
     """y[i] = x[0] + ... + x[i], so dx[i] = dy[i] + dy[i + 1] + ..."""
 
     @staticmethod
@@ -58,7 +58,7 @@ class Cumsum(Op):
         return _sum_from_here_on(dy, ctx.dim)
 
 
-class Cumprod(Op):
+class Cumprod(BuiltIn):
     """y[i] = x[0] * ... * x[i], so dx[i] = (dy[i] * y[i] + dy[i + 1] * y[i + 1] + ...) / x[i]."""
 
     @staticmethod
@@ -82,13 +82,13 @@ class Cumprod(Op):
         return _sum_from_here_on(dy * cumprod(x.masked_fill(first, 1), dim), dim).where(first, dx)
 
 
-@composite
+@op
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """Gives the running sum, or prefix sum, along `dim`: y[i] = x[0] + x[1] + ... + x[i]."""
     return Cumsum.apply(widened(input, dtype), axis(dim, input.ndim))
 
 
-@composite
+@op
 def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """Gives the running product along `dim`: y[i] = x[0] * x[1] * ... * x[i]."""
     return Cumprod.apply(widened(input, dtype), axis(dim, input.ndim))
@@ -101,13 +101,13 @@ def _running_best(op: ScalarOp, x: Tensor, dim: int) -> ValuesAndIndices:
     return ValuesAndIndices(picked_by(x, dim, indices), indices)
 
 
-@composite
+@op
 def cummax(input: Tensor, dim: int) -> ValuesAndIndices:
     """Gives, at each place along `dim`, the largest element so far and its index."""
     return _running_best(scalar.maximum, input, dim)
 
 
-@composite
+@op
 def cummin(input: Tensor, dim: int) -> ValuesAndIndices:
     """Gives, at each place along `dim`, the smallest element so far and its index."""
     return _running_best(scalar.minimum, input, dim)
@@ -118,7 +118,7 @@ def _neighbours(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     return x.narrow(dim, 0, pairs), x.narrow(dim, x.size(dim) - pairs, pairs)
 
 
-@composite
+@op
 def diff(input: Tensor, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
     """Takes the differences of neighbours along `dim`, y[i] = x[i + 1] - x[i], and does so n times over."""
     check_not_negative("diff", n=n)
@@ -135,7 +135,7 @@ def diff(input: Tensor, n: int = 1, dim: int = -1, prepend: Any = None, append: 
     return x
 
 
-@composite
+@op
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1.0, dim: int = -1) -> Tensor:
     """The area under the straight lines between the points."""
     before, after = _neighbours(floating(y), dim)

@@ -10,7 +10,7 @@ from ..core.array import allocate, restrided
 from ..core.elementwise import elementwise
 from ..core.expr import ScalarOp
 from ..core.layout import as_int, axis, selected
-from .calling import composite
+from .calling import op
 from .conversion import result_type
 from .creation import as_tensor
 from .gathering import Scatter, picked_by, selected_by
@@ -38,13 +38,13 @@ def _order(x: Tensor, dim: int, descending: bool, count: int | None = None) -> T
     )
 
 
-@composite
+@op
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Tensor:
     """Gives the indices that would sort along `dim`. Equal elements keep their order, and NaN counts as the largest."""
     return _order(input, dim, bool(descending))
 
 
-@composite
+@op
 def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> ValuesAndIndices:
     """Sorts along `dim`, and returns the values with the indices that they came from.
 
@@ -54,7 +54,7 @@ def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool
     return ValuesAndIndices(picked_by(input, dim, indices), indices)
 
 
-@composite
+@op
 def msort(input: Tensor) -> Tensor:
     """Sorts along dimension 0, and returns only the values."""
     return sort(input, 0).values
@@ -69,20 +69,20 @@ def _ranked(op: str, x: Tensor, dim: int, descending: bool, start: int, stop: in
     return ValuesAndIndices(picked_by(x, dim, indices), indices)
 
 
-@composite
+@op
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
     """Finds the k largest elements along `dim`, or the smallest, and their indices. The results are always in order."""
     return _ranked("topk", input, dim, largest, 0, k)
 
 
-@composite
+@op
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
     """Finds the kth smallest element along `dim`, counting from 1, and its index."""
     found = _ranked("kthvalue", input, dim, False, k - 1, k)
     return found if keepdim else ValuesAndIndices(*(each.squeeze(dim) for each in found))
 
 
-@composite
+@op
 def searchsorted(
     sorted_sequence: Tensor,
     input: Any,
@@ -111,7 +111,7 @@ def searchsorted(
     return found.reshape(given.shape).to(dtypes.int32 if out_int32 else dtypes.int64)
 
 
-@composite
+@op
 def bucketize(input: Any, boundaries: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
     """Finds each value's bucket among sorted `boundaries`, as the number of them that are below it.
 
@@ -125,7 +125,7 @@ _DIGIT = ScalarOp(
 )
 
 
-@composite
+@op
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """The index of each element that is not zero: a row for each, or with `as_tuple` a vector for each dimension."""
     places = primitives.true_places((input if input.dtype is dtypes.bool_ else input != 0).detach().flatten())
@@ -140,7 +140,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     return indices.unbind(1) if as_tuple else indices
 
 
-@composite
+@op
 def argwhere(input: Tensor) -> Tensor:
     """Lists the indices of the elements that are not 0, with a row for each: the result is (count, ndim)."""
     return nonzero(input)
@@ -168,7 +168,7 @@ def _runs(x: Tensor, dim: int | None, sort: bool, return_inverse: bool, return_c
     return (kept, *extras) if extras else kept
 
 
-@composite
+@op
 def unique(
     input: Tensor,
     sorted: bool = True,
@@ -180,7 +180,7 @@ def unique(
     return _runs(input, dim, True, return_inverse, return_counts)
 
 
-@composite
+@op
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:

@@ -11,7 +11,7 @@ from ..core.array import restrided
 from ..core.dispatch import backends
 from ..core.dtypes import DType
 from ..core.layout import Shape
-from .calling import composite
+from .calling import op
 from .complex_numbers import complex
 from .conversion import check_floating, check_not_negative, floating
 from .creation import as_tensor, zeros
@@ -29,7 +29,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-@composite
+@op
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """Averages the elements along `dim`, or all of them. Integers must be converted to floats first."""
     x, dims = input if dtype is None else input.to(dtype), reduced_dims(input, dim)
@@ -37,7 +37,7 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType
     return x.sum(dims, keepdim) / count_of(x, dims)
 
 
-@composite
+@op
 def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """Averages the elements along `dim`, or all of them, and leaves out those that are NaN."""
     check_floating("nanmean", input.to(dtype))
@@ -100,7 +100,7 @@ def _var_and_mean(
 _ROOT = formula("root", lambda do, v: do.where(v == 0, 0, do.sqrt(do.where(v == 0, 1, v))))
 
 
-@composite
+@op
 def var(
     input: Tensor, dim: Any = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: Any = None
 ) -> Tensor:
@@ -108,19 +108,19 @@ def var(
     return _var_and_mean(False, input, dim, unbiased, keepdim, correction=correction)[0]
 
 
-@composite
+@op
 def std(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """The square root of `var`, with its arguments. Where that is 0, so is the gradient."""
     return _ROOT(_var_and_mean(False, input, *args, **kwargs)[0])
 
 
-@composite
+@op
 def var_mean(input: Tensor, dim: Any = None, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
     """Returns the variance and the mean, as a pair. It takes the arguments of `var`."""
     return _var_and_mean(True, input, dim, *args, **kwargs)
 
 
-@composite
+@op
 def std_mean(input: Tensor, dim: Any = None, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
     """Returns the standard deviation and the mean, as a pair. It takes the arguments of `std`."""
     variance, centre = _var_and_mean(True, input, dim, *args, **kwargs)
@@ -132,7 +132,7 @@ def _picked(x: Tensor, rows: Tensor, indices: Tensor, dim: Dims, keepdim: bool) 
     return ValuesAndIndices(*(as_reduced(each, x._layout.shape, reduced_dims(x, dim), keepdim) for each in results))
 
 
-@composite
+@op
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The lower of two middle elements. With `dim`, values and indices."""
     if dim is None and not input.numel():
@@ -147,7 +147,7 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     return input.where(ties, 0).sum() / ties.sum() if input.requires_grad else found.values
 
 
-@composite
+@op
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
     """The smallest of the most frequent values, and where it last occurs."""
     rows = with_dims_last(input, reduced_dims(input, dim))
@@ -157,7 +157,7 @@ def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndice
     return _picked(input, rows, order.gather(-1, last), dim, keepdim)
 
 
-@composite
+@op
 def quantile(
     input: Tensor, q: Any, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:
@@ -187,7 +187,7 @@ def quantile(
     return y.movedim(-1, 0).reshape(*levels.shape, *shape) if levels.ndim else y.reshape(shape)
 
 
-@composite
+@op
 def cov(input: Tensor, *, correction: int = 1, fweights: Any = None, aweights: Any = None) -> Tensor:
     """Estimates the matrix of covariances between variables. Each row is a variable, and each column an observation."""
     if input.ndim > 2:
@@ -206,7 +206,7 @@ def cov(input: Tensor, *, correction: int = 1, fweights: Any = None, aweights: A
     return (centred * weights @ centred.mH / freedom.clamp(min=0)).squeeze().to(rows.dtype)
 
 
-@composite
+@op
 def corrcoef(input: Tensor) -> Tensor:
     """Computes the correlation, from -1 to 1, of each pair of rows: their covariance over both standard deviations."""
     c = cov(input)
@@ -216,7 +216,7 @@ def corrcoef(input: Tensor) -> Tensor:
     return (c / spread[:, None] / spread).clamp(-1, 1)
 
 
-@composite
+@op
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """Counts how often each of 0, 1, 2, ... occurs in a vector of integers, or adds up the `weights` of each."""
     if input.ndim != 1 or input.dtype.kind is not dtypes.Kind.INTEGER or (len(input) and int(input.amin()) < 0):
@@ -242,7 +242,7 @@ _BIN = formula(
 )
 
 
-@composite
+@op
 def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
     """Counts the elements in each of `bins` equal intervals from `min` to `max`, which by default span the data."""
     if bins < 1:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..autograd.function import Context
 from ..core import scalar
-from .calling import composite
+from .calling import op
 from .pointwise import SavesInputs, SavesOutput, formula
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ class Sin(SavesInputs):
         return dy * cos(x)
 
 
+@op
 def sin(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Takes the sine of each element, which is an angle in radians."""
     return Sin.apply(input) if out is None else Sin.into(out, input)
@@ -47,6 +48,7 @@ class Cos(SavesInputs):
         return -dy * sin(x)
 
 
+@op
 def cos(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Takes the cosine of each element, which is an angle in radians."""
     return Cos.apply(input) if out is None else Cos.into(out, input)
@@ -63,6 +65,7 @@ class Tan(SavesOutput):
         return dy * (1 + y * y)
 
 
+@op
 def tan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Computes sin(x) / cos(x) for each element, which is an angle in radians."""
     return Tan.apply(input) if out is None else Tan.into(out, input)
@@ -79,6 +82,7 @@ class Asin(SavesInputs):
         return dy / (1 - x * x).sqrt()
 
 
+@op
 def asin(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Finds the angle from -pi / 2 to pi / 2 whose sine is each element. A real number beyond -1 or 1 gives NaN."""
     return Asin.apply(input) if out is None else Asin.into(out, input)
@@ -95,6 +99,7 @@ class Acos(SavesInputs):
         return -dy / (1 - x * x).sqrt()
 
 
+@op
 def acos(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Finds the angle from 0 to pi whose cosine is each element. A real number beyond -1 or 1 gives NaN."""
     return Acos.apply(input) if out is None else Acos.into(out, input)
@@ -111,6 +116,7 @@ class Atan(SavesInputs):
         return dy / (1 + x * x)
 
 
+@op
 def atan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Finds the angle between -pi / 2 and pi / 2 whose tangent is each element."""
     return Atan.apply(input) if out is None else Atan.into(out, input)
@@ -127,6 +133,7 @@ class Sinh(SavesInputs):
         return dy * cosh(x)
 
 
+@op
 def sinh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Computes the hyperbolic sine, (exp(x) - exp(-x)) / 2, of each element."""
     return Sinh.apply(input) if out is None else Sinh.into(out, input)
@@ -143,6 +150,7 @@ class Cosh(SavesInputs):
         return dy * sinh(x)
 
 
+@op
 def cosh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Computes the hyperbolic cosine, (exp(x) + exp(-x)) / 2, of each element."""
     return Cosh.apply(input) if out is None else Cosh.into(out, input)
@@ -159,6 +167,7 @@ class Tanh(SavesOutput):
         return dy * (1 - y * y)
 
 
+@op
 def tanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Squashes each element to between -1 and 1, by the hyperbolic tangent sinh(x) / cosh(x)."""
     return Tanh.apply(input) if out is None else Tanh.into(out, input)
@@ -175,6 +184,7 @@ class Asinh(SavesInputs):
         return dy / (x * x + 1).sqrt()
 
 
+@op
 def asinh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Undoes `sinh`: it computes log(x + sqrt(x**2 + 1)) for each element."""
     return Asinh.apply(input) if out is None else Asinh.into(out, input)
@@ -191,6 +201,7 @@ class Acosh(SavesInputs):
         return dy / (x * x - 1).sqrt()
 
 
+@op
 def acosh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Undoes `cosh`: it computes log(x + sqrt(x**2 - 1)) for each element. A real number below 1 gives NaN."""
     return Acosh.apply(input) if out is None else Acosh.into(out, input)
@@ -207,6 +218,7 @@ class Atanh(SavesInputs):
         return dy / (1 - x * x)
 
 
+@op
 def atanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Undoes `tanh`: it computes log((1 + x) / (1 - x)) / 2 for each element, which is infinite at -1 and 1."""
     return Atanh.apply(input) if out is None else Atanh.into(out, input)
@@ -225,6 +237,7 @@ class Atan2(SavesInputs):
         return scaled * b, -scaled * a
 
 
+@op
 def atan2(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
     """Finds the angle, from -pi to pi, of the point whose y is `input` and whose x is `other`."""
     return Atan2.apply(input, other) if out is None else Atan2.into(out, input, other)
@@ -242,6 +255,7 @@ class Hypot(SavesInputs):
         return dy * (a / y), dy * (b / y)
 
 
+@op
 def hypot(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
     """Computes sqrt(input**2 + other**2), the distance of each such point from the origin."""
     return Hypot.apply(input, other) if out is None else Hypot.into(out, input, other)
@@ -258,19 +272,19 @@ def _sinc(do: Any, x: Any) -> Any:
     return do.where(is_near, 1 - near**2 / 6 + (near**2) ** 2 / 120, do.sin(far) / far)
 
 
-@composite
+@op
 def sinc(input: Tensor) -> Tensor:
     """sin(pi * x) / (pi * x). Near 0 that is 0 / 0, so there it is the Taylor series, which has every derivative."""
     return _sinc(input)
 
 
-@composite
+@op
 def deg2rad(input: Tensor) -> Tensor:
     """Converts angles from degrees to radians, so 180 gives pi."""
     return input * (math.pi / 180)
 
 
-@composite
+@op
 def rad2deg(input: Tensor) -> Tensor:
     """Converts angles from radians to degrees, so pi gives 180."""
     return input * (180 / math.pi)

@@ -7,13 +7,13 @@ from functools import lru_cache
 from math import prod
 from typing import TYPE_CHECKING, Any
 
-from ..autograd.function import Context, Op
+from ..autograd.function import BuiltIn, Context
 from ..autograd.inplace import AsStrided, Relay, become_view_of
 from ..core import layout as layouts
-from ..core.array import Array, restrided, wrap
+from ..core.array import Array, repoint, restrided
 from ..core.dtypes import DType, bool_
 from ..core.layout import Layout, Shape, as_int, as_ints, axes, axis, packed
-from .calling import composite
+from .calling import op
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -28,7 +28,7 @@ __all__ = [
 _REVERSED = [tuple(reversed(range(ndim))) for ndim in range(layouts.MAX_DIMS + 1)]
 
 
-class Reshape(Op):
+class Reshape(BuiltIn):
     """y is x in another shape, so dx is dy in the shape of x."""
 
     primitive = True
@@ -43,7 +43,7 @@ class Reshape(Op):
         return dy.reshape(ctx.shape)
 
 
-class Permute(Op):
+class Permute(BuiltIn):
     """y is x with its dimensions reordered, so dx is dy with them put back."""
 
     primitive = True
@@ -58,7 +58,7 @@ class Permute(Op):
         return dy.permute([ctx.dims.index(dim) for dim in range(len(ctx.dims))])
 
 
-class Expand(Op):
+class Expand(BuiltIn):
     """y repeats x, so dx is the sum of dy over the repeats."""
 
     primitive = True
@@ -73,7 +73,7 @@ class Expand(Op):
         return dy.sum_to_size(ctx.shape)
 
 
-class Select(Op):
+class Select(BuiltIn):
     """y picks elements of x, so dx is dy in their places and 0 elsewhere."""
 
     primitive = True
@@ -115,7 +115,7 @@ def _resolve(old: Shape, strides: Shape, new: Shape) -> tuple[Shape, Shape | Non
     return shape, layouts.reshaped_strides(old, strides, shape)
 
 
-@composite
+@op
 def view(input: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     """The same elements in another shape, without a copy."""
     if sizes and isinstance(sizes[0], DType):
@@ -130,7 +130,7 @@ def view(input: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     return _reshaped(input, Layout(shape, strides, offset))
 
 
-@composite
+@op
 def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
     """Gives the same elements, in the same order, another shape, in which one size may be -1 to have it worked out.
 
@@ -143,7 +143,7 @@ def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
     return _reshaped(input, Layout(shape, strides, offset))
 
 
-@composite
+@op
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merges the dimensions from `start_dim` to `end_dim` into one: (2, 3, 4) gives (24,), or from 1 on (2, 12)."""
     shape = input._layout.shape
@@ -153,13 +153,13 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return reshape(input, (*shape[:start], prod(shape[start:end]), *shape[end:]))
 
 
-@composite
+@op
 def ravel(input: Tensor) -> Tensor:
     """Lays all the elements out as one contiguous vector, row by row. It copies unless the input is contiguous."""
     return flatten(input.contiguous())
 
 
-@composite
+@op
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Views one dimension as several: (2, 12), with dimension 1 split into (3, 4), gives (2, 3, 4)."""
     shape, dim = input._layout.shape, axis(dim, input.ndim)
@@ -167,7 +167,7 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     return view(input, (*shape[:dim], *sizes, *shape[dim + 1 :]))
 
 
-@composite
+@op
 def squeeze(input: Tensor, dim: int | Sequence[int] | None = None, *more: int) -> Tensor:
     """Views the tensor without its dimensions of size 1, or without those among `dim`: (1, 3, 1) gives (3,)."""
     shape, strides, offset = input._layout
@@ -176,13 +176,13 @@ def squeeze(input: Tensor, dim: int | Sequence[int] | None = None, *more: int) -
     return _reshaped(input, Layout(tuple(shape[d] for d in kept), tuple(strides[d] for d in kept), offset))
 
 
-@composite
+@op
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """Views the tensor with a new dimension of size 1 at `dim`: (3,) gives (1, 3) for dim 0, and (3, 1) for dim 1."""
     return _reshaped(input, layouts.unsqueezed(input._layout, axis(dim, len(input._layout.shape) + 1)))
 
 
-@composite
+@op
 def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     """Views the tensor with its dimensions in a new order: (2, 3, 4) permuted by (2, 0, 1) gives (4, 2, 3)."""
     dims = as_ints(order if dims is None else dims)
@@ -197,7 +197,7 @@ def _swapped(ndim: int, dim0: int, dim1: int) -> Shape:
     return tuple(second if dim == first else first if dim == second else dim for dim in range(ndim))
 
 
-@composite
+@op
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Views the tensor with two dimensions swapped.
 
@@ -206,11 +206,12 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     return become_view_of(Permute.apply(input, _swapped(len(input._layout.shape), dim0, dim1)), input)
 
 
+@op
 def reverse_dims(x: Tensor) -> Tensor:
     return become_view_of(Permute.apply(x, _REVERSED[len(x._layout.shape)]), x)
 
 
-@composite
+@op
 def t(input: Tensor) -> Tensor:
     """Views a matrix with its rows as columns, so (m, n) gives (n, m). A vector keeps its shape."""
     if input.ndim > 2:
@@ -218,7 +219,7 @@ def t(input: Tensor) -> Tensor:
     return transpose(input, 0, -1)
 
 
-@composite
+@op
 def movedim(input: Tensor, source: Any, destination: Any) -> Tensor:
     """Views the tensor with dimension `source` moved to `destination`. The others keep their order."""
     sources, destinations = axes(source, input.ndim), axes(destination, input.ndim)
@@ -232,7 +233,7 @@ def movedim(input: Tensor, source: Any, destination: Any) -> Tensor:
 moveaxis, swapaxes, swapdims = movedim, transpose, transpose
 
 
-@composite
+@op
 def expand(input: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     """Repeats dimensions of size 1 without copying. -1 keeps a size."""
     sizes, old = as_ints(sizes if size is None else size), input._layout.shape
@@ -241,7 +242,7 @@ def expand(input: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     return become_view_of(Expand.apply(input, shape), input)
 
 
-@composite
+@op
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     """Views the tensor in a larger shape. A dimension that is new, or had size 1, repeats by a stride of 0."""
     return expand(input, size)
@@ -252,12 +253,14 @@ def broadcast_shapes(*shapes: Any) -> layouts.Size:
     return layouts.Size(layouts.broadcast("broadcast_shapes", [layouts.checked_shape(as_ints([s])) for s in shapes]))
 
 
+@op
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """Views all the tensors in their common broadcast shape. No element is copied."""
     shape = broadcast_shapes(*(x.shape for x in tensors))
     return tuple(expand(x, shape) for x in tensors)
 
 
+@op
 def meshgrid(*tensors: Any, indexing: str | None = "ij") -> tuple[Tensor, ...]:
     """Views vectors as the coordinates of a grid: for a and b, it gives A[i, j] = a[i] and B[i, j] = b[j].
 
@@ -284,16 +287,19 @@ def _at_least(ndim: int, tensors: tuple[Any, ...]) -> Any:
     return widen(given) if isinstance(given, Array.result_class) else tuple(map(widen, given))
 
 
+@op
 def atleast_1d(*tensors: Any) -> Any:
     """Views each 0-d tensor as shape (1,), and returns the others as they are."""
     return _at_least(1, tensors)
 
 
+@op
 def atleast_2d(*tensors: Any) -> Any:
     """Views each tensor with at least two dimensions: () becomes (1, 1), and (n,) becomes (1, n)."""
     return _at_least(2, tensors)
 
 
+@op
 def atleast_3d(*tensors: Any) -> Any:
     """Views each tensor with at least three dimensions: (n,) becomes (1, n, 1), and (m, n) becomes (m, n, 1)."""
     return _at_least(3, tensors)
@@ -313,7 +319,7 @@ def checked_index(index: int, size: int, dim: int) -> int:
     return as_int(index) % size
 
 
-@composite
+@op
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """Views one slice along `dim`, without that dimension. For dim 1 that is input[:, index]."""
     dim, size = size_along("select", input, dim)
@@ -321,7 +327,7 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
     return picked(input, lambda layout: layouts.selected(layout, dim, index))
 
 
-@composite
+@op
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """Views `length` slices along `dim`, from `start` on. For dim 0 that is input[start : start + length]."""
     dim, size = size_along("narrow", input, dim)
@@ -351,13 +357,13 @@ def diagonal_of(offset: int, dim1: int, dim2: int) -> Callable[[Layout], Layout]
     return pick
 
 
-@composite
+@op
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """Views the elements [i, i + offset] of dimensions `dim1` and `dim2`, which give way to one new last dimension."""
     return picked(input, diagonal_of(offset, dim1, dim2))
 
 
-@composite
+@op
 def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """Every window of `size` along a dimension, `step` apart. Each lies along a new last dimension."""
     if input.ndim == 0:
@@ -368,7 +374,7 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
     return picked(input, lambda layout: layouts.windowed(layout, dim, size, step))
 
 
-@composite
+@op
 def as_strided(input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None) -> Tensor:
     """Views the storage through any layout: element (i, j) is at storage_offset + i * stride[0] + j * stride[1]."""
     offset = input._layout.offset if storage_offset is None else as_int(storage_offset)
@@ -385,24 +391,28 @@ def _take_layout(view: Callable[..., Tensor], x: Tensor, *args: Any) -> Tensor:
     """The tensor itself takes on the layout of `view(x, *args)`."""
     if x.requires_grad:
         raise NotImplementedError(f"{view.__name__}_ cannot be differentiated. Write x = x.{view.__name__}(...).")
-    return wrap(x._storage, view(x, *args)._layout, x.dtype, into=x)
+    return repoint(x, view(x, *args))
 
 
+@op
 def squeeze_(input: Tensor, dim: int | Sequence[int] | None = None, *more: int, axis: Any = None) -> Tensor:
     """Like `squeeze`, but changes the shape of this very tensor. `axis` is NumPy's word for `dim`."""
     return _take_layout(squeeze, input, dim if axis is None else axis, *more)
 
 
+@op
 def unsqueeze_(input: Tensor, dim: int | None = None, *, axis: int | None = None) -> Tensor:
     """Like `unsqueeze`, but changes the shape of this very tensor. `axis` is NumPy's word for `dim`."""
     return _take_layout(unsqueeze, input, dim if axis is None else axis)
 
 
+@op
 def t_(input: Tensor) -> Tensor:
     """Like `t`, but changes the shape and strides of this very tensor."""
     return _take_layout(t, input)
 
 
+@op
 def transpose_(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Like `transpose`, but changes the shape and strides of this very tensor."""
     return _take_layout(transpose, input, dim0, dim1)

@@ -9,6 +9,8 @@ from functools import partial, wraps
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from tinygrad_edu_kernels.table import replaceable
+
 from ..core.capturing import capturing
 from ..core.limits import checked_count
 from ..core.missing import missing_from
@@ -237,6 +239,7 @@ class CosineAnnealingLR(LRScheduler):
         self.T_max, self.eta_min = T_max, eta_min
         super().__init__(optimizer, last_epoch)
 
+    @replaceable
     def get_lr(self) -> list[float]:
         if self.last_epoch == 0:
             return self._rates()

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import partial, reduce, wraps
 from operator import getitem
 from typing import Any
 
 from .._tensor import Tensor
+from ..autograd.calls import enter, within
 from ..autograd.modes import calling_with, enable_grad, no_grad, updating
 from ..core.array import widest_float
 from ..core.capturing import Capture, capturing
@@ -20,10 +22,28 @@ from ..nn.module import clear_grad
 Options = dict[str, Any]
 
 
+def _as_update(step: Callable[..., Any]) -> Callable[..., Any]:
+    """Puts the ops of a `step` that the user wrote into the optimizer's phase, but not those of its closure."""
+
+    @wraps(step)
+    def run(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        if args and inspect.isroutine(args[0]):
+            args = (partial(calling_with, updating, False, args[0]), *args[1:])
+        if callable(closure := kwargs.get("closure")):
+            kwargs["closure"] = partial(calling_with, updating, False, closure)
+        return calling_with(updating, True, step, self, *args, **kwargs)
+
+    return run
+
+
 class Optimizer:
     """Subclass it and write `update` for one parameter, or as in PyTorch override `step`."""
 
     _times_loaded = 0  # So that a scheduler can tell whether the rates are still those that it set.
+
+    def __init_subclass__(cls) -> None:
+        if inspect.isfunction(step := vars(cls).get("step")):
+            cls.step = _as_update(step)  # type: ignore[method-assign]
 
     def __init__(self, params: Iterable[Any], defaults: Options) -> None:
         if isinstance(params, Tensor) or not isinstance(params, Iterable) or hasattr(params, "parameters"):
@@ -91,7 +111,7 @@ class Optimizer:
             for parameter in group["params"]:
                 if (grad := parameter.grad) is not None:
                     fresh = not (state := self.state[parameter])
-                    self.update(parameter, grad, state, options)
+                    within(None, enter, type(self).__name__, self.update, (parameter, grad, state, options), {})
                     for value in state.values() if fresh else ():
                         if isinstance(value, Tensor):
                             value._storage.serve_as("optimizer state")

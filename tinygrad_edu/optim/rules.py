@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from tinygrad_edu_kernels.table import replaceable
+
 from .. import ops
 from .._tensor import Tensor
 from ..core import scalar
@@ -96,6 +98,7 @@ class SGD(_Rule):
             params, extras, lr=lr, momentum=momentum, dampening=dampening, weight_decay=weight_decay, nesterov=nesterov
         )
 
+    @replaceable
     def update(self, parameter: Tensor, grad: Tensor, state: State, options: Options) -> None:
         direction, momentum = _descent(parameter, grad, options), options["momentum"]
         if momentum:
@@ -134,6 +137,7 @@ class Adam(_Rule):
     ) -> None:
         super().__init__(params, extras, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad)
 
+    @replaceable
     def update(self, parameter: Tensor, grad: Tensor, state: State, options: Options) -> None:
         _start(parameter, state, "exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * options["amsgrad"])
         grad, (beta1, beta2) = _descent(parameter, grad, options, not self._decoupled), options["betas"]

@@ -9,6 +9,8 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
+from tinygrad_edu_kernels.table import replaceable
+
 from .draw import memory_picture
 from .record import Record
 from .text import bytes_text, counted, printable
@@ -28,6 +30,7 @@ class Buffer:
     node: int | None = None  # In a compiled step: the id, in its graph, of the kernel that wrote it.
 
 
+@replaceable
 def bytes_alive(buffers: Iterable[Buffer]) -> list[int]:
     """At each moment."""
     changes = Counter[int]()

@@ -36,6 +36,7 @@ class Event:
     nbytes: int
     device: str
     thread: int
+    call: int  # The id of the call that ran it, as in `te.record`.
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from tinygrad_edu_kernels.table import replaceable
+
 from . import style
 from .draw import svg
 from .profile import OpTotal, amount, duration
@@ -32,6 +34,7 @@ class Roofline(Record):
         """With fewer FLOPs a byte than this, an op on data in the farthest memory waits for bytes."""
         return self.peak.rate / self.memories[0].rate
 
+    @replaceable
     def limit(self, intensity: float, memory: int = 0) -> float:
         """The most FLOPs a second that are possible with so many FLOPs a byte."""
         return min(self.peak.rate, intensity * self.memories[memory].rate)

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tinygrad_edu_kernels.table import replaceable
+
 from . import style
 from .text import format_numbers
 
@@ -41,6 +43,7 @@ def level_of(size: float) -> int:
     return next((number for number, level in enumerate(LEVELS) if size < level.below), len(LEVELS) - 1)
 
 
+@replaceable
 def size_of(values: NDArray[Any]) -> float:
     """The root of the mean square. It is finite exactly if every element is."""
     sizes = np.abs(values, dtype=np.float64 if values.dtype.kind != "c" else None)

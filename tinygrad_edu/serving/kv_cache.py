@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from tinygrad_edu_kernels.table import replaceable
+
 from .. import ops
 from .._tensor import Tensor
 from ..autograd.modes import no_grad
@@ -17,6 +19,7 @@ from ..training.models import GPT, Block, SelfAttention
 from .limits import MOST_ROWS
 
 
+@replaceable
 def attend(query: Tensor, key: Tensor, value: Tensor, keys: Tensor, values: Tensor, position: Tensor) -> Tensor:
     """Notes the newest token's key and value at `position`, and lets its query see that place and those before it."""
     keys.index_copy_(2, position, key)

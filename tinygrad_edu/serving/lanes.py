@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tinygrad_edu_kernels.table import replaceable
+
 from .. import ops
 from .._tensor import Tensor
 from ..autograd.modes import no_grad
@@ -28,6 +30,7 @@ MOST_PLANS = 32  # Each has its own arena. The one that has gone unused for long
 MOST_PROBES = 16  # Rows of a batch that are compared with their answers alone.
 
 
+@replaceable
 def padded_size(count: int, most: int) -> int:
     """A plan serves one batch size. Rounding up to a power of two keeps the plans few, and wastes under half."""
     return min(1 << (count - 1).bit_length(), most)

@@ -6,11 +6,14 @@ import copy
 from collections import Counter
 from typing import Any
 
+from tinygrad_edu_kernels.table import replaceable
+
 from .. import nn
 from .._tensor import Tensor
 from ..core import dtypes
 
 
+@replaceable
 def quantize(weight: Tensor) -> tuple[Tensor, Tensor]:
     """Whole numbers from -127 to 127, and for each row the scale that turns them back."""
     scale = weight.abs().amax(1) / 127

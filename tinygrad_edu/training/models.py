@@ -6,6 +6,8 @@ import math
 from collections import OrderedDict
 from itertools import pairwise
 
+from tinygrad_edu_kernels.table import replaceable
+
 from .. import nn, ops
 from .._tensor import Tensor
 from ..autograd.modes import no_grad
@@ -69,6 +71,7 @@ class Block(nn.Module):
         return x + F.dropout(self.mlp(self.mlp_norm(x)), self.dropout, self.training)
 
 
+@replaceable
 def next_token_probabilities(logits: Tensor, temperature: float, top_k: int) -> Tensor:
     """How likely each token is to be drawn. Only the best `top_k` can be, and a low temperature favours the best."""
     if top_k < logits.shape[-1]:

@@ -8,9 +8,11 @@ from functools import partial
 from typing import Any
 
 from .._tensor import Tensor
+from ..autograd.calls import within
 from ..autograd.modes import grad_enabled, observers, setting, visiting
 from ..autograd.node import Operation
 from ..autograd.outside import has_changed, note_saved
+from ..autograd.saved import checked_saved
 from ..core.generator import drawing_privately
 from ..core.missing import missing_from
 from ..core.storage import tick
@@ -58,9 +60,9 @@ class _Stretch:
         ):
             if self._random_state is not None:
                 set_rng_state(self._random_state)  # The same dropout masks.
-            self._run()
+            within(None, self._run)
         nodes = [node for node in nodes if node.reload is None and node.ctx.saved_tensors]
-        saved = [node.checked_saved() for node in nodes]
+        saved = [checked_saved(node) for node in nodes]
         if list(map(_shapes, saved)) != self._shapes:
             raise RuntimeError(
                 "A checkpointed function did other ops when it was run again. It must not depend on state that changes."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..table import replaceable
 from .geometry import WARP
 from .ptx import Values
 from .trace import SECTOR
@@ -19,6 +20,7 @@ def _is_new(ordered: Values) -> Values:
     return new
 
 
+@replaceable
 def sectors(addresses: Values, nbytes: int) -> tuple[Values, Values]:
     """How many sectors the addresses fall into, and how few would hold as many bytes."""
     ordered = np.sort(addresses)
@@ -33,6 +35,7 @@ def _passes(pieces: Values, per_pass: int, threads: int) -> Values:
     return np.stack([load, load > 0]).reshape(2, len(pieces), -1).sum(2)
 
 
+@replaceable
 def passes(addresses: Values, nbytes: int, reads: bool) -> tuple[Values, Values]:
     """How many passes shared memory takes, and how many it would with no bank conflict.
 

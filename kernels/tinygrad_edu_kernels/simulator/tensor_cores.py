@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..table import replaceable
 from . import costs
 from .errors import SimulationError
 from .geometry import WARP
@@ -65,7 +66,8 @@ def _as_dealt(event: Event, access: Access, pieces: int, transposed: bool) -> It
             yield event._replace(threads=threads, access=access._replace(**got, cost=cost, least=least))
 
 
-def totals_of(thread: int) -> list[tuple[int, int]]:
+@replaceable
+def accumulators_of(thread: int) -> list[tuple[int, int]]:
     """The row and column, among the 16 x 8, of each of a thread's four registers."""
     row, column = thread // 4, 2 * (thread % 4)
     return [(row, column), (row, column + 1), (row + 8, column), (row + 8, column + 1)]
@@ -85,7 +87,7 @@ def product(instruction: Instruction) -> tuple[Callable[[Fragment, Fragment, Fra
 
     def multiply(a: Fragment, b: Fragment, accumulators: Fragment) -> list[Values]:
         products = matrix(a, a_type, 2) @ matrix(b, b_type, 1).mT
-        rows, columns = np.array([totals_of(thread) for thread in range(WARP)]).T
+        rows, columns = np.array([accumulators_of(thread) for thread in range(WARP)]).T
         shares = products[:, rows, columns].swapaxes(0, 1).reshape(4, -1)
         return [(old.view(np.float32) + share).astype(np.float32) for old, share in zip(accumulators, shares)]
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tinygrad_edu_kernels.cuda import attention, driver
+from tinygrad_edu_kernels.table import replaceable
 
 from ...core.array import Array
 from ...core.attending import Attending
@@ -47,6 +48,7 @@ class CudaBackend(Launcher):
     def scan(self, out: Array, x: Array, op: ScalarOp, dim: int) -> None:
         self._run(teams.scan, (op, dim), out, x)
 
+    @replaceable
     def matmul(self, out: Array, a: Array, b: Array, epilogue: Program | None = None, *more: Array | Number) -> None:
         self._run(matrices.matmul, (epilogue,), out, a, b, *more)
 

@@ -11,8 +11,8 @@ from tinygrad_edu_kernels.cuda import Chip, Hole, Launch, driver, read
 
 from ...core import tf32
 from ...core.array import Array, allocate, lasting
-from ...core.dispatch import backends
 from ...core.dtypes import uint8
+from ...core.listening import listeners, replayed
 from . import graph, planning, siblings
 from .memory import CudaMemory, first_byte
 from .planning import Plan
@@ -126,8 +126,8 @@ class Launcher(CudaMemory):
         ready = {self.rung: self._as_graph(listed)}
 
         def run() -> None:
-            if backends.profiler:
-                return backends.profiler.replay(self, listed, self._as_graph)
+            if listeners and replayed(self, listed, self._as_graph):
+                return None
             if self.rung not in ready:
                 ready[self.rung] = self._as_graph(listed)
             return ready[self.rung]()

@@ -12,11 +12,11 @@ import numpy as np
 
 from tinygrad_edu_kernels import cuda
 from tinygrad_edu_kernels.simulator.arguments import Table
+from tinygrad_edu_kernels.table import override
 
-from ...core import dispatch
 from ...core.device import CPU
-from ..cuda import matmul_method
-from ..exercise import Socket, Wrong
+from ..cuda import multiplying_with
+from ..exercise import Wrong
 
 SIDE = 16  # Of a block, in threads.
 NONE = -(2**31)
@@ -41,6 +41,5 @@ def launch(kernel: str, tile: int, answers: Any, matrices: Sequence[Any], m: int
     return cuda.Launch(cuda.read(f"guided/{kernel}.cu"), kernel, (-(-n // tile), -(-m // tile)), (SIDE, SIDE), args)
 
 
-def sockets_for(gemm: Callable[..., cuda.Launch], part: Callable[..., Any]) -> list[Socket]:
-    kind = type(dispatch.backends[CPU])
-    return [(kind, "matmul", matmul_method(kind, partial(gemm, part)))]
+def overrides_for(gemm: Callable[..., cuda.Launch], part: Callable[..., Any]) -> list[override]:
+    return [multiplying_with(partial(gemm, part), CPU)]

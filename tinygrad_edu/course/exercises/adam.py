@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ..._tensor import Tensor
 from ...optim import Adam
-from ..exercise import Socket
 from ._comparing import expect, random_shape, random_tensor
 
 HINTS = (
@@ -48,13 +49,11 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         expect(parameter, reference, f"After step {step}, the parameter", advice)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    own = Adam.update
-
+def overrides(part: Callable[..., Any]) -> list[override]:
     def update(self: Adam, parameter: Tensor, grad: Tensor, state: dict[str, Any], options: dict[str, Any]) -> None:
-        if any(options[extra] for extra in ("weight_decay", "amsgrad", "maximize")):
-            own(self, parameter, grad, state, options)
-        else:
-            part(parameter, grad, state, options["lr"], *options["betas"], options["eps"])
+        part(parameter, grad, state, options["lr"], *options["betas"], options["eps"])
 
-    return [(Adam, "update", update)]
+    def is_plain(self: Adam, parameter: Tensor, grad: Tensor, state: Any, options: dict[str, Any]) -> bool:
+        return not any(options[extra] for extra in ("weight_decay", "amsgrad", "maximize"))
+
+    return [override(Adam.update, update, when=is_plain)]

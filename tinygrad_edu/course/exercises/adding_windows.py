@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ..._tensor import Tensor
 from ...nn.functional import convolution
 from ...nn.functional.padding import padded
 from ...nn.functional.windows import Windows
-from ..exercise import Socket
 from ._comparing import expect, random_shape, random_tensor
 
 HINTS = (
@@ -43,12 +44,14 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     expect(found, wanted, "dx", advice if corners else f"Here dwindows is {shape}.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    own = Windows.add_up
-
+def overrides(part: Callable[..., Any]) -> list[override]:
     def add_up(self: Windows, windows: Tensor, sizes: Sequence[int]) -> Tensor:
-        if windows.ndim != 6 or self.stride != (1, 1) or self.dilation != (1, 1):
-            return own(self, windows, sizes)
         return padded(part(windows), [(-before, -after) for before, after in self.borders])
 
-    return [(Windows, "add_up", add_up), (convolution, "spread", convolution.spread_by_windows)]
+    def is_plain(self: Windows, windows: Tensor, sizes: Sequence[int]) -> bool:
+        return windows.ndim == 6 and self.stride == self.dilation == (1, 1)
+
+    return [
+        override(Windows.add_up, add_up, when=is_plain),
+        override(convolution.spread, convolution.spread_by_windows),
+    ]

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu_kernels.simulator import costs
+from tinygrad_edu_kernels.table import override
 
-from ..exercise import Socket
 from ._counting import for_each_warp, test_count
 
 HINTS = (
     "An address counts bytes. Its word is `address // 4`, and that word's bank is the remainder after dividing by 32.",
     "Threads that want the same word are served together, so count each word once. The busiest bank decides.",
 )
-_OWN = costs.passes
 
 
 def solution(addresses: list[int]) -> int:
@@ -28,9 +27,9 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     test_count(part, solution, "passes", random)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     def passes(addresses: Any, nbytes: int, reads: bool) -> Any:
-        cost, least = _OWN(addresses, nbytes, reads)
+        cost, least = costs.passes(addresses, nbytes, reads)
         return cost if nbytes > costs.BANK_BYTES else for_each_warp(part, addresses), least  # Vectors have other rules.
 
-    return [(costs, "passes", passes)]
+    return [override(costs.passes, passes)]

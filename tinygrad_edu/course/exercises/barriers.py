@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ._guided import sockets_for
+from ._guided import overrides_for
 from ._schedules import gemm_with, test_with
 
 HINTS = (
@@ -23,4 +23,4 @@ def solution(tiles: int) -> Any:
 
 
 gemm, test = partial(gemm_with, 1), partial(test_with, 1)
-sockets = partial(sockets_for, gemm)
+overrides = partial(overrides_for, gemm)

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...serving import lanes
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = ("Double from 1 until the requests fit.", "The largest plan has `most` rows, which need not be a power of two.")
 
@@ -27,5 +29,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             raise Wrong(f"With at most {most} rows, {count} requests go to the plan for {wanted}, not {found}.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(lanes, "padded_size", part)]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return [override(lanes.padded_size, part)]

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...memory import pool
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "Start at `smallest`, and double for as long as the request does not fit.",
@@ -32,10 +34,10 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         raise Wrong(f"For {nbytes} bytes, with bins from {smallest} up, your bin of {found} {why}.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     def bin_size(nbytes: int, smallest: int) -> int:
         if (size := part(nbytes, smallest)) < nbytes:
             raise IndexError(f"Your bin of {size} bytes cannot hold {nbytes}.")
         return int(size)
 
-    return [(pool, "bin_size", bin_size)]
+    return [override(pool.bin_size, bin_size)]

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...backends.numpy import NumpyBackend
-from ...core import elementwise
 from ...core import layout as layouts
 from ...core.array import Array, restrided
 from ...core.elementwise import Plan
 from ...core.layout import Layout, Shape
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 from ._layouts import expect_layout, inside, random_layout
 
 HINTS = (
@@ -47,16 +48,14 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         expect_layout(_layout(part, given, shape), layouts.expanded(given, shape), case, advice)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    own, own_map = layouts.expanded, NumpyBackend.map
-
+def overrides(part: Callable[..., Any]) -> list[override]:
     def expanded(layout: Layout, shape: Shape) -> Layout:
-        own(layout, shape)  # It raises if the shapes do not fit, so the part need not.
+        layouts.expanded(layout, shape)  # It raises if the shapes do not fit, so the part need not.
         return inside(_layout(part, layout, shape), layout)
 
-    def stretched(operand: Layout, shape: Shape) -> Layout:
-        """For an op such as `a + b`. A single number, or an operand that fits, leaves the part nothing to do."""
-        return own(operand, shape) if operand.shape in ((), shape) else expanded(operand, shape)
+    def has_work(layout: Layout, shape: Shape) -> bool:
+        """A single number, or an operand that fits, leaves the part nothing to do."""
+        return layout.shape not in ((), shape)
 
     def map(backend: NumpyBackend, out: Array, plan: Plan, operands: Sequence[Any]) -> None:
         """NumPy would broadcast by itself, so it is handed the operands with the part's strides."""
@@ -64,6 +63,6 @@ def sockets(part: Callable[..., Any]) -> list[Socket]:
             restrided(x, Layout(out._layout.shape, strides, x._layout.offset)) if isinstance(x, Array) else x
             for x, strides in zip(operands, plan.strides)
         ]
-        own_map(backend, out, plan, views)
+        NumpyBackend.map(backend, out, plan, views)
 
-    return [(layouts, "expanded", expanded), (elementwise, "expanded", stretched), (NumpyBackend, "map", map)]
+    return [override(layouts.expanded, expanded, when=has_work), override(NumpyBackend.map, map)]

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...distributed import reducer
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "Backward reaches the last parameter first, so go through the positions in reverse.",
@@ -32,5 +34,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         raise Wrong(f"Sizes {sizes} with the limit {limit} make {wanted}, not {found}.{why}")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(reducer, "fill_buckets", part)]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return [override(reducer.fill_buckets, part)]

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...memory import arena
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "The block starts at the first multiple of `alignment` that is not below `top`.",
@@ -37,11 +39,11 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         raise Wrong(f"{case}. So the new top is {start + nbytes}, not {end}.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     def bump(top: int, nbytes: int, alignment: int) -> tuple[int, int]:
         start, end = part(top, nbytes, alignment)
         if not top <= start <= end - nbytes:  # Kernels trust an address.
             raise IndexError(f"Your block, from {start} to {end}, is not {nbytes} bytes above {top}.")
         return start, end
 
-    return [(arena, "bump", bump)]
+    return [override(arena.bump, bump)]

@@ -9,9 +9,10 @@ import numpy as np
 
 from tinygrad_edu_kernels.cpu import ladder
 from tinygrad_edu_kernels.cpu.compiler import compile_kernel
+from tinygrad_edu_kernels.table import override
 
-from ..exercise import Socket, Wrong
-from ._multiplying import sockets_for
+from ..exercise import Wrong
+from ._multiplying import overrides_for
 
 HINTS = (
     "Two loops will do, each a `range` with a step: one for where a tile starts along n, and one along k.",
@@ -56,11 +57,11 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         raise Wrong(f"{here}, you have {len(tiles)} tiles where {fewest} would do. Each costs a pass over A or C.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     def multiply(c: Any, a: Any, b: Any) -> None:
         tile_n, tile_k = ladder.tile_sizes("blocked", 4)
         for first, depth, left, width in part(*b.shape, tile_k, tile_n):
             steps, columns = slice(first, first + depth), slice(left, left + width)
             compile_kernel(_ONE_TILE)(c[:, columns], a[:, steps], b[steps, columns])
 
-    return sockets_for(multiply)
+    return overrides_for(multiply)

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ... import ops
 from ..._tensor import Tensor
 from ...serving import kv_cache
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "First write: `keys.index_copy_(2, position, key)`, and the same for the value.",
@@ -38,5 +40,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         raise Wrong(f"The query must see places 0 to {position.item()} and no others, with scaled scores.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(kv_cache, "attend", part)]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return [override(kv_cache.attend, part)]

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ... import ops
 from ..._tensor import Tensor
 from ...nn.functional import attention
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 from ._comparing import expect, random_shape, random_tensor
 
 HINTS = (
@@ -46,12 +48,8 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         raise Wrong("The numbers are right, but they have no graph, so nothing could learn. Use tensor ops only.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    own = attention.attention_weights
+def overrides(part: Callable[..., Any]) -> list[override]:
+    def is_plain(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None) -> bool:
+        return is_causal and mask is None and scale is None and query.ndim == 4 and query.shape == key.shape
 
-    def weights(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None) -> Tensor:
-        if is_causal and mask is None and scale is None and query.ndim == 4 and query.shape == key.shape:
-            return part(query, key)
-        return own(query, key, mask, is_causal, scale)
-
-    return [(attention, "attention_weights", weights)]
+    return [override(attention.attention_weights, lambda query, key, *defaults: part(query, key), when=is_plain)]

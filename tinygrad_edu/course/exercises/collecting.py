@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ..._tensor import Tensor
 from ...autograd import engine
 from ...autograd.node import Node
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 from ._comparing import expect, random_shape, random_tensor
 
 HINTS = (
@@ -42,15 +44,14 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     expect(pending.get("b"), first, "After a second gradient has reached a, pending['b']")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    own = engine.visit_node
-
+def overrides(part: Callable[..., Any]) -> list[override]:
     def visit_node(node: Node, pending: dict[Node, Any], *more: Any) -> engine.Visit:
-        visit, sent = own(node, {node: pending.pop(node, None)}, *more), []  # What it adds up itself is dropped.
+        arrived = {node: pending.pop(node, None)}  # What the engine adds up in here is dropped.
+        visit, sent = engine.visit_node(node, arrived, *more), []
         for source, grad, _ in visit.sent:
             # An op with several results collects a dict of their gradients, which the part was not written for.
             (part if isinstance(grad, Tensor) else solution)(pending, source, grad)
             sent.append(engine.Sent(source, grad, pending[source]))
         return visit._replace(sent=sent)
 
-    return [(engine, "visit_node", visit_node)]
+    return [override(engine.visit_node, visit_node)]

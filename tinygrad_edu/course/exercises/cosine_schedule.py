@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...optim.lr_scheduler import CosineAnnealingLR
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "`math.cos` falls from 1 to -1 as its angle goes from 0 to `math.pi`. Which angle belongs to `step`?",
@@ -38,8 +40,8 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             )
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     def get_lr(self: CosineAnnealingLR) -> list[float]:
         return [part(self.last_epoch, self.T_max, first, self.eta_min) for first in self.base_lrs]
 
-    return [(CosineAnnealingLR, "get_lr", get_lr)]
+    return [override(CosineAnnealingLR.get_lr, get_lr)]

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...records import memory
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "A buffer counts at the moments in `range(born, dies)`: at `dies`, its bytes may already be another's.",
@@ -39,9 +41,9 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             raise Wrong(f"Of (nbytes, born, dies) {lives}, {right} bytes are alive at moment {moment}, not {got}.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     def bytes_alive(buffers: Iterable[memory.Buffer]) -> list[int]:
         lives = [(each.nbytes, each.born, each.dies) for each in buffers]
         return list(map(int, part(lives, max((dies for _, _, dies in lives), default=1))))
 
-    return [(memory, "bytes_alive", bytes_alive)]
+    return [override(memory.bytes_alive, bytes_alive)]

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...inspection.profiling import work
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "C has m * n elements, and each is a sum of k products.",
@@ -35,13 +37,15 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         raise Wrong(f"{here}, there are {nbytes} bytes, not {found[1]}. {advice}")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    def counter(own: Callable[..., int], which: int) -> Callable[..., int]:
-        def count(primitive: str, args: Sequence[Any]) -> int:
-            if primitive != "matmul" or len(args) > 3 or args[0].ndim != 2 or args[0].dtype.itemsize != 4:
-                return own(primitive, args)
-            return part(*args[0].shape, args[1].shape[1])[which]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    def is_plain(primitive: str, args: Sequence[Any]) -> bool:
+        return primitive == "matmul" and len(args) == 3 and args[0].ndim == 2 and args[0].dtype.itemsize == 4
 
-        return count
+    def counts(args: Sequence[Any]) -> tuple[int, int]:
+        out, a, _ = args
+        return part(*out.shape, a.shape[1])
 
-    return [(work, "flops", counter(work.flops, 0)), (work, "least_bytes", counter(work.least_bytes, 1))]
+    return [
+        override(work.flops, lambda _, args: counts(args)[0], when=is_plain),
+        override(work.least_bytes, lambda _, args: counts(args)[1], when=is_plain),
+    ]

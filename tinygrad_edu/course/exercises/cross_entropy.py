@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 import tinygrad_edu as te
+from tinygrad_edu_kernels.table import override
 
 from ..._tensor import Tensor
 from ...nn import functional as F
-from ...ops.calling import composite
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 from ._comparing import expect, expect_gradient, random_shape, random_tensor
-from ._standing_in import standing_in
 
 HINTS = (
     "`logits[te.arange(len(labels)), labels]` picks from each row the logit of its right class.",
@@ -49,7 +48,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         expect_gradient(found, wanted, logits, random)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     usual = {"weight": None, "ignore_index": -100, "reduction": "mean", "label_smoothing": 0}
 
     def is_plain(*args: Any, **options: Any) -> bool:
@@ -58,10 +57,8 @@ def sockets(part: Callable[..., Any]) -> list[Socket]:
         defaults = all(not isinstance(value, Tensor) and usual.get(key, ...) == value for key, value in options.items())
         return defaults and (args[0].ndim, args[1].ndim) == (2, 1) and bool((args[1] >= 0).all())
 
-    @composite
     def cross_entropy(input: Tensor, target: Tensor, *unused: Any, **defaults: Any) -> Tensor:
         """y = -mean(log(softmax(x))[label]), as you composed it."""
         return part(input, target)
 
-    places = (F, "cross_entropy"), (te.nn.CrossEntropyLoss, "_function")
-    return [(owner, name, standing_in(getattr(owner, name), cross_entropy, is_plain)) for owner, name in places]
+    return [override(F.cross_entropy, cross_entropy, when=is_plain)]

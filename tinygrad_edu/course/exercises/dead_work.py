@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...compiler import simplify
 from ...compiler.ir import Step
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "A kernel is needed if its output is wanted, or is read by a kernel that is needed.",
@@ -38,11 +40,11 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             raise Wrong(f"In {listed}, with {' and '.join(sorted(wanted))} wanted, {name} {verdict}.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     def drop_dead(step: Step) -> Step:
         outputs = [kernel.out.value if kernel.out else kernel for kernel in step.kernels]
         seen = {x for x, kernel in zip(outputs, step.kernels) if not kernel.out or kernel.out.value.buffer.storage}
         needed = part([(x, list(kernel.reads)) for x, kernel in zip(outputs, step.kernels)], step.kept | seen)
         return Step([kernel for x, kernel in zip(outputs, step.kernels) if x in needed or x in seen], step.results)
 
-    return [(simplify, "drop_dead", drop_dead)]
+    return [override(simplify.drop_dead, drop_dead)]

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...utils.data import distributed
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "`order[rank::ranks]` deals them out in turn. But every rank must get equally many.",
@@ -32,5 +34,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             )
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(distributed, "share_of", part)]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return [override(distributed.share_of, part)]

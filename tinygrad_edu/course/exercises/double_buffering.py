@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ._guided import sockets_for
+from ._guided import overrides_for
 from ._schedules import gemm_with, test_with
 
 HINTS = (
@@ -26,4 +26,4 @@ def solution(tiles: int) -> Any:
 
 
 gemm, test = partial(gemm_with, 2), partial(test_with, 2)
-sockets = partial(sockets_for, gemm)
+overrides = partial(overrides_for, gemm)

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...nn import Module, Parameter
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 from ._comparing import random_tensor
 
 HINTS = (
@@ -56,17 +58,8 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         raise Wrong("Your list has something that is not one of the model's parameters. Return them, not copies.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    own = Module.parameters
-    walking: list[Module] = []  # The part may itself call `parameters`, and must then get the engine's.
-
+def overrides(part: Callable[..., Any]) -> list[override]:
     def parameters(self: Module, recurse: bool = True) -> Iterator[Parameter]:
-        if walking or not recurse:
-            return own(self, recurse)
-        walking.append(self)
-        try:
-            return iter(list(part(self)))
-        finally:
-            walking.pop()
+        return iter(list(part(self)))
 
-    return [(Module, "parameters", parameters)]
+    return [override(Module.parameters, parameters, when=lambda self, recurse=True: recurse)]

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tinygrad_edu_kernels.table import override
+
 from ...autograd import checking
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "For each position, make a `nudge` that is 0 everywhere but there, where it is `step`. Then `x` need not change.",
@@ -47,5 +49,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             raise Wrong(f"A slope must be {wanted.flat[at]:.4g}, and is {np.ravel(found)[at]:.4g}. {advice}")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(checking, "central_differences", lambda f, x, step: part(f, x.copy(), step))]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return [override(checking.central_differences, lambda f, x, step: part(f, x.copy(), step))]

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...compiler import packing
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "Begin at offset 0 and go up through the taken stretches. Stop at the first one that starts high enough.",
@@ -41,11 +43,11 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             raise Wrong(f"For {nbytes} bytes among {taken}, your offset {found} {why}.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     def lowest_fit(nbytes: int, starts: Any, ends: Any) -> int:
         offset = int(part(nbytes, taken := list(zip(starts.tolist(), ends.tolist()))))
         if offset < 0 or offset % 64 or _collision(offset, nbytes, taken):  # Kernels trust an address.
             raise IndexError(f"Your offset {offset}, for {nbytes} bytes, is not free or not aligned.")
         return offset
 
-    return [(packing, "lowest_fit", lowest_fit)]
+    return [override(packing.lowest_fit, lowest_fit)]

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu_kernels.simulator import tensor_cores
+from tinygrad_edu_kernels.table import override
 
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "The accumulators lie as the first half of A's fragment does. In the picture, compare threads 0, 1 and 4.",
@@ -26,7 +27,7 @@ def solution(thread: int) -> list[tuple[int, int]]:
 def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     """A warp has only 32 threads, so every one is tried."""
     for thread in range(32):
-        found, right = part(thread), tensor_cores.totals_of(thread)
+        found, right = part(thread), tensor_cores.accumulators_of(thread)
         if not (isinstance(found, (list, tuple)) and [np.shape(pair) for pair in found] == [(2,)] * 4):
             raise Wrong(f"Return a list of four `(row, column)` pairs, not {found!r}.")
         if (pairs := [tuple(map(int, pair)) for pair in found]) != right:
@@ -34,5 +35,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             raise Wrong(f"On the chip, thread {thread} holds {right}, and yours holds {pairs}.{advice}")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(tensor_cores, "totals_of", part)]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return [override(tensor_cores.accumulators_of, part)]

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ... import ops
 from ..._tensor import Tensor
 from ...autograd.function import Context
 from ...nn.functional.activations import Silu
 from ...ops.pointwise import scalar_op
-from ..exercise import Socket
 from ._comparing import expect, random_tensor
 
 HINTS = (
@@ -39,10 +40,10 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         expect(scalar_op(part)(dy, x), dy * s * (1 + x * (1 - s)), "dx", advice)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     kernel = scalar_op(part)
 
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         return kernel(dy, *ctx.saved_tensors)
 
-    return [(Silu, "backward", staticmethod(backward))]
+    return [override(Silu.backward, backward)]

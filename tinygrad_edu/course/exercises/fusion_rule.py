@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...compiler import fuse
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "First rule out the case that costs memory: its operands are larger than it is, and it is saved or used again.",
@@ -45,5 +47,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             raise Wrong(f"With {told}, the answer is {right}: {why}.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(fuse, "worth_fusing", part)]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return [override(fuse.worth_fusing, part)]

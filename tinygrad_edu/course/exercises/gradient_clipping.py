@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ... import ops
 from ..._tensor import Tensor
 from ...autograd.modes import no_grad
 from ...nn import utils
-from ..exercise import Socket
 from ._comparing import expect, random_shape, random_tensor
-from ._standing_in import standing_in
 
 HINTS = (
     "The length is the root of the sum of the squares of every element, of all the gradients together.",
@@ -49,7 +49,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             expect(got, old * min(share, 1), case, advice)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     @no_grad()
     def clip(parameters: Any, max_norm: float) -> Tensor:
         if not (grads := utils._grads(parameters)):
@@ -61,4 +61,4 @@ def sockets(part: Callable[..., Any]) -> list[Socket]:
     def is_plain(*args: Any, **options: Any) -> bool:
         return len(args) <= 2 and options.keys() <= {"parameters", "max_norm"}
 
-    return [(utils, "clip_grad_norm_", standing_in(utils.clip_grad_norm_, clip, is_plain))]
+    return [override(utils.clip_grad_norm_, clip, when=is_plain)]

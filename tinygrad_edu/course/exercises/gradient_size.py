@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...inspection.backward import steps
-from ...inspection.graph import details, snapshot
-from ..exercise import Socket, Wrong
+from tinygrad_edu_kernels.table import override
+
+from ...records.values import size_of
+from ..exercise import Wrong
 from ._comparing import random_shape
 
 HINTS = (
@@ -39,8 +40,8 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             )
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    def size_of(values: NDArray[Any]) -> float:
-        return float(part(np.abs(values) if values.dtype.kind == "c" else values)) if values.size else 0.0
+def overrides(part: Callable[..., Any]) -> list[override]:
+    def size(numbers: NDArray[Any]) -> float:
+        return float(part(np.abs(numbers) if numbers.dtype.kind == "c" else numbers)) if numbers.size else 0.0
 
-    return [(module, "size_of", size_of) for module in (details, snapshot, steps)]
+    return [override(size_of, size)]

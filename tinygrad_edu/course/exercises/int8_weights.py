@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ... import ops
 from ..._tensor import Tensor
 from ...core import dtypes
 from ...serving import quantization
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "A row's scale is its largest size over 127. Divide the row by that.",
@@ -35,5 +37,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         raise Wrong(f"A weight comes back {steps.item():.2f} steps off. Rounding to the nearest keeps it within half.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(quantization, "quantize", part)]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return [override(quantization.quantize, part)]

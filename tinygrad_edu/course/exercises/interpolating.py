@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...hardware import profile
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "There are three cases: at or below the first point, between two, and past the last.",
@@ -33,5 +35,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             raise Wrong(f"On {curve}, work {work} is {where}, and takes {wanted:.4g}, not {found:.4g}.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(profile, "seconds_for", part)]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return [override(profile.seconds_for, part)]

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...backends import numpy as reference
 from ...core.expr import Program
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "Keep a list of values, which starts as the inputs. Each step appends one.",
@@ -35,7 +37,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         )
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     def compiled(program: Program) -> Callable[..., None]:
         def step(position: int, text: str) -> tuple[Any, tuple[int, ...]]:
             args = tuple(dict.fromkeys(program.instructions[position].args))
@@ -44,4 +46,4 @@ def sockets(part: Callable[..., Any]) -> list[Socket]:
         steps = [step(*each) for each in reference.NUMPY.values(program).items()]
         return lambda *arrays: np.copyto(arrays[-1], part(list(arrays[:-1]), steps), "unsafe")
 
-    return [(reference, "_compiled", compiled)]
+    return [override(reference._compiled, compiled)]

@@ -11,7 +11,7 @@ import numpy as np
 from tinygrad_edu_kernels import cuda
 
 from ..exercise import Wrong
-from ._guided import SIDE, indices, sockets_for
+from ._guided import SIDE, indices, overrides_for
 
 HINTS = (
     "`x` goes along the columns, of which there are `n`. A block that is only partly inside C is needed all the same.",
@@ -52,4 +52,4 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
                 raise Wrong(f"{case} Its last blocks start at {name} {(blocks - 1) * SIDE}, and have nothing to do.")
 
 
-sockets = partial(sockets_for, gemm)
+overrides = partial(overrides_for, gemm)

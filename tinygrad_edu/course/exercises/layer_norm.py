@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ..._tensor import Tensor
 from ...core.layout import as_ints
 from ...nn import functional as F
-from ...ops.calling import composite
-from ..exercise import Socket
 from ._comparing import expect, expect_gradient, random_shape, random_tensor
-from ._standing_in import standing_in
 
 HINTS = (
     "Take both means with `.mean(-1, keepdim=True)`, so that they broadcast back over each position's own features.",
@@ -40,14 +39,13 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         expect_gradient(found, wanted, each, random)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     def is_plain(input: Tensor, normalized_shape: Any, weight: Any = None, *more: Any, **options: Any) -> bool:
         return weight is not None and as_ints([normalized_shape]) == input.shape[-1:]
 
-    @composite
     def layer_norm(input: Tensor, normalized_shape: Any, weight: Tensor, bias: Any = None, eps: float = 1e-5) -> Tensor:
         """y = w * (x - mean(x)) / std(x) + b, as you composed it."""
         y = part(input, weight, eps)
         return y if bias is None else y + bias
 
-    return [(F, "layer_norm", standing_in(F.layer_norm, layer_norm, is_plain))]
+    return [override(F.layer_norm, layer_norm, when=is_plain)]

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ... import autograd
 from ..._tensor import Tensor
 from ...autograd.modes import no_grad
 from ...nn import explicit
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 from ._comparing import expect, random_shape, random_tensor
 
 HINTS = (
@@ -40,7 +42,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         expect(got, right, name, "That is the mean over the rows, and uses add up." if averaged else advice)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     @no_grad()
     def backward(self: explicit.Linear, dy: Tensor) -> Tensor:
         x = self.cache["x"]
@@ -50,4 +52,4 @@ def sockets(part: Callable[..., Any]) -> list[Socket]:
             explicit._add_grad(self.bias, dbias)
         return dx.reshape(x.shape)
 
-    return [(explicit.Linear, "backward", backward)]
+    return [override(explicit.Linear.backward, backward)]

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...backends import numpy as reference
 from ...core.array import Array
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "The last index is `position % shape[-1]`. What is left, `position // shape[-1]`, has the other indices in it.",
@@ -35,11 +37,11 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             raise Wrong(f"In shape {shape}, position {position} is {index}: at {wanted} by {strides}, not at {found}.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     def places(x: Array, dim: int, index: Array) -> tuple[Any, Any]:
         (_, strides, offset), chosen = x._layout, reference.view(index)
         others = part(np.arange(chosen.size), chosen.shape, (*strides[:dim], 0, *strides[dim + 1 :]))
         flat = np.ndarray((x._storage.nbytes // x.dtype.itemsize,), x.dtype.numpy, x._storage.buffer)
         return flat, np.reshape(others, chosen.shape) + chosen * strides[dim] + offset
 
-    return [(reference, "_places", places)]
+    return [override(reference._places, places)]

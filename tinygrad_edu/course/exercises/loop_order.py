@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from tinygrad_edu_kernels.table import override
+
 from ... import ops
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 from ._comparing import expect, random_shape
-from ._multiplying import sockets_for
+from ._multiplying import overrides_for
 
 HINTS = (
     "The same three loops over `row`, `column` and `step` will do, around `c[row, column] += ...`, in another order.",
@@ -62,5 +64,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         raise Wrong("It is right as plain Python, and gives other numbers once it is compiled.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return sockets_for(part)
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return overrides_for(part)

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ... import ops
 from ..._tensor import Tensor
 from ...amp import scaler
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "There are three cases: an overflow, a good step that completes the interval, and any other good step.",
@@ -40,12 +42,10 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             )
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    own = scaler.next_scale
-
+def overrides(part: Callable[..., Any]) -> list[override]:
     def next_scale(scale: Tensor, count: Tensor, finite: Tensor, interval: int, growth: float, backoff: float) -> Any:
         if (growth, backoff) != (2, 0.5):
-            return own(scale, count, finite, interval, growth, backoff)
+            return scaler.next_scale(scale, count, finite, interval, growth, backoff)
         return part(scale.item(), count.item(), finite.item(), interval)
 
-    return [(scaler, "next_scale", next_scale)]
+    return [override(scaler.next_scale, next_scale)]

@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ... import autograd
 from ..._tensor import Tensor
 from ...autograd.function import Context
+from ...nn.functional.dense import linear, product_plus_bias
 from ...ops.products import Matmul
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 from ._comparing import expect, random_shape, random_tensor
 
 HINTS = (
@@ -43,7 +46,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             expect(got, right, name, advice)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     @functools.wraps(part)  # So that the debugger shows the part's name and source.
     def backward(ctx: Context, dy: Tensor) -> Any:
         # A factor is not saved if the other needs no gradient. What is made from its stand-in is then dropped.
@@ -52,4 +55,4 @@ def sockets(part: Callable[..., Any]) -> list[Socket]:
         b = dy.new_zeros(*dy.shape[:-2], a.shape[-1], dy.shape[-1]) if b is None else b
         return part(a, b, dy)
 
-    return [(Matmul, "backward", staticmethod(backward))]
+    return [override(Matmul.backward, backward), override(linear, product_plus_bias)]  # So that layers use it too.

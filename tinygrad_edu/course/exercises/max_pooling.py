@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ... import nn
+from tinygrad_edu_kernels.table import override
+
 from ..._tensor import Tensor
 from ...nn import functional as F
-from ...ops.calling import composite
-from ..exercise import Socket
 from ._comparing import expect, expect_gradient, random_shape, random_tensor
-from ._standing_in import standing_in
 
 HINTS = (
     "`unfold` the rows, which are dimension 2, and then the columns. Windows start as far apart as they are wide.",
@@ -36,7 +34,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         expect_gradient(found, wanted, x, random)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     def is_plain(
         input: Tensor,
         kernel_size: Any,
@@ -49,10 +47,8 @@ def sockets(part: Callable[..., Any]) -> list[Socket]:
         tiles = isinstance(kernel_size, int) and stride in (None, kernel_size) and (padding, dilation) == (0, 1)
         return input.ndim == 4 and tiles and not (ceil_mode or return_indices)
 
-    @composite
     def max_pool2d(input: Tensor, kernel_size: int, *unused: Any, **defaults: Any) -> Tensor:
         """y is the largest element of each window, as you composed it."""
         return part(input, kernel_size)
 
-    places = (F, "max_pool2d"), (nn.MaxPool2d, "_function")
-    return [(owner, name, standing_in(getattr(owner, name), max_pool2d, is_plain)) for owner, name in places]
+    return [override(F.max_pool2d, max_pool2d, when=is_plain)]

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ..._tensor import Tensor
 from ...optim import SGD
-from ..exercise import Socket
 from ._comparing import expect, random_shape, random_tensor
 
 HINTS = (
@@ -39,13 +40,11 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         expect(parameter, reference, f"After step {step}, the parameter", advice)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    own = SGD.update
-
+def overrides(part: Callable[..., Any]) -> list[override]:
     def update(self: SGD, parameter: Tensor, grad: Tensor, state: dict[str, Any], options: dict[str, Any]) -> None:
-        if any(options[extra] for extra in ("dampening", "weight_decay", "nesterov", "maximize")):
-            own(self, parameter, grad, state, options)
-        else:
-            part(parameter, grad, state, options["lr"], options["momentum"])
+        part(parameter, grad, state, options["lr"], options["momentum"])
 
-    return [(SGD, "update", update)]
+    def is_plain(self: SGD, parameter: Tensor, grad: Tensor, state: Any, options: dict[str, Any]) -> bool:
+        return not any(options[extra] for extra in ("dampening", "weight_decay", "nesterov", "maximize"))
+
+    return [override(SGD.update, update, when=is_plain)]

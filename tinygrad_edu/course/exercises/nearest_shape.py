@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu_kernels import tuned
+from tinygrad_edu_kernels.table import override
 
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "For one side, the factor is the larger size over the smaller.",
@@ -31,5 +32,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         raise Wrong(f"For {shape} among {known} the answer is {wanted}, not {found}. Go by the worst side's factor.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(tuned, "nearest", part)]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return [override(tuned.nearest, part)]

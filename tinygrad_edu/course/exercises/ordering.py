@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...autograd import engine
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "A node is ready once every node that uses it is in the list. At the start, only the root is.",
@@ -69,10 +71,8 @@ def _judge(part: Callable[..., Any], root: Any, inputs: dict[Any, list[Any]], wh
                 raise Wrong(f"{where} your order puts {source} before {user}, whose gradient it has to wait for.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    own = engine.topological_order
-
+def overrides(part: Callable[..., Any]) -> list[override]:
     def topological_order(roots: Collection[Any]) -> list[Any]:
-        return list(part(*roots, engine.inputs_of)) if len(roots) == 1 else own(roots)
+        return list(part(*roots, engine.inputs_of))
 
-    return [(engine, "topological_order", topological_order)]
+    return [override(engine.topological_order, topological_order, when=lambda roots: len(roots) == 1)]

@@ -9,11 +9,12 @@ import numpy as np
 
 from tinygrad_edu_kernels.cpu import machine
 from tinygrad_edu_kernels.cpu.compiler import compile_kernel
+from tinygrad_edu_kernels.table import override
 
 from ... import ops
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 from ._comparing import expect
-from ._multiplying import sockets_for
+from ._multiplying import overrides_for
 
 HINTS = (
     "There are `-(-n // width)` panels: that is n / width, rounded up. Start from `np.zeros` with the dtype of `b`.",
@@ -64,7 +65,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         raise Wrong(f"The panels are {found.dtype}, and the microkernel reads {b.dtype}.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     def multiply(c: Any, a: Any, b: Any) -> None:
         for first in range(0, len(b), _DEPTH):
             panels, wanted = part(piece := b[first : first + _DEPTH], _WIDTH), -(-b.shape[1] // _WIDTH)
@@ -72,4 +73,4 @@ def sockets(part: Callable[..., Any]) -> list[Socket]:
                 raise ValueError(f"The panels must have shape {wanted, len(piece), _WIDTH}, and have {panels.shape}.")
             compile_kernel(_ALL_TILES)(c, a[:, first : first + _DEPTH], panels)
 
-    return sockets_for(multiply)
+    return overrides_for(multiply)

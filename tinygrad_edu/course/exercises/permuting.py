@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...core import layout as layouts
 from ...core.layout import Layout, Shape
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 from ._layouts import expect_layout, inside, random_layout
 
 HINTS = (
@@ -40,5 +42,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         expect_layout(found, wanted, case, advice)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(layouts, "permuted", lambda layout, dims: inside(_layout(part, layout, dims), layout))]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return [override(layouts.permuted, lambda layout, dims: inside(_layout(part, layout, dims), layout))]

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ... import ops
 from ..._tensor import Tensor
 from ...amp import float8
 from ...core import dtypes as te  # The solution reads as it would in a notebook.
 from ...core.dtypes import DType, finfo, float8_e4m3fn, float8_e5m2
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "`te.finfo(dtype).max` is the largest value that the format holds. Which scale takes x's largest there?",
@@ -44,5 +46,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             raise Wrong(f"Its largest value is {reached:g}, so most of the range up to {finfo(dtype).max:g} is unused.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(float8, "quantize", lambda x, dtype: part(x.detach().float(), dtype))]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return [override(float8.quantize, lambda x, dtype: part(x.detach().float(), dtype))]

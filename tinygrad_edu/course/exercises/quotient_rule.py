@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ... import ops
 from ..._tensor import Tensor
 from ...autograd.function import Context
 from ...ops.arithmetic import Div
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 from ._comparing import expect
 
 HINTS = (
@@ -40,11 +42,11 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         expect(got, dy * slope, name, advice)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     @functools.wraps(part)  # So that the debugger shows the part's name and source.
     def backward(ctx: Context, dy: Tensor) -> Any:
         # `a` is not saved if `b` needs no gradient. What is made from its stand-in is then dropped.
         a, b = ctx.saved_tensors
         return part(*(x if isinstance(x, Tensor) else dy.new_tensor(x or 0) for x in (a, b)), dy)
 
-    return [(Div, "backward", staticmethod(backward))]
+    return [override(Div.backward, backward)]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tinygrad_edu_kernels.simulator import costs
 
 from ..exercise import Wrong
-from ._guided import SIDE, indices, launch, sockets_for
+from ._guided import SIDE, indices, launch, overrides_for
 
 EACH, TILE = 4, 64
 HINTS = (
@@ -59,4 +59,4 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             )
 
 
-sockets = partial(sockets_for, gemm)
+overrides = partial(overrides_for, gemm)

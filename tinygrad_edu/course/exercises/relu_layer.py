@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ..._tensor import Tensor
 from ...autograd.modes import no_grad
 from ...nn import explicit
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 from ._comparing import expect, random_shape, random_tensor
 
 HINTS = (
@@ -46,7 +48,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     expect(backward(dy.clone()), dy * (x > 0), "After a second call, the first one's dx", "Each call needs its own.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     @no_grad()
     def forward(self: explicit.ReLU, x: Tensor) -> Tensor:
         y, self.cache["backward"] = part(x)
@@ -56,4 +58,4 @@ def sockets(part: Callable[..., Any]) -> list[Socket]:
     def backward(self: Any, dy: Tensor) -> Tensor:
         return self.cache["backward"](dy)
 
-    return [(explicit.ReLU, "forward", forward), (explicit.ReLU, "backward", backward)]
+    return [override(explicit.ReLU.forward, forward), override(explicit.ReLU.backward, backward)]

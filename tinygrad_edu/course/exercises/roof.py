@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...records.roofline import Roofline
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "If only the bytes mattered: how many bytes arrive in a second, and how many FLOPs does each allow?",
@@ -33,8 +35,8 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             )
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     def limit(self: Roofline, intensity: float, memory: int = 0) -> float:
         return part(intensity, self.peak.rate, self.memories[memory].rate)
 
-    return [(Roofline, "limit", limit)]
+    return [override(Roofline.limit, limit)]

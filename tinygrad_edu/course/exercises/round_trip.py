@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...hardware import advice
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "A product of (m, k) by (k, n) is m * n * k multiplications and as many additions.",
@@ -29,5 +31,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             raise Wrong(f"For m = {m}, n = {n} and k = {k} there are {wanted} {name}, not {found}.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(advice, "product_work", part)]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return [override(advice.product_work, part)]

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tinygrad_edu_kernels.table import override
+
 from ..._tensor import Tensor
 from ...core import primitives
 from ...core.dtypes import bfloat16, float32
-from ...ops.conversion import Copy
-from ..exercise import Socket, Wrong
+from ...ops.conversion import converted
+from ..exercise import Wrong
 
 HINTS = (
     "`bits >> 16` always rounds towards zero. In decimal you would add a half first. What is a half here?",
@@ -37,14 +39,10 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         raise Wrong(f"0x{bits[at]:08X} should become 0x{right[at]:04X}, and yours is 0x{found[at]:04X}. {advice}")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    own = Copy.forward
-
-    def forward(ctx: Any, x: Tensor, dtype: Any, device: Any, row_major: bool) -> Tensor:
-        if (x.dtype, dtype) != (float32, bfloat16):
-            return own(ctx, x, dtype, device, row_major)
-        ctx.device, values = x.device, primitives.to_host(x).flatten()
+def overrides(part: Callable[..., Any]) -> list[override]:
+    def rounded(x: Tensor, dtype: Any) -> Tensor:
+        values = primitives.to_host(x).flatten()
         bits = np.where(np.isnan(values), 0x7FC0, part(values.view(np.uint32))).astype(np.uint16)
-        return primitives.from_host(bits.view(bfloat16.numpy).reshape(x.shape), device)
+        return primitives.from_host(bits.view(bfloat16.numpy).reshape(x.shape), x.device)
 
-    return [(Copy, "forward", staticmethod(forward))]
+    return [override(converted, rounded, when=lambda x, dtype: (x.dtype, dtype) == (float32, bfloat16))]

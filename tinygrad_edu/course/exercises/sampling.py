@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ... import ops
 from ..._tensor import Tensor
 from ...training import models
-from ..exercise import Socket
 from ._comparing import expect, random_shape, random_tensor
 
 HINTS = (
@@ -44,5 +45,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     expect(found, wanted, "The tensor of probabilities", advice)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(models, "next_token_probabilities", part)]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return [override(models.next_token_probabilities, part)]

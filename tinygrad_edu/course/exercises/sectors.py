@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu_kernels.simulator import costs
+from tinygrad_edu_kernels.table import override
 
-from ..exercise import Socket
 from ._counting import for_each_warp, test_count
 
 HINTS = (
     "Sector 0 holds the bytes 0 to 31, and sector 1 the bytes 32 to 63. Which holds byte 100?",
     "A sector comes once, however many threads want something from it. Those between the wanted ones do not come.",
 )
-_OWN = costs.sectors
 
 
 def solution(addresses: list[int]) -> int:
@@ -27,8 +26,8 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     test_count(part, solution, "sectors", random)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     def sectors(addresses: Any, nbytes: int) -> Any:
-        return for_each_warp(part, addresses), _OWN(addresses, nbytes)[1]
+        return for_each_warp(part, addresses), costs.sectors(addresses, nbytes)[1]
 
-    return [(costs, "sectors", sectors)]
+    return [override(costs.sectors, sectors)]

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 import tinygrad_edu as te
+from tinygrad_edu_kernels.table import override
 
 from ...utils.data import BatchSampler, RandomSampler
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "Shuffle once, with `te.randperm(count).tolist()`, and then cut that list into pieces.",
@@ -48,13 +49,14 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             raise Wrong(f"{case} two epochs put the same examples together. Shuffle anew each time, before you cut.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    own = BatchSampler.__iter__
+def overrides(part: Callable[..., Any]) -> list[override]:
+    def batches(self: Any) -> Iterator[list[Any]]:
+        return islice(
+            _batches(part, len(self.sampler), self.batch_size), len(self)
+        )  # A short last one may be unwanted.
 
-    def batches(self: BatchSampler) -> Iterator[list[Any]]:
+    def is_plain(self: BatchSampler) -> bool:
         order = self.sampler
-        if type(order) is not RandomSampler or order.replacement or order.num_samples or order.generator:
-            return own(self)
-        return islice(_batches(part, len(order), self.batch_size), len(self))  # A short last one may be unwanted.
+        return type(order) is RandomSampler and not (order.replacement or order.num_samples or order.generator)
 
-    return [(BatchSampler, "__iter__", batches)]
+    return [override(BatchSampler.__iter__, batches, when=is_plain)]

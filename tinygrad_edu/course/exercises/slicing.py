@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...core import layout as layouts
 from ...core.layout import Layout
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 from ._layouts import expect_layout, inside, random_layout
 
 HINTS = (
@@ -43,5 +45,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     expect_layout(_layout(part, given, dim, start, stop, step), layouts.sliced(given, dim, start, stop, step), case)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(layouts, "sliced", lambda layout, *piece: inside(_layout(part, layout, *piece), layout))]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return [override(layouts.sliced, lambda layout, *piece: inside(_layout(part, layout, *piece), layout))]

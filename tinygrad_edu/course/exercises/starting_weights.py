@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 import tinygrad_edu as te
+from tinygrad_edu_kernels.table import override
 
 from ..._tensor import Tensor
 from ...nn import init
-from ..exercise import Socket, Wrong
-from ._standing_in import standing_in
+from ..exercise import Wrong
 
 HINTS = (
     "If the weights have a mean square of v, a layer multiplies that of the signal by `inputs * v`, and the ReLU "
@@ -43,7 +43,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         )
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     def fill(tensor: Tensor) -> Tensor:
         tensor.detach().copy_(part(*tensor.shape))
         return tensor
@@ -51,4 +51,4 @@ def sockets(part: Callable[..., Any]) -> list[Socket]:
     def is_plain(tensor: Tensor, *args: Any, **options: Any) -> bool:
         return tensor.ndim == 2 and not args and not options
 
-    return [(init, "kaiming_normal_", standing_in(init.kaiming_normal_, fill, is_plain))]
+    return [override(init.kaiming_normal_, fill, when=is_plain)]

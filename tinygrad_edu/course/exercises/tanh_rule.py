@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ..._tensor import Tensor
 from ...autograd.function import Context
 from ...ops.trigonometry import Tanh
-from ..exercise import Socket
 from ._comparing import expect, random_shape, random_tensor
 
 HINTS = (
@@ -34,5 +35,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     expect(dx, dy * slope, "The gradient", "That is the local derivative alone: multiply it by dy." if forgot else "")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(Tanh, "backward", staticmethod(part))]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return [override(Tanh.backward, part)]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..exercise import Wrong
-from ._guided import SIDE, indices, launch, odd_size, sockets_for
+from ._guided import SIDE, indices, launch, odd_size, overrides_for
 
 HINTS = (
     "Each block before this one, along an axis, has taken 16 rows or 16 columns.",
@@ -57,4 +57,4 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         )
 
 
-sockets = partial(sockets_for, gemm)
+overrides = partial(overrides_for, gemm)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..exercise import Wrong
-from ._guided import NONE, SIDE, indices, launch, odd_size, sockets_for
+from ._guided import NONE, SIDE, indices, launch, odd_size, overrides_for
 
 HINTS = (
     "`a_tile[y][x]` holds an element of this thread's own row of A, and `b_tile[y][x]` one of its own column of B.",
@@ -55,4 +55,4 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
                     )
 
 
-sockets = partial(sockets_for, gemm)
+overrides = partial(overrides_for, gemm)

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...backends import numpy as reference
 from ...core import scalar
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "While there is more than one row, add the second half of the rows onto the first.",
@@ -34,13 +36,8 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         raise Wrong("2**24 and 4,096 ones lost the ones: in float32, 2**24 + 1 is 2**24. Add them in pairs.")
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    own = reference._reduce
-
+def overrides(part: Callable[..., Any]) -> list[override]:
     def reduce(out: Any, x: Any, op: Any, dims: tuple[int, ...], wide: Any) -> None:
-        if op is not scalar.add or x.dtype != np.float32:
-            return own(out, x, op, dims, wide)
         out[...] = np.reshape(part(np.moveaxis(x, dims, range(len(dims))).reshape(-1, out.size).copy()), out.shape)
-        return None
 
-    return [(reference, "_reduce", reduce)]
+    return [override(reference._reduce, reduce, when=lambda out, x, op, *_: op is scalar.add and x.dtype == np.float32)]

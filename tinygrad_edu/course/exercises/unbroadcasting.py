@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ..._tensor import Tensor
 from ...core.layout import Shape, as_ints
-from ..exercise import Socket
 from ._comparing import expect, random_shape, random_tensor
-from ._standing_in import standing_in
 
 HINTS = (
     "Broadcasting did two things: it put new dimensions in front, and it stretched those of size 1. Undo each in turn.",
@@ -39,8 +39,8 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
         expect(found, wanted, f"From {tuple(grad.shape)} back to {shape}, the gradient", advice)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
+def overrides(part: Callable[..., Any]) -> list[override]:
     def sum_to_size(input: Tensor, *size: Any) -> Tensor:
         return part(input, as_ints(size))
 
-    return [(Tensor, "sum_to_size", standing_in(Tensor.sum_to_size, sum_to_size, lambda *args, **named: not named))]
+    return [override(Tensor.sum_to_size, sum_to_size, when=lambda *args, **named: not named)]

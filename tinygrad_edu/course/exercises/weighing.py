@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ... import ops
 from ..._tensor import Tensor
 from ...distributed import reducer
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 
 HINTS = (
     "The gradient is a mean over this rank's samples. Which sum is it the mean of?",
@@ -32,5 +34,5 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
             )
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    return [(reducer, "contribution", part)]
+def overrides(part: Callable[..., Any]) -> list[override]:
+    return [override(reducer.contribution, part)]

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu_kernels.table import override
+
 from ...core import layout as layouts
 from ...core.layout import Layout
-from ..exercise import Socket, Wrong
+from ..exercise import Wrong
 from ._layouts import expect_layout, inside, random_layout
 
 HINTS = (
@@ -42,12 +44,10 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
     expect_layout(_layout(part, given, dim, size, step), layouts.windowed(given, dim, size, step), case)
 
 
-def sockets(part: Callable[..., Any]) -> list[Socket]:
-    own = layouts.windowed
-
+def overrides(part: Callable[..., Any]) -> list[override]:
     def windowed(layout: Layout, dim: int, size: int, step: int, dilation: int = 1) -> Layout:
         if dilation != 1:
-            return own(layout, dim, size, step, dilation)
+            return layouts.windowed(layout, dim, size, step, dilation)
         return inside(_layout(part, layout, dim, size, step), layout)
 
-    return [(layouts, "windowed", windowed)]
+    return [override(layouts.windowed, windowed)]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ...autograd.cuts import Cut
+from ...autograd.cuts import Cut, cuts_before
 from ...autograd.engine import inputs_of
 from ...autograd.node import Leaf, Node, Operation
 from ...core.array import Array
@@ -52,7 +52,7 @@ def explain(calls: Calls | None, parameter: Tensor, name: str, cuts: Iterable[Cu
             return Reason("frozen", None, f"{name} has requires_grad=False. Switch it on with .requires_grad_().")
         return Reason(cut.kind, describe(cut.site), f"{name} needs no gradient, since it was made through {cut}.")
     if calls is None or node not in calls.users:
-        cuts = [*cuts, *(cut for each in (calls.users if calls else ()) for cut in each.call.cuts)]
+        cuts = [*cuts, *(cut for each in (calls.users if calls else ()) for cut in cuts_before(each.call))]
         return _disconnected(node, name, cuts)
     if not isinstance(node, Leaf) and node.owner is None:
         remedy = (

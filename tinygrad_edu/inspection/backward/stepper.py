@@ -63,7 +63,7 @@ class BackwardStepper:
     def __init__(self, loss: Tensor, gradient: Tensor | None = None) -> None:
         if not isinstance(loss, Array):
             raise TypeError(f"BackwardStepper takes a tensor, such as a loss, not {type(loss).__name__}.")
-        ((root, seed),) = derivatives.seeds(loss, gradient).items()
+        ((root, seed),) = derivatives.seeds([loss], [gradient]).items()
         self._start(Calls(root), seed, is_trial=False)
         for deposit in reversed(_deposits.pop(root, [])):
             deposit.take_back()

@@ -99,7 +99,7 @@ def rule_of(calls: Calls, node: int) -> tuple[Callable[..., Any] | None, str]:
     """The function to show for an id, and its formula."""
     operations = calls.operations(node)
     if len(operations) != 1:
-        composition = operations[0].call.composition if operations else None
+        composition = operations[0].call.function if operations else None
         return composition, _first_line(composition)
     (operation,) = operations
     return operation.rule or operation.function.backward, _first_line(operation.function)

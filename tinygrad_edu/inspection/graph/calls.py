@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from weakref import ref
 
+from ...autograd.calls import Scope
 from ...autograd.engine import inputs_of
-from ...autograd.node import Constant, Leaf, Node, Operation, Output, Scope
+from ...autograd.node import Constant, Leaf, Node, Operation, Output
 from ...core.site import describe
 from ...nn.hooks import BackwardHook
 from ...records.graph import ModuleCall

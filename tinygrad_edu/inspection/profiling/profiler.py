@@ -1,56 +1,20 @@
-"""Times each primitive, by standing between the dispatch table and the backends. Switched off, it is not there."""
+"""`te.profile`: where the time of a block goes, kernel by kernel."""
 
 from __future__ import annotations
 
 import json
 import os
-import sys
-import threading
-from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
-from time import perf_counter
-from typing import Any
+from typing import Any, Self
 
-from ...core.array import Array
-from ...core.device import CPU
-from ...core.dispatch import Backend, backends
-from ...records.profile import Event, Profile
+from ...records.profile import Profile
 from ...records.roofline import Roofline
 from ...serialization.files import write_report
-from . import roofs, work
-from .callers import op_name
+from . import roofs
+from .timer import Timer
 
 
-class _Watched:
-    """A backend whose primitives report to a profiler."""
-
-    def __init__(self, backend: Backend, profiler: profile) -> None:
-        vars(self).update({name: partial(self._run, name) for name in work.PRIMITIVES})
-        self.backend, self.profiler = backend, profiler
-
-    def _run(self, primitive: str, *args: Any) -> None:
-        call = partial(getattr(self.backend, primitive), *args)
-        if backends.profiler is self.profiler:
-            self.profiler.time(self.backend, call, call)
-        else:
-            call()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.backend, name)
-
-
-def _compiling_seconds() -> float:
-    """Of the CPU's kernels. Asking must not load Numba."""
-    return getattr(sys.modules.get("tinygrad_edu_kernels.cpu.compiler"), "seconds_spent", 0.0)
-
-
-def _shapes(arrays: Sequence[Array]) -> str:
-    result, *operands = ("×".join(map(str, x._layout.shape)) or "1" for x in arrays)
-    return f"{', '.join(operands)} → {result}".strip()
-
-
-class profile:
+class profile(Timer):
     """Records every kernel that runs in a `with` block, on any device: its op, time, FLOPs and bytes.
 
     ```python
@@ -61,63 +25,15 @@ class profile:
     ```
     """
 
-    def __init__(self) -> None:
-        self._events: list[Event] = []
-        self._record: Profile | None = None
-        self._replays: dict[int, tuple[Any, list[Callable[[], None]]]] = {}
+    _record: Profile | None = None
 
-    def __enter__(self) -> profile:
-        if backends.profiler is not None:
-            raise RuntimeError("te.profile is already on. Leave the outer `with` block before starting another.")
-        self._events, self._record, self._own_seconds, self._compiling = [], None, 0.0, 0.0
-        backends.profiler = self
-        for device, backend in list(backends.items()):
-            backends[device] = backend
-        self._start = perf_counter()
-        return self
+    def __enter__(self) -> Self:
+        self._record = None
+        return super().__enter__()
 
     def __exit__(self, *exception: object) -> None:
-        seconds, backends.profiler = self._clock(), None
-        for device, backend in list(backends.items()):
-            backends[device] = backend.backend if isinstance(backend, _Watched) else backend
-        self._record = Profile(tuple(self._events), seconds, self._compiling)
-        self._replays.clear()
-
-    def _clock(self) -> float:
-        """It stands still while we keep the books, and while kernels compile."""
-        return perf_counter() - self._start - self._own_seconds
-
-    def before(self, backend: Backend) -> Any:
-        """What the dispatch table holds in place of `backend`."""
-        return _Watched(backend, self)
-
-    def time(self, backend: Backend, call: partial[None], run: Callable[[], None]) -> None:
-        """`run` does what `call` says."""
-        wait = backend.library.cuda.runtime.deviceSynchronize if backend.device is not CPU else int
-        wait()  # A GPU runs behind the program, so it has to catch up before the clock is read.
-        start, compiled = self._clock(), _compiling_seconds()
-        run()
-        wait()
-        end = self._clock()
-        compiled, primitive = _compiling_seconds() - compiled, call.func.__name__
-        counts = work.flops(primitive, call.args), work.least_bytes(primitive, call.args)
-        op, shapes = getattr(call, "name", None) or op_name(primitive), _shapes(work.arrays_of(primitive, call.args))
-        where = backend.device.type, threading.get_native_id()
-        self._events.append(Event(op, primitive, shapes, start, end - compiled - start, *counts, *where))
-        self._compiling += compiled
-        self._own_seconds += self._clock() - end + compiled
-
-    def replay(self, backend: Backend, calls: Sequence[Any], prepare: Callable[..., Callable[[], None]]) -> None:
-        """A compiled step has no Python between its kernels. To time them, they are prepared again one by one."""
-        if id(calls) not in self._replays:
-            start = self._clock()
-            self._replays[id(calls)] = calls, [prepare([call]) for call in calls]
-            self._own_seconds += self._clock() - start
-        for call, run in zip(calls, self._replays[id(calls)][1]):
-            if getattr(getattr(call, "func", None), "__name__", None) in work.PRIMITIVES:
-                self.time(backend, call, run)
-            else:
-                run()
+        super().__exit__()
+        self._record = Profile(tuple(self._events), self._seconds, self._compiling)
 
     @property
     def record(self) -> Profile:

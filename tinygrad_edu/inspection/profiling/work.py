@@ -7,14 +7,12 @@ from functools import lru_cache
 from math import prod
 from typing import Any
 
+from tinygrad_edu_kernels.table import replaceable
+
 from ...core.array import Array
 from ...core.expr import Program
 from ...core.layout import span
 
-PRIMITIVES: tuple[str, ...] = (
-    "map", "reduce", "fused", "scan", "matmul", "matmul_views", "gather", "scatter", "argsort", "random_bits",
-    "attention", "matmul_windows", "top_k", "search",
-)  # fmt: skip
 _FREE = ("input", "constant", "cast")
 
 
@@ -24,6 +22,7 @@ def _operations(program: Program) -> int:
     return sum(instruction.op not in _FREE for instruction in program.instructions)
 
 
+@replaceable
 def flops(primitive: str, args: Sequence[Any]) -> int:
     """`args` are those of the `Backend` method that is called `primitive`."""
     out, *others = args
@@ -61,6 +60,7 @@ def arrays_of(primitive: str, args: Sequence[Any]) -> list[Array]:
     return [x for x in ((args[0], *args[2]) if primitive == "map" else args) if isinstance(x, Array)]
 
 
+@replaceable
 def least_bytes(primitive: str, args: Sequence[Any]) -> int:
     """If each operand were read once, and the result written once. No kernel can move fewer."""
     sizes = [_distinct_bytes(x) for x in arrays_of(primitive, args)]

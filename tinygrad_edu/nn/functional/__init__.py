@@ -1,6 +1,7 @@
 """The layers' computations, as plain functions: `import tinygrad_edu.nn.functional as F`."""
 
 from ...core.missing import missing_from as _missing_from
+from . import tiled_attention as _fused_kernel  # noqa: F401  # It overrides attention on a GPU.
 from .activations import *
 from .attention import *
 from .convolution import *

@@ -12,7 +12,7 @@ from ..._tensor import Tensor
 from ...autograd.function import Context
 from ...core import scalar
 from ...core.expr import ScalarOp
-from ...ops.calling import composite, in_place
+from ...ops.calling import in_place, op
 from ...ops.conversion import check_not_negative
 from ...ops.pointwise import SavesInputs, formula
 
@@ -100,7 +100,7 @@ sigmoid, tanh, softmax, log_softmax = ops.sigmoid, ops.tanh, ops.softmax, ops.lo
 _in_place = cache(in_place)
 
 
-@composite
+@op
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """Computes max(x, 0) for each element: negative numbers become 0, and the others pass unchanged."""
     if inplace:
@@ -108,7 +108,7 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
     return ops.relu(input)
 
 
-@composite
+@op
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """Keeps positive elements and multiplies the others by `negative_slope`, so that they too pass on a gradient."""
     if inplace:
@@ -116,7 +116,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     return input.where(input > 0, input * negative_slope)
 
 
-@composite
+@op
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Gives x where it is positive and alpha * (exp(x) - 1) elsewhere, which levels off at -alpha."""
     if inplace:
@@ -124,7 +124,7 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return _ELU(input, 1, alpha, 1)
 
 
-@composite
+@op
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Gives x where it is positive and alpha * (exp(x / alpha) - 1) elsewhere, so the slope at 0 is 1 on both sides."""
     if inplace:
@@ -134,7 +134,7 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return _ELU(input, 1, alpha, alpha)
 
 
-@composite
+@op
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """Computes 1.0507 * elu(x, alpha=1.6733).
 
@@ -145,7 +145,7 @@ def selu(input: Tensor, inplace: bool = False) -> Tensor:
     return _ELU(input, 1.0507009873554805, 1.6732632423543772, 1)
 
 
-@composite
+@op
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """Computes x * sigmoid(x), a smooth ReLU that is also called swish."""
     if inplace:
@@ -153,7 +153,7 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
     return Silu.apply(input)
 
 
-@composite
+@op
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """Computes x * tanh(softplus(x)), a smooth ReLU that dips a little below 0."""
     if inplace:
@@ -161,7 +161,7 @@ def mish(input: Tensor, inplace: bool = False) -> Tensor:
     return _MISH(input)
 
 
-@composite
+@op
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
     """Clamps each element to between `min_val` and `max_val`, which is like `tanh` drawn with three straight lines."""
     if inplace:
@@ -171,7 +171,7 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     return input.masked_fill(input <= min_val, min_val).masked_fill(input >= max_val, max_val)
 
 
-@composite
+@op
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     """Computes min(max(x, 0), 6), a ReLU whose results have a fixed range."""
     if inplace:
@@ -179,7 +179,7 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     return hardtanh(input, 0, 6)
 
 
-@composite
+@op
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """Computes x / 6 + 1 / 2, clamped to between 0 and 1, which is like `sigmoid` drawn with three straight lines."""
     if inplace:
@@ -187,7 +187,7 @@ def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     return _HARDSIGMOID(input)
 
 
-@composite
+@op
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """Computes x * hardsigmoid(x), which is near to `silu` and needs no exponential."""
     if inplace:
@@ -195,7 +195,7 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     return _HARDSWISH(input)
 
 
-@composite
+@op
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """Replaces each element that is at most `threshold` with `value`, and keeps the others."""
     if inplace:
@@ -203,7 +203,7 @@ def threshold(input: Tensor, threshold: float, value: float, inplace: bool = Fal
     return input.masked_fill(input <= threshold, value)
 
 
-@composite
+@op
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """Computes x * cdf(x), where cdf(x) is the probability that a standard normal number is below x.
 
@@ -214,7 +214,7 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return (Gelu if approximate == "none" else TanhGelu).apply(input)
 
 
-@composite
+@op
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """A leaky ReLU that learns its slope: one for all, or one for each channel."""
     channels = input.shape[1] if input.ndim > 1 else 1
@@ -224,44 +224,44 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     return input.where(input > 0, input * slope)
 
 
-@composite
+@op
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """Computes log(1 + exp(beta * x)) / beta, a smooth ReLU. Where beta * x exceeds `threshold`, it gives x itself."""
     return _SOFTPLUS(input, beta, threshold)
 
 
-@composite
+@op
 def logsigmoid(input: Tensor) -> Tensor:
     """Computes log(sigmoid(x)), and stays finite for very negative x, where the sigmoid itself rounds to 0."""
     return -ops.logaddexp(-input, 0.0)
 
 
-@composite
+@op
 def softsign(input: Tensor) -> Tensor:
     """Computes x / (1 + |x|), which nears -1 and 1 more slowly than `tanh` does."""
     return input / (1 + input.abs())
 
 
-@composite
+@op
 def tanhshrink(input: Tensor) -> Tensor:
     """Computes x - tanh(x), which is flat near 0 and has a slope of 1 far from it."""
     return input - input.tanh()
 
 
-@composite
+@op
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """Zeroes each element that lies within `lambd` of 0, and keeps the others as they are."""
     return input.masked_fill(input.abs() <= lambd, 0)
 
 
-@composite
+@op
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """Moves each element towards 0 by `lambd`, and stops it at 0."""
     check_not_negative("softshrink", lambd=lambd)
     return _SOFTSHRINK(input, lambd)
 
 
-@composite
+@op
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """Cuts the input into halves a and b along `dim`, and computes a * sigmoid(b), so that b is a gate for a."""
     if input.size(dim) % 2:
@@ -270,13 +270,13 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
     return value * gate.sigmoid()
 
 
-@composite
+@op
 def softmin(input: Tensor, dim: int | None = None, dtype: Any = None) -> Tensor:
     """Computes softmax(-x) along `dim`, so that the smallest element gets the largest probability."""
     return softmax(-input.to(dtype), dim)
 
 
-@composite
+@op
 def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, *, dim: int = -1) -> Tensor:
     """A draw from softmax(logits) that has a gradient. With `hard` it is one-hot, and has the soft one's gradient."""
     waits = ops.empty_like(logits).exponential_().clamp(min=1e-20)

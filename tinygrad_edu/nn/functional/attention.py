@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from tinygrad_edu_kernels.table import replaceable
+
 from ..._tensor import Tensor
-from ...autograd.function import Context, Op
+from ...autograd.function import BuiltIn, Context
 from ...core import dtypes
-from ...ops.calling import composite
+from ...ops.calling import op
 from ...ops.creation import positions
 from ...ops.pointwise import formula
 from ...ops.probabilities import softmax_rule
 from .dense import dropout
-from .tiled_attention import can_tile, tiled_attention
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -21,7 +22,7 @@ __all__ = ["scaled_dot_product_attention"]
 _CAUSAL = formula("causal", lambda do, seen, x, scale: do.where(seen, x * scale, -math.inf), conditions=1)
 
 
-def _scale(query: Tensor, scale: float | None) -> float:
+def scale_for(query: Tensor, scale: float | None) -> float:
     return 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale
 
 
@@ -30,9 +31,10 @@ def check_mask(op: str, mask: Tensor) -> None:
         raise RuntimeError(f"{op}: a mask is bools, or floats to add to the scores, not {mask.dtype}. Use .bool().")
 
 
+@replaceable
 def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None) -> Tensor:
     """A mask of bools says which keys may be seen. One of floats is added to the scores."""
-    scores, scale = query @ key.mT, _scale(query, scale)
+    scores, scale = query @ key.mT, scale_for(query, scale)
     if is_causal:
         seen = positions(scores, -1) <= positions(scores, -2)
         scores = _CAUSAL(seen, scores, scale)
@@ -45,7 +47,7 @@ def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, is_causal
     return scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0)
 
 
-class Attention(Op):
+class Attention(BuiltIn):
     """y = p @ v with p = softmax(s), so dv = p.T @ dy, and ds = p * (dp - sum(p * dp)) with dp = dy @ v.T."""
 
     @staticmethod
@@ -62,14 +64,14 @@ class Attention(Op):
         dweights = dy @ value.mT
         dscores = softmax_rule(dweights, weights, dweights.ndim - 1)
         return (
-            dscores @ key * _scale(query, scale) if needs_query else None,
-            dscores.mT @ query * _scale(query, scale) if needs_key else None,
+            dscores @ key * scale_for(query, scale) if needs_query else None,
+            dscores.mT @ query * scale_for(query, scale) if needs_key else None,
             weights.mT @ dy if needs_value else None,
             dscores if needs_mask else None,
         )
 
 
-@composite
+@op
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -87,10 +89,9 @@ def scaled_dot_product_attention(
     """
     if attn_mask is not None:
         check_mask("scaled_dot_product_attention", attn_mask)
-    if enable_gqa and not can_tile(query, key, value, attn_mask, dropout_p, grouped=True):
+    if enable_gqa:
         key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
-    if can_tile(query, key, value, attn_mask, dropout_p, enable_gqa):
-        return tiled_attention(query, key, value, attn_mask, dropout_p, is_causal, _scale(query, scale))
+        return scaled_dot_product_attention(query, key, value, attn_mask, dropout_p, is_causal, scale=scale)
     if dropout_p == 0 and min(query.ndim, key.ndim, value.ndim) > 1:
         return Attention.apply(query, key, value, attn_mask, is_causal, scale)
     return dropout(attention_weights(query, key, attn_mask, is_causal, scale), dropout_p) @ value

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
+from tinygrad_edu_kernels.table import replaceable
+
 from ... import ops
 from ..._tensor import Tensor
-from ...autograd.function import Context, Op
+from ...autograd.function import BuiltIn, Context
 from ...core import primitives
 from ...core.layout import Shape
-from ...ops.calling import composite
+from ...ops.calling import op
 from ...ops.conversion import check_same_dtype
 from . import channels_last
 from .windows import Windows, check_channels, for_each_dim
@@ -19,7 +21,7 @@ from .windows import Windows, check_channels, for_each_dim
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
 
-class ViewProduct(Op):
+class ViewProduct(BuiltIn):
     """y = a @ b for views that are read as matrices, so da = dy @ b.T and db = a.T @ dy."""
 
     @staticmethod
@@ -63,6 +65,7 @@ def spread_by_windows(dy: Tensor, w: Tensor, windows: Windows, groups: int, size
     return windows.add_up(columns.reshape(len(dy), groups * w.shape[1], *windows.size, *dy.shape[2:]), sizes)
 
 
+@replaceable
 def spread(dy: Tensor, w: Tensor, windows: Windows, groups: int, sizes: Sequence[int]) -> Tensor:
     """The same as `spread_by_windows`, without holding the gradients of all the windows at once."""
     if channels_last.suits(dy, w, groups):
@@ -82,53 +85,54 @@ def _laid_out_like(y: Tensor, x: Tensor, w: Tensor, groups: int) -> Tensor:
     return channels_last.like(y, x) if channels_last.suits(y, w, groups) else y.contiguous()
 
 
-class Convolution(Op):
+def _plus_bias(y: Tensor, b: Tensor | None) -> Tensor:
+    return y.detach() if b is None else y + b.view(len(b), *[1] * (y.ndim - 2))
+
+
+class Convolution(BuiltIn):
     """y = w @ windows(x), so dw = dy @ windows(x).T, and dx is w.T @ dy added back onto each window."""
 
     @staticmethod
-    def forward(ctx: Context, x: Tensor, w: Tensor, windows: Windows, groups: int) -> Tensor:
+    def forward(ctx: Context, x: Tensor, w: Tensor, b: Tensor | None, windows: Windows, groups: int) -> Tensor:
         ctx.save_for_backward(x, w)
         ctx.windows, ctx.groups = windows, groups
-        return _laid_out_like(_correlate(x, w, windows, groups), x, w, groups).detach()
+        return _plus_bias(_laid_out_like(_correlate(x, w, windows, groups), x, w, groups), b)
 
     @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        (x, w), windows, groups, (needs_x, needs_w) = (
-            ctx.saved_tensors,
-            ctx.windows,
-            ctx.groups,
-            ctx.needs_input_grad[:2],
-        )
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
+        (x, w), windows, groups = ctx.saved_tensors, ctx.windows, ctx.groups
+        needs_x, needs_w, needs_b = ctx.needs_input_grad[:3]
+        db = dy.sum((0, *range(2, dy.ndim))) if needs_b else None
         dy = channels_last.laid_out(dy) if channels_last.suits(dy, w, groups) else dy  # Once, for both products.
         dx = _laid_out_like(spread(dy, w, windows, groups, x.shape[2:]), x, w, groups) if needs_x else None
-        return dx, _correlate_over_uses(x, dy, windows, groups) if needs_w else None
+        return dx, _correlate_over_uses(x, dy, windows, groups) if needs_w else None, db
 
 
-class TransposedConvolution(Op):
+class TransposedConvolution(BuiltIn):
     """y is w.T @ x added onto each window, so dx = w @ windows(dy) and dw = x @ windows(dy).T."""
 
     @staticmethod
-    def forward(ctx: Context, x: Tensor, w: Tensor, windows: Windows, groups: int, sizes: Sequence[int]) -> Tensor:
+    def forward(
+        ctx: Context, x: Tensor, w: Tensor, b: Tensor | None, windows: Windows, groups: int, sizes: Sequence[int]
+    ) -> Tensor:
         ctx.save_for_backward(x, w)
         ctx.windows, ctx.groups = windows, groups
-        return _laid_out_like(spread(x, w, windows, groups, sizes), x, w, groups).detach()
+        return _plus_bias(_laid_out_like(spread(x, w, windows, groups, sizes), x, w, groups), b)
 
     @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        (x, w), windows, groups, (needs_x, needs_w) = (
-            ctx.saved_tensors,
-            ctx.windows,
-            ctx.groups,
-            ctx.needs_input_grad[:2],
-        )
+    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
+        (x, w), windows, groups = ctx.saved_tensors, ctx.windows, ctx.groups
+        needs_x, needs_w, needs_b = ctx.needs_input_grad[:3]
+        db = dy.sum((0, *range(2, dy.ndim))) if needs_b else None
         dy = channels_last.laid_out(dy) if channels_last.suits(dy, w, groups) else dy  # Once, for both products.
         dx = _laid_out_like(_correlate(dy, w, windows, groups), x, w, groups) if needs_x else None
-        return dx, _correlate_over_uses(dy, x, windows, groups) if needs_w else None
+        return dx, _correlate_over_uses(dy, x, windows, groups) if needs_w else None, db
 
 
-def _batched(op: str, x: Tensor, w: Tensor, ndim: int, groups: int, transposed: bool) -> Tensor:
+def _batched(op: str, x: Tensor, w: Tensor, bias: Tensor | None, ndim: int, groups: int, transposed: bool) -> Tensor:
     check_channels(op, x, ndim)
     check_same_dtype(op, x, w)
+    check_same_dtype(op, x, bias)
     if w.ndim != ndim + 2 or groups < 1 or len(w) % groups:
         raise RuntimeError(f"{op}: a weight of shape {tuple(w.shape)} is not {ndim}-d filters in {groups} groups.")
     wanted = len(w) if transposed else w.shape[1] * groups
@@ -137,27 +141,23 @@ def _batched(op: str, x: Tensor, w: Tensor, ndim: int, groups: int, transposed: 
             f"{op}: the weight {tuple(w.shape)} expects {wanted} channels, and the input {tuple(x.shape)} has "
             f"{x.shape[-ndim - 1]}. Channels come before height and width."
         )
+    channels = w.shape[1] * groups if transposed else len(w)
+    if bias is not None and bias.shape != (channels,):
+        raise RuntimeError(f"{op} needs a bias for each of {channels} channels, not shape {tuple(bias.shape)}.")
     return x if x.ndim == ndim + 2 else x.unsqueeze(0)
-
-
-def _finished(op: str, y: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
-    check_same_dtype(op, y, bias)
-    if bias is not None and bias.shape != y.shape[1:2]:
-        raise RuntimeError(f"{op} needs a bias for each of {y.shape[1]} channels, not shape {tuple(bias.shape)}.")
-    y = y if bias is None else y + bias.view(y.shape[1], *[1] * (y.ndim - 2))
-    return y if y.ndim == x.ndim else y.squeeze(0)
 
 
 def _convolve(
     ndim: int, input: Tensor, weight: Tensor, bias: Tensor | None, stride: Any, padding: Any, dilation: Any, groups: int
 ) -> Tensor:
     op = f"conv{ndim}d"
-    x = _batched(op, input, weight, ndim, groups, False)
+    x = _batched(op, input, weight, bias, ndim, groups, False)
     windows = Windows.of(op, ndim, weight.shape[2:], stride, padding, dilation)
-    return _finished(op, Convolution.apply(x, weight, windows, groups), bias, input)
+    y = Convolution.apply(x, weight, bias, windows, groups)
+    return y if x is input else y.squeeze(0)
 
 
-@composite
+@op
 def conv1d(
     input: Tensor,
     weight: Tensor,
@@ -175,7 +175,7 @@ def conv1d(
     return _convolve(1, input, weight, bias, stride, padding, dilation, groups)
 
 
-@composite
+@op
 def conv2d(
     input: Tensor,
     weight: Tensor,
@@ -194,7 +194,7 @@ def conv2d(
     return _convolve(2, input, weight, bias, stride, padding, dilation, groups)
 
 
-@composite
+@op
 def conv3d(
     input: Tensor,
     weight: Tensor,
@@ -225,7 +225,7 @@ def _convolve_transposed(
     dilation: Any,
 ) -> Tensor:
     op = f"conv_transpose{ndim}d"
-    x = _batched(op, input, weight, ndim, groups, True)
+    x = _batched(op, input, weight, bias, ndim, groups, True)
     windows = Windows.of(op, ndim, weight.shape[2:], stride, padding, dilation)
     extra = for_each_dim(op, "output_padding", output_padding, ndim, 0)
     if any(more >= max(pair) for more, *pair in zip(extra, windows.stride, windows.dilation)):
@@ -235,10 +235,11 @@ def _convolve_transposed(
     sizes = [(n - 1) * step + span - sum(border) for n, step, span, border in geometry]
     if min(sizes) < 1:
         raise RuntimeError(f"{op}: a padding of {padding} leaves nothing of the result. Pad less.")
-    return _finished(op, TransposedConvolution.apply(x, weight, windows, groups, sizes), bias, input)
+    y = TransposedConvolution.apply(x, weight, bias, windows, groups, sizes)
+    return y if x is input else y.squeeze(0)
 
 
-@composite
+@op
 def conv_transpose1d(
     input: Tensor,
     weight: Tensor,
@@ -258,7 +259,7 @@ def conv_transpose1d(
     return _convolve_transposed(1, input, weight, bias, stride, padding, output_padding, groups, dilation)
 
 
-@composite
+@op
 def conv_transpose2d(
     input: Tensor,
     weight: Tensor,
@@ -278,7 +279,7 @@ def conv_transpose2d(
     return _convolve_transposed(2, input, weight, bias, stride, padding, output_padding, groups, dilation)
 
 
-@composite
+@op
 def conv_transpose3d(
     input: Tensor,
     weight: Tensor,

@@ -6,11 +6,10 @@ from math import prod
 
 from ... import ops
 from ..._tensor import Tensor
-from ...autograd.function import Context, Op
+from ...autograd.function import BuiltIn, Context
 from ...core import dtypes, primitives
-from ...core.dispatch import backends
 from ...core.layout import broadcast
-from ...ops.calling import composite, refuse
+from ...ops.calling import op, refuse
 from ...ops.conversion import check_floating, check_same_dtype
 from ...ops.gathering import as_index
 from ...ops.pointwise import formula
@@ -28,39 +27,49 @@ def _plus_bias(op: str, y: Tensor, bias: Tensor | None) -> Tensor:
     return y + bias
 
 
-class Linear(Op):
+def _rows(x: Tensor) -> Tensor:
+    """One tall matrix is faster to multiply than a batch, and its weight's gradient needs no sum."""
+    return x if x.ndim == 2 else x.reshape(prod(x.shape[:-1]), x.shape[-1])
+
+
+class Linear(BuiltIn):
     """y = x @ w.T + b, so dx = dy @ w, dw = dy.T @ x and db = sum(dy)."""
 
     @staticmethod
-    def forward(ctx: Context, x: Tensor, w: Tensor, b: Tensor) -> Tensor:
+    def forward(ctx: Context, x: Tensor, w: Tensor, b: Tensor | None) -> Tensor:
         needs_x, needs_w, _ = ctx.needs_input_grad
         ctx.save_for_backward(x if needs_w else None, w if needs_x else None)
-        return primitives.matmul_plus(x, w.t(), b)
+        y = primitives.matmul(_rows(x), w.t()) if b is None else primitives.matmul_plus(_rows(x), w.t(), b)
+        return y if x.ndim == 2 else y.view(*x.shape[:-1], len(w)).detach()
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor]:
-        x, w = ctx.saved_tensors
-        return None if w is None else dy @ w, None if x is None else dy.t() @ x, dy
+        (x, w), rows = ctx.saved_tensors, _rows(dy)
+        dx = None if w is None else (rows @ w).view(*dy.shape[:-1], w.shape[1])
+        return dx, None if x is None else rows.t() @ _rows(x), rows
 
 
-def _is_one_kernel(x: Tensor, w: Tensor, b: Tensor | None) -> bool:
+def _is_usual(x: Tensor, w: Tensor, b: Tensor | None) -> bool:
     """Anything else, and every mistake, is left to the product and the sum."""
-    if not all(isinstance(each, Tensor) and (each.dtype, each.device) == (w.dtype, w.device) for each in (w, x, b)):
+    given = (w, x) if b is None else (w, x, b)
+    if not all(isinstance(each, Tensor) and each.dtype is w.dtype and each.device is w.device for each in given):
         return False
-    fits = b is not None and x.ndim > 0 and b.ndim == 1 and w.shape == (len(b), x.shape[-1])
-    return fits and w.dtype.is_floating_point and backends[w.device].is_launch_bound
+    fits = w.ndim == 2 and x.shape[-1:] == w.shape[1:] and (b is None or b.shape == w.shape[:1])
+    return fits and w.dtype.is_floating_point
 
 
-@composite
-def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """y = x @ w.T + b, so dx = dy @ w, dw = dy.T @ x and db = sum(dy)."""
-    if _is_one_kernel(input, weight, bias):
-        *batch, features = input.shape
-        return Linear.apply(input.reshape(prod(batch), features), weight, bias).view(*batch, len(weight))
+def product_plus_bias(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """y = x @ w.T + b, as the three ops that it is made of."""
     return _plus_bias("linear", input @ weight.t(), bias)
 
 
-@composite
+@op
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """y = x @ w.T + b, so dx = dy @ w, dw = dy.T @ x and db = sum(dy)."""
+    return (Linear.apply if _is_usual(input, weight, bias) else product_plus_bias)(input, weight, bias)
+
+
+@op
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Computes input1 @ weight[o] @ input2 + bias[o] for each output o.
 
@@ -72,7 +81,7 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     return _plus_bias("bilinear", ops.einsum("...i,oij,...j->...o", input1, weight, input2), bias)
 
 
-@composite
+@op
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -99,7 +108,7 @@ _IS_CLASS = formula("one_hot", lambda do, index, place: (index == place).to(dtyp
 _KEPT = formula("kept", lambda do, uniform, p, boost: do.where(uniform >= p.to(uniform.dtype), boost, 0), conditions=2)
 
 
-@composite
+@op
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """Turns each class number into a row of zeros with a 1 at that place, so (...) gives (..., num_classes)."""
     index = as_index("one_hot", tensor)
@@ -125,19 +134,19 @@ def _drop(x: Tensor, p: float, training: bool, inplace: bool, shared_dims: int) 
     return x.mul_(scale) if inplace else x * scale
 
 
-@composite
+@op
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """y = x * mask / (1 - p), so dx = dy * mask / (1 - p)."""
     return _drop(input, p, training, inplace, 0)
 
 
-@composite
+@op
 def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Drops whole channels."""
     return _drop(input, p, training, inplace, 1)
 
 
-@composite
+@op
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Drops whole channels."""
     return _drop(input, p, training, inplace, max(input.ndim - 2, 0))

@@ -7,12 +7,12 @@ import warnings
 
 from ... import ops
 from ..._tensor import Tensor
-from ...autograd.function import Context, Op
+from ...autograd.function import BuiltIn, Context
 from ...autograd.inplace import is_recorded
 from ...core import dtypes, primitives, scalar
 from ...core.expr import ScalarOp
 from ...core.layout import broadcast
-from ...ops.calling import composite
+from ...ops.calling import op
 from ...ops.conversion import check_floating, check_not_negative, check_same_when_wide
 from ...ops.creation import positions
 from ...ops.gathering import picked_by
@@ -73,7 +73,7 @@ def _times(losses: Tensor, weight: Tensor | None) -> Tensor:
     return losses if weight is None else losses * weight
 
 
-@composite
+@op
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None) -> Tensor:
     """y = mean((x - t)**2), so dx = dy * 2 * (x - t) / n."""
     losses = _error("mse_loss", input, target) ** 2
@@ -81,7 +81,7 @@ def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", weight: 
     return _reduced(_times(losses, weight), reduction, weight)
 
 
-@composite
+@op
 def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", weight: Tensor | None = None) -> Tensor:
     """Computes the mean absolute error, mean(|x - t|), which outliers sway less than they do `mse_loss`."""
     losses = _error("l1_loss", input, target).abs()
@@ -96,7 +96,7 @@ _huber = formula(
 )
 
 
-@composite
+@op
 def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0) -> Tensor:
     """Averages e**2 / (2 * beta) where the error e = |x - t| is below `beta`, and e - beta / 2 elsewhere."""
     check_not_negative("smooth_l1_loss", beta=beta)
@@ -104,7 +104,7 @@ def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", be
     return _reduced(_huber(error, beta) / beta if beta else error.abs(), reduction)
 
 
-@composite
+@op
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
@@ -167,33 +167,31 @@ _DLOGITS = formula(
 )
 
 
-class NegativeLogLikelihood(Op):
-    """y = -log(softmax(x)[label]), so dx = dy * (softmax(x) - one_hot(label))."""
+class NegativeLogLikelihood(BuiltIn):
+    """y = -log(softmax(x)[label]), so dx = dy * (softmax(x) - one_hot(label)). A mean divides both by n."""
 
     @staticmethod
-    def forward(ctx: Context, x: Tensor, labels: Tensor, counts: Tensor, dim: int) -> Tensor:
+    def forward(ctx: Context, x: Tensor, labels: Tensor, counts: Tensor, dim: int, reduction: str) -> Tensor:
         """Nothing as large as x is stored. A label that does not count gives 0."""
         shape, largest, wide = labels.shape, x.amax(dim, True), dtypes.widened(x.dtype)
         labels, counts = labels.unsqueeze(dim), counts.unsqueeze(dim)
-        sum_exp, at_label = (
-            SHIFTED_EXP.giving(wide).sum((dim,), x, largest),
-            primitives.gather(x, dim, labels, trusted=True),
-        )
-        ctx.save_for_backward(x, labels, counts, largest, sum_exp)
+        sum_exp = SHIFTED_EXP.giving(wide).sum((dim,), x, largest)
+        losses = _NLL(counts, primitives.gather(x, dim, labels, trusted=True), largest, sum_exp).view(shape)
+        n = counts.to(losses.dtype).sum() if reduction == "mean" else None
+        ctx.save_for_backward(x, labels, counts, largest, sum_exp, n)
         ctx.dim = dim
-        return _NLL(counts, at_label, largest, sum_exp).view(shape)
+        return _reduced(losses, reduction).detach() if n is None else losses.sum() / n
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
-        (x, labels, counts, largest, sum_exp), dim = ctx.saved_tensors, ctx.dim
+        (x, labels, counts, largest, sum_exp, n), dim = ctx.saved_tensors, ctx.dim
         if is_recorded(x):  # A second derivative has to find its way back through that sum too.
             sum_exp = SHIFTED_EXP.giving(sum_exp.dtype).sum((dim,), x, largest)
-        return _DLOGITS.giving(x.dtype)(
-            counts, labels, positions(x, dim, short=True), dy.unsqueeze(dim), x, largest, sum_exp
-        )
+        dlosses = dy / n if n is not None else dy.unsqueeze(dim) if dy.ndim else dy
+        return _DLOGITS.giving(x.dtype)(counts, labels, positions(x, dim, short=True), dlosses, x, largest, sum_exp)
 
 
-@composite
+@op
 def nll_loss(
     input: Tensor, target: Tensor, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = "mean"
 ) -> Tensor:
@@ -205,7 +203,7 @@ def nll_loss(
     return _reduced(losses, reduction, weights)
 
 
-@composite
+@op
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -230,7 +228,9 @@ def cross_entropy(
         shares = target * (1 - label_smoothing) + label_smoothing / input.size(dim)
         return _reduced(-(logs * (shares if class_weights is None else shares * class_weights)).sum(dim), reduction)
     labels, counts = _labels("cross_entropy", input, target, dim, ignore_index)
-    losses, weights = _weighted(NegativeLogLikelihood.apply(input, labels, counts, dim), labels, counts, weight)
+    if weight is None and not label_smoothing:
+        return NegativeLogLikelihood.apply(input, labels, counts, dim, reduction)
+    losses, weights = _weighted(NegativeLogLikelihood.apply(input, labels, counts, dim, "none"), labels, counts, weight)
     if label_smoothing:
         logs = input.to(dtypes.widened(input.dtype)).log_softmax(dim)
         uniform = -(logs if class_weights is None else logs * class_weights).mean(dim)
@@ -263,7 +263,7 @@ def _check_same_shape(op: str, input: Tensor, target: Tensor) -> None:
         )
 
 
-@composite
+@op
 def binary_cross_entropy(
     input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
 ) -> Tensor:
@@ -278,7 +278,7 @@ def binary_cross_entropy(
     return _reduced(_times(losses, _spread("binary_cross_entropy", weight, losses)), reduction)
 
 
-@composite
+@op
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -298,7 +298,7 @@ def binary_cross_entropy_with_logits(
     return _reduced(_times(losses, weight), reduction)
 
 
-@composite
+@op
 def kl_div(input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
     """Averages t * (log(t) - x), the terms of the Kullback-Leibler divergence, for target probabilities t.
 
@@ -309,7 +309,7 @@ def kl_div(input: Tensor, target: Tensor, *, reduction: str = "mean", log_target
     return losses.sum() / (len(input) if input.ndim else 1) if reduction == "batchmean" else _reduced(losses, reduction)
 
 
-@composite
+@op
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -330,14 +330,14 @@ def poisson_nll_loss(
     return _reduced(losses, reduction)
 
 
-@composite
+@op
 def soft_margin_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """Averages log(1 + exp(-t * x)), the logistic loss for logits x and targets t of 1 or -1."""
     _check_paired("soft_margin_loss", input, target)
     return _reduced(-logsigmoid(target * input), reduction)
 
 
-@composite
+@op
 def margin_ranking_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, *, reduction: str = "mean"
 ) -> Tensor:
@@ -351,14 +351,14 @@ def margin_ranking_loss(
     return _reduced((margin - target * lead).clamp(min=0), reduction)
 
 
-@composite
+@op
 def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, *, reduction: str = "mean") -> Tensor:
     """Averages a distance x where the target is 1, for a pair that is alike, and max(0, margin - x) where it is -1."""
     _check_paired("hinge_embedding_loss", input, target)
     return _reduced(input.where(target != -1, 0) + (margin - input).clamp(min=0).where(target != 1, 0), reduction)
 
 
-@composite
+@op
 def cosine_embedding_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, *, reduction: str = "mean"
 ) -> Tensor:
@@ -375,7 +375,7 @@ def cosine_embedding_loss(
     )
 
 
-@composite
+@op
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,

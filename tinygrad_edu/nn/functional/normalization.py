@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextvars import ContextVar
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from ... import linalg, ops
 from ..._tensor import Tensor
-from ...autograd.function import Context, Op
+from ...autograd.function import BuiltIn, Context
 from ...autograd.inplace import is_recorded
 from ...autograd.modes import no_grad
 from ...core import dtypes
@@ -18,7 +18,7 @@ from ...core.elementwise import elementwise
 from ...core.expr import ScalarOp
 from ...core.layout import Shape, as_ints
 from ...ops.arithmetic import Lerp
-from ...ops.calling import composite
+from ...ops.calling import op
 from ...ops.conversion import check_floating, check_not_negative, check_same_when_wide
 from ...ops.pointwise import formula, two_sums
 from ...ops.precision import stored_as
@@ -50,47 +50,67 @@ _RMS_SCALE = formula("scale", lambda do, squares, count, eps: 1 / do.sqrt(square
 _TOWARDS = ScalarOp("lerp", lambda kept, measured, factor, momentum: Lerp.kernel(kept, measured * factor, momentum))
 
 
-class Standardize(Op):
+class Arrangement(NamedTuple):
+    """The shapes in which a norm reads its input and its parameters, and the dimensions that it averages over."""
+
+    input: Shape
+    parameters: Shape
+    dims: Shape
+
+
+def _shaped(x: Any, shape: Shape) -> Any:
+    return x.reshape(shape) if isinstance(x, Tensor) and x.shape != shape else x
+
+
+class Standardize(BuiltIn):
     """y = w * z + b for z = (x - mean(x)) / std(x), so dx = (g - mean(g) - z * mean(g * z)) / std(x) for g = w * dy."""
 
     @staticmethod
     def forward(
-        ctx: Context, x: Tensor, weight: Any, bias: Any, dims: Shape, eps: float, dtype: DType
+        ctx: Context, input: Tensor, weight: Any, bias: Any, read: Arrangement, eps: float, dtype: DType
     ) -> tuple[Tensor, ...]:
-        """`weight` and `bias` are numbers, or tensors of one shape. z is never stored: making it again is cheaper."""
-        mean, variance = mean_and_variance(x, dims)
-        ctx.save_for_backward(x, weight, mean, scale := _SCALE(variance, eps))
+        """`weight` and `bias` are tensors or numbers. z is never stored: making it again is cheaper."""
+        mean, variance = mean_and_variance(x := _shaped(input, read.input), read.dims)
+        ctx.save_for_backward(input, weight, mean, scale := _SCALE(variance, eps))
         ctx.mark_non_differentiable(mean, variance)
         ctx.set_materialize_grads(False)
-        ctx.dims, ctx.eps, ctx.shape = dims, eps, getattr(weight, "shape", getattr(bias, "shape", ()))
-        return _AFFINE.giving(dtype)(x, mean, scale, weight, bias), mean, variance
+        ctx.read, ctx.eps, ctx.bias_shape = read, eps, getattr(bias, "shape", ())
+        y = _AFFINE.giving(dtype)(x, mean, scale, _shaped(weight, read.parameters), _shaped(bias, read.parameters))
+        return y if x is input else y.reshape(input.shape).detach(), mean, variance
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor, *unused: None) -> tuple[Tensor | None, ...]:
-        (x, weight, mean, scale), dims, needs = ctx.saved_tensors, ctx.dims, ctx.needs_input_grad
+        (input, weight, mean, scale), read, needs = ctx.saved_tensors, ctx.read, ctx.needs_input_grad
+        x, dy, w, dims = (
+            _shaped(input, read.input),
+            _shaped(dy, read.input),
+            _shaped(weight, read.parameters),
+            read.dims,
+        )
         if is_recorded(x):  # A second derivative has to find its way back through the statistics too.
             mean, variance = mean_and_variance(x, dims)
             scale = _SCALE(variance, ctx.eps)
-        z, shape, wide = (x, mean, scale), (1,) * (x.ndim - len(ctx.shape)) + tuple(ctx.shape), mean.dtype
-        dweight = dbias = None
+        z, shape, wide = (x, mean, scale), (1,) * (x.ndim - len(read.parameters)) + read.parameters, mean.dtype
         if all(shape[dim] == 1 for dim in dims):  # As in BatchNorm, so the sums for dw and db also serve dx.
-            dbias, dweight = two_sums(_G, _GZ, wide, dims, dy, 1, *z)
-            sum_g, sum_gz = dbias * weight, dweight * weight
+            db, dw = two_sums(_G, _GZ, wide, dims, dy, 1, *z)
+            sum_g, sum_gz = db * w, dw * w
         else:
-            sum_g, sum_gz = two_sums(_G, _GZ, wide, dims, dy, weight, *z)
+            sum_g, sum_gz = two_sums(_G, _GZ, wide, dims, dy, w, *z)
             if needs[1] or needs[2]:
-                dbias, dweight = two_sums(
-                    _G, _GZ, wide, tuple(dim for dim, size in enumerate(shape) if size == 1), dy, 1, *z
-                )
-        dx = _DX.giving(x.dtype)(dy, weight, *z, sum_g, sum_gz, 1 / max(count_of(x, dims), 1)) if needs[0] else None
-        return dx, dweight, dbias
+                db, dw = two_sums(_G, _GZ, wide, tuple(dim for dim, size in enumerate(shape) if size == 1), dy, 1, *z)
+        dx = _DX.giving(x.dtype)(dy, w, *z, sum_g, sum_gz, 1 / max(count_of(x, dims), 1)) if needs[0] else None
+        return (
+            _shaped(dx, input.shape),
+            dw.sum_to_size(shape).reshape(weight.shape) if needs[1] else None,
+            db.sum_to_size(shape).reshape(ctx.bias_shape) if needs[2] else None,
+        )
 
 
 def _rms_scale(x: Tensor, dims: Shape, eps: float) -> Tensor:
     return _RMS_SCALE(_SQUARE.giving(dtypes.widened(x.dtype)).sum(dims, x), count_of(x, dims), eps)
 
 
-class RmsNorm(Op):
+class RmsNorm(BuiltIn):
     """y = w * z for z = x / sqrt(mean(x**2)), so dx = (g - z * mean(g * z)) / sqrt(mean(x**2)) for g = w * dy."""
 
     @staticmethod
@@ -119,13 +139,12 @@ def _check_features(op: str, x: Tensor, per_feature: Tensor | None, shape: Seque
 
 
 def _parameters(op: str, x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Sequence[int]) -> list[Any]:
-    """Both in `shape`. For one that is absent, the number that changes nothing."""
+    """Both, checked. For one that is absent, the number that changes nothing."""
     check_floating(op, x)
     for parameter in (weight, bias):
         check_same_when_wide(op, x, parameter)
         _check_features(op, x, parameter, shape)
-    pairs = (weight, 1), (bias, 0)
-    return [absent if p is None else p if p.shape == tuple(shape) else p.reshape(shape) for p, absent in pairs]
+    return [1 if weight is None else weight, 0 if bias is None else bias]
 
 
 def _last_dims(op: str, x: Tensor, normalized_shape: Sequence[int]) -> Shape:
@@ -141,7 +160,7 @@ def _per_channel(op: str, x: Tensor) -> Shape:
     return (x.shape[1], *[1] * (x.ndim - 2))
 
 
-@composite
+@op
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -151,11 +170,12 @@ def layer_norm(
 ) -> Tensor:
     """y = w * (x - mean(x)) / std(x) + b, over each sample's features."""
     dims = _last_dims("layer_norm", input, normalized_shape)
-    parameters = _parameters("layer_norm", input, weight, bias, input.shape[dims[0] :])
-    return Standardize.apply(input, *parameters, dims, eps, stored_as("layer_norm", input))[0]
+    read = Arrangement(input.shape, tuple(input.shape[dims[0] :]), dims)
+    parameters = _parameters("layer_norm", input, weight, bias, read.parameters)
+    return Standardize.apply(input, *parameters, read, eps, stored_as("layer_norm", input))[0]
 
 
-@composite
+@op
 def rms_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
@@ -163,10 +183,10 @@ def rms_norm(
     dims = _last_dims("rms_norm", input, normalized_shape)
     factor, _ = _parameters("rms_norm", input, weight, None, input.shape[dims[0] :])
     eps = dtypes.finfo(dtypes.widened(input.dtype)).eps if eps is None else eps
-    return RmsNorm.apply(input, factor, dims, eps, stored_as("rms_norm", input))
+    return RmsNorm.apply(input, _shaped(factor, input.shape[dims[0] :]), dims, eps, stored_as("rms_norm", input))
 
 
-@composite
+@op
 def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
@@ -178,9 +198,8 @@ def group_norm(
     if num_groups < 1 or shape[0] % num_groups:
         raise RuntimeError(f"group_norm: {shape[0]} channels do not divide into {num_groups} groups.")
     groups, parameters = (num_groups, shape[0] // num_groups), _parameters("group_norm", input, weight, bias, shape)
-    grouped = input.reshape(len(input), *groups, prod(input.shape[2:]))
-    parameters = [p.reshape(*groups, 1) if isinstance(p, Tensor) else p for p in parameters]
-    return Standardize.apply(grouped, *parameters, (2, 3), eps, stored_as("group_norm", input))[0].reshape(input.shape)
+    read = Arrangement((len(input), *groups, prod(input.shape[2:])), (*groups, 1), (2, 3))
+    return Standardize.apply(input, *parameters, read, eps, stored_as("group_norm", input))[0]
 
 
 def _tracked_norm(
@@ -201,7 +220,7 @@ def _tracked_norm(
     if not measure:
         if running_mean is None or running_var is None:
             raise RuntimeError(f"{op} needs running_mean and running_var when it is not training.")
-        affine_map = _AFFINE.giving(stored_as(op, x))
+        affine_map, weight, bias = _AFFINE.giving(stored_as(op, x)), _shaped(weight, shape), _shaped(bias, shape)
         return affine_map(x, running_mean.view(shape), _SCALE(running_var.view(shape), eps), weight, bias)
     count = count_of(x, dims)
     if count == 1:
@@ -209,7 +228,7 @@ def _tracked_norm(
             f"{op}: shape {tuple(x.shape)} has one value for each channel, which has no variance. "
             "Call model.eval() to predict, or drop a last batch of one with drop_last=True."
         )
-    y, mean, variance = Standardize.apply(x, weight, bias, dims, eps, stored_as(op, x))
+    y, mean, variance = Standardize.apply(x, weight, bias, Arrangement(x.shape, shape, dims), eps, stored_as(op, x))
     with no_grad():
         for kept, measured, factor in ((running_mean, mean, 1), (running_var, variance, count / (count - 1))):
             if kept is not None and x.numel() and not recomputing.get():
@@ -218,7 +237,7 @@ def _tracked_norm(
     return y
 
 
-@composite
+@op
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -240,7 +259,7 @@ def batch_norm(
     )
 
 
-@composite
+@op
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,
@@ -259,7 +278,7 @@ def instance_norm(
     return _tracked_norm("instance_norm", input, dims, running, (weight, bias), use_input_stats, momentum, eps)
 
 
-@composite
+@op
 def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
     """AlexNet's: damps each channel by the mean square of `size` neighbouring ones."""
     if input.ndim < 3 or size < 1:
@@ -268,13 +287,13 @@ def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: flo
     return input / (k + alpha * squares.unfold(-1, size, 1).mean(-1).movedim(-1, 1)) ** beta
 
 
-@composite
+@op
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
     """Scales each vector along `dim` to length 1, by dividing it by its p-norm, or by `eps` if that is larger."""
     return input / linalg.vector_norm(input, p, dim, True).clamp(min=eps)
 
 
-@composite
+@op
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """Computes the cosine of the angle between vectors along `dim`: their dot product, divided by both lengths."""
     check_not_negative("cosine_similarity", eps=eps)
@@ -282,7 +301,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     return (a * b).sum(dim)
 
 
-@composite
+@op
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     """Measures the distance between matching rows, as the p-norm of x1 - x2 + eps along the last dimension."""
     return linalg.vector_norm(x1 - x2 + eps, p, -1, keepdim)

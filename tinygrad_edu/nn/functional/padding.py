@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._tensor import Tensor
-from ...autograd.function import Context, Op
+from ...autograd.function import BuiltIn, Context
 from ...core import primitives
 from ...core.layout import as_ints
-from ...ops.calling import composite
+from ...ops.calling import op
 from ...ops.gathering import selected_by
 
 __all__ = ["pad"]
@@ -21,7 +21,7 @@ __all__ = ["pad"]
 _NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
-class Pad(Op):
+class Pad(BuiltIn):
     """y is x inside a border, so dx is the inside of dy."""
 
     @staticmethod
@@ -59,7 +59,7 @@ def _sources(size: int, before: int, after: int, mode: str) -> NDArray[Any]:
     return sources[max(-before, 0) : len(sources) + min(after, 0)]
 
 
-@composite
+@op
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
     """`pad` is (before, after) for the last dimension, then for the one before it, and so on."""
     if len(pad) % 2 or len(pad) > 2 * input.ndim:

@@ -9,14 +9,14 @@ import numpy as np
 
 from ... import ops
 from ..._tensor import Tensor
-from ...autograd.function import Context, Op
+from ...autograd.function import BuiltIn, Context
 from ...core import dtypes, primitives, scalar
 from ...core import layout as layouts
 from ...core.array import restrided
 from ...core.dispatch import backends
 from ...core.layout import Layout, as_int
 from ...core.limits import MOST_BINS, checked_count
-from ...ops.calling import composite
+from ...ops.calling import op
 from ...ops.conversion import check_floating
 from ...ops.creation import positions
 from ...ops.gathering import picked_by, selected_by
@@ -67,33 +67,68 @@ def _pixel_numbers(x: Tensor, ndim: int) -> Tensor:
 _TO_WINNER = formula("to_winner", lambda do, winner, place, dy: do.where(winner == place, dy, 0), conditions=2)
 
 
-class WindowMax(Op):
-    """y is the largest element of each window along one dimension, so dy goes to that one; of equals, to the first."""
+def _max_along(x: Tensor, dim: int, size: int, step: int, dilation: int, which: bool) -> tuple[Tensor, Any, Any]:
+    """The largest of each window along one dimension. With `which`, also its place, and what sends a gradient there."""
+    shape, order = x.shape, (*range(dim + 1), x.ndim, *range(dim + 1, x.ndim))
+
+    def pick(layout: Layout) -> Layout:  # `dim` counts the windows, and the next dimension walks through one.
+        return layouts.permuted(layouts.windowed(layout, dim, size, step, dilation), order)
+
+    def send_back(dy: Tensor, winners: Tensor) -> Tensor:
+        dwindows = _TO_WINNER(winners, places, dy.unsqueeze(dim + 1))
+        are_tiles = size == step and dilation == 1 and shape[dim] % size == 0
+        return dwindows.reshape(shape) if are_tiles else put_back(dwindows, pick, shape)
+
+    windows = restrided(x, pick(x._layout))
+    y = primitives.reduce(scalar.maximum, windows, (dim + 1,), True)
+    if not which:
+        return y.squeeze(dim + 1), None, None
+    places = positions(windows, dim + 1).to(dtypes.uint8 if size < 256 else dtypes.int64)
+    winners = primitives.reduce_results(scalar.minimum, PLACE_IF_BEST, (windows, y, places, size), (dim + 1,))
+    return y.squeeze(dim + 1), winners, send_back
+
+
+class WindowMax(BuiltIn):
+    """y is the largest element of each window, so dy goes to that one; of equals, to the first."""
 
     @staticmethod
-    def forward(ctx: Context, x: Tensor, dim: int, size: int, step: int, dilation: int, places: bool) -> Any:
-        def pick(layout: Layout) -> Layout:  # `dim` counts the windows, and the next dimension walks through one.
-            order = (*range(dim + 1), x_ndim, *range(dim + 1, x_ndim))
-            return layouts.permuted(layouts.windowed(layout, dim, size, step, dilation), order)
-
-        x_ndim = x.ndim
-        windows = restrided(x, pick(x._layout))
-        y = primitives.reduce(scalar.maximum, windows, (dim + 1,), True)
-        if not (places or ctx.needs_input_grad[0]):
-            return y.squeeze(dim + 1), None
-        ctx.places = positions(windows, dim + 1).to(dtypes.uint8 if size < 256 else dtypes.int64)
-        winners = primitives.reduce_results(scalar.minimum, PLACE_IF_BEST, (windows, y, ctx.places, size), (dim + 1,))
-        ctx.save_for_backward(winners)  # A byte for each result, and x can be freed.
+    def forward(ctx: Context, x: Tensor, windows: Windows, with_indices: bool) -> Any:
+        y, ndim = padded(x, windows.borders, dtypes.extremes(x.dtype)[0].real), len(windows.size)
+        pixels = padded(_pixel_numbers(x, ndim), windows.borders).expand(y.shape) if with_indices else None
+        saved, ctx.senders, ctx.borders = [], [], windows.borders
+        numbers = list(enumerate(zip(windows.size, windows.stride, windows.dilation), y.ndim - ndim))
+        for dim, (size, step, gap) in reversed(numbers):  # A window's largest is the largest of its rows' largest.
+            y, winners, send_back = _max_along(y, dim, size, step, gap, with_indices or ctx.needs_input_grad[0])
+            saved.append(winners)
+            ctx.senders.append(send_back)
+            if pixels is not None:
+                pixels = pixels.gather(dim, positions(y, dim) * step + winners.squeeze(dim + 1).long() * gap)
+        ctx.save_for_backward(*saved)  # A byte for each result, and x can be freed.
         ctx.set_materialize_grads(False)
-        ctx.dim, ctx.pick, ctx.shape = dim, pick, x.shape
-        ctx.tiles = size == step and dilation == 1 and x.shape[dim] % size == 0
-        return y.squeeze(dim + 1).detach(), winners.squeeze(dim + 1)
+        return y.detach() if pixels is None else (y.detach(), pixels)
 
     @staticmethod
-    def backward(ctx: Context, dy: Tensor, _: None) -> Tensor:
-        (winners,) = ctx.saved_tensors
-        dwindows = _TO_WINNER(winners, ctx.places, dy.unsqueeze(ctx.dim + 1))
-        return dwindows.reshape(ctx.shape) if ctx.tiles else put_back(dwindows, ctx.pick, ctx.shape)
+    def backward(ctx: Context, dy: Tensor, *unused: None) -> Tensor:
+        for send_back, winners in zip(ctx.senders[::-1], ctx.saved_tensors[::-1]):
+            dy = send_back(dy, winners)
+        return padded(dy, [(-before, -after) for before, after in ctx.borders])
+
+
+class WindowMean(BuiltIn):
+    """y is the mean of each window, so its elements share dy equally."""
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, windows: Windows, divisor: Tensor | int) -> Tensor:
+        ctx.save_for_backward(divisor)
+        ctx.windows, ctx.sizes = windows, x.shape[-len(windows.size) :]
+        return _window_sums(x, windows) / divisor
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        (divisor,), size = ctx.saved_tensors, ctx.windows.size
+        batch, counts = dy.shape[: -len(size)], dy.shape[-len(size) :]
+        shares = (dy / divisor).reshape(*batch, *[1] * len(size), *counts)
+        return ctx.windows.add_up(shares.expand(*batch, *size, *counts), ctx.sizes)
 
 
 def _max_pool(
@@ -108,17 +143,10 @@ def _max_pool(
 ) -> Any:
     op = f"max_pool{ndim}d"
     _, windows = _windows(op, input, ndim, kernel_size, stride, padding, dilation, ceil_mode)
-    y = padded(input, windows.borders, dtypes.extremes(input.dtype)[0].real)
-    pixels = padded(_pixel_numbers(input, ndim), windows.borders).expand(y.shape) if return_indices else None
-    numbers = list(enumerate(zip(windows.size, windows.stride, windows.dilation), y.ndim - ndim))
-    for dim, (size, step, gap) in reversed(numbers):  # The largest in a window is the largest of its rows' largest.
-        y, winners = WindowMax.apply(y, dim, size, step, gap, return_indices)
-        if pixels is not None:
-            pixels = pixels.gather(dim, positions(y, dim) * step + winners.long() * gap)
-    return y if pixels is None else (y, pixels)
+    return WindowMax.apply(input, windows, return_indices)
 
 
-@composite
+@op
 def max_pool1d(
     input: Tensor,
     kernel_size: Any,
@@ -135,7 +163,7 @@ def max_pool1d(
     return _max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
-@composite
+@op
 def max_pool2d(
     input: Tensor,
     kernel_size: Any,
@@ -152,7 +180,7 @@ def max_pool2d(
     return _max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
-@composite
+@op
 def max_pool3d(
     input: Tensor,
     kernel_size: Any,
@@ -189,10 +217,10 @@ def _avg_pool(
         counted = padded(input.new_ones(input.shape[-ndim:]), given.borders, int(count_include_pad))
         overhang = tuple((0, after - before) for before, after in windows.borders)  # It never counts.
         divisor = _window_sums(counted, windows._replace(borders=overhang))
-    return _window_sums(input, windows) / divisor
+    return WindowMean.apply(input, windows, divisor)
 
 
-@composite
+@op
 def avg_pool1d(
     input: Tensor,
     kernel_size: Any,
@@ -209,7 +237,7 @@ def avg_pool1d(
     return _avg_pool(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
 
 
-@composite
+@op
 def avg_pool2d(
     input: Tensor,
     kernel_size: Any,
@@ -226,7 +254,7 @@ def avg_pool2d(
     return _avg_pool(2, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
 
 
-@composite
+@op
 def avg_pool3d(
     input: Tensor,
     kernel_size: Any,
@@ -288,7 +316,7 @@ def _adaptive_avg_pool(ndim: int, input: Tensor, output_size: Any) -> Tensor:
     return input
 
 
-@composite
+@op
 def adaptive_avg_pool1d(input: Tensor, output_size: Any) -> Tensor:
     """Averages each channel over windows that are sized to give `output_size`, whatever the size of the input.
 
@@ -297,7 +325,7 @@ def adaptive_avg_pool1d(input: Tensor, output_size: Any) -> Tensor:
     return _adaptive_avg_pool(1, input, output_size)
 
 
-@composite
+@op
 def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
     """Averages each channel over windows that are sized to give `output_size`, whatever the size of the input.
 
@@ -306,7 +334,7 @@ def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
     return _adaptive_avg_pool(2, input, output_size)
 
 
-@composite
+@op
 def adaptive_avg_pool3d(input: Tensor, output_size: Any) -> Tensor:
     """Averages each channel over windows that are sized to give `output_size`, whatever the size of the input.
 
@@ -325,7 +353,7 @@ def _adaptive_max_pool(ndim: int, input: Tensor, output_size: Any, return_indice
     return (y, pixels) if return_indices else y
 
 
-@composite
+@op
 def adaptive_max_pool1d(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
     """Takes the maxima of windows that are sized to give `output_size`, whatever the size of the input.
 
@@ -334,7 +362,7 @@ def adaptive_max_pool1d(input: Tensor, output_size: Any, return_indices: bool = 
     return _adaptive_max_pool(1, input, output_size, return_indices)
 
 
-@composite
+@op
 def adaptive_max_pool2d(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
     """Takes the maxima of windows that are sized to give `output_size`, whatever the size of the input.
 

@@ -10,7 +10,7 @@ import numpy as np
 from ... import ops
 from ..._tensor import Tensor
 from ...core import dtypes, primitives
-from ...ops.calling import composite, refuse
+from ...ops.calling import op, refuse
 from ...ops.conversion import check_floating
 from ...ops.gathering import selected_by
 from .pooling import adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d
@@ -49,7 +49,7 @@ def _resampled(x: Tensor, dim: int, count: int, step: float, mode: str, align_co
     return at(places).lerp(at(places + 1), along_dim(places % 1))
 
 
-@composite
+@op
 def interpolate(
     input: Tensor,
     size: Any = None,
@@ -88,7 +88,7 @@ def interpolate(
     return input
 
 
-@composite
+@op
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     """Trades channels for resolution: with a factor r, (..., c * r**2, h, w) becomes (..., c, h * r, w * r)."""
     (*batch, channels, height, width), r = input.shape, upscale_factor
@@ -96,7 +96,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     return blocks.permute(0, 1, 4, 2, 5, 3).clone().reshape(*batch, channels // r**2, height * r, width * r)
 
 
-@composite
+@op
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     """Trades resolution for channels: with a factor r, (..., c, h * r, w * r) becomes (..., c * r**2, h, w)."""
     (*batch, channels, height, width), r = input.shape, downscale_factor

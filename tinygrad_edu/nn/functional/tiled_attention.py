@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from tinygrad_edu_kernels.table import override
+
 from ... import ops
 from ..._tensor import Tensor
-from ...autograd.function import Context, Op
+from ...autograd.function import BuiltIn, Context
 from ...autograd.inplace import is_recorded
 from ...core import dtypes, primitives
 from ...core.array import allocate
@@ -16,6 +18,7 @@ from ...core.dispatch import backends
 from ...core.generator import default_generator
 from ...ops.probabilities import softmax_rule
 from ...ops.random import unit_floats
+from .attention import attention_weights, scale_for, scaled_dot_product_attention
 
 
 def _run(size: int, how: Attending, mask: Tensor | None, random_key: Tensor | None, *inputs: Tensor) -> Tensor:
@@ -24,7 +27,7 @@ def _run(size: int, how: Attending, mask: Tensor | None, random_key: Tensor | No
     return out
 
 
-class TiledAttention(Op):
+class TiledAttention(BuiltIn):
     """y = p @ v with p = softmax(s), so dv = p.T @ dy, and ds = p * (dp - sum(dy * y)) with dp = dy @ v.T."""
 
     name = "attention"
@@ -50,8 +53,6 @@ def _gradients_op_by_op(
     dy: Tensor, query: Tensor, key: Tensor, value: Tensor, how: Attending, mask: Tensor | None, random_key: Any
 ) -> tuple[Tensor, ...]:
     """For a second derivative, which needs a graph of the first."""
-    from .attention import attention_weights  # It is built on this file.
-
     sharing = query.shape[1] // key.shape[1]
     key, value = (x.repeat_interleave(sharing, 1) for x in (key, value))
     weights = attention_weights(query, key, mask, how.causal, how.scale)
@@ -65,22 +66,32 @@ def _gradients_op_by_op(
     return dscores @ key, *(x.unflatten(1, (-1, sharing)).sum(2) for x in of_keys)
 
 
-def can_tile(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float, grouped: bool) -> bool:
+def can_tile(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> bool:
     """Anything else, and every mistake, is left to the ops that attention is made of."""
-    three = query, key, value
+    three, mask = (query, key, value), attn_mask
     if min(x.ndim for x in three) < 2 or not 0 < query.shape[-1] <= backends[query.device].widest_head:
         return False
     alike = all((x.dtype, x.device, x.shape[-1]) == (query.dtype, query.device, query.shape[-1]) for x in three)
-    if not (alike and key.shape == value.shape and query.numel() and key.numel() and 0 <= dropout < 1):
+    if not (alike and key.shape == value.shape and query.numel() and key.numel() and 0 <= dropout_p < 1):
         return False
     scores = (*query.shape[:-1], key.shape[-2])
-    if mask is not None and (
-        is_recorded(mask) or mask.device is not query.device or not _stretches(mask.shape, scores)
-    ):
+    if mask is not None and (is_recorded(mask) or mask.dtype.kind is dtypes.Kind.INTEGER):
+        return False
+    if mask is not None and not (mask.device is query.device and _stretches(mask.shape, scores)):
         return False
     has_kernel = query.dtype in (dtypes.float32, dtypes.float16, dtypes.bfloat16)
     batch = tuple(key.shape[:-2])
-    if grouped and min(query.ndim, key.ndim) > 2 and query.shape[-3] % batch[-1] == 0:
+    if enable_gqa and min(query.ndim, key.ndim) > 2 and query.shape[-3] % batch[-1] == 0:
         batch = (*batch[:-1], 1)
     return has_kernel and _stretches(batch, scores[:-2]) and max(scores) < 2**30
 
@@ -90,9 +101,17 @@ def _stretches(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
 
 
 def tiled_attention(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float, is_causal: bool, scale: float
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
 ) -> Tensor:
-    *batch, queries, _ = query.shape
+    (*batch, queries, _), mask = query.shape, attn_mask
 
     def with_four_dims(x: Tensor, heads: int, *last: int) -> Tensor:
         shape = (math.prod(batch[:-1]), heads, *last)
@@ -102,10 +121,13 @@ def tiled_attention(
         mask = ops.where(mask, 0.0, -math.inf) if mask.dtype is dtypes.bool_ else mask.detach()
         mask = with_four_dims(mask.to(query.dtype), math.prod(batch[-1:]), queries, key.shape[-2])
     random_key, counter = None, 0
-    if dropout:
+    if dropout_p:
         blocks = -(-math.prod(query.shape[:-1]) * key.shape[-2] // 4)
         random_key, counter = default_generator._reserve(blocks, query.device)
-    how = Attending(bool(is_causal), float(scale), float(dropout), counter)
+    how = Attending(bool(is_causal), float(scale_for(query, scale)), float(dropout_p), counter)
     inputs = (with_four_dims(x, *(1, *x.shape)[-3:]) for x in (query, key, value))  # Each with its own number of heads.
     y = TiledAttention.apply(*inputs, how, mask, random_key)
     return y if y.shape == query.shape else y.reshape(query.shape)
+
+
+override(scaled_dot_product_attention, tiled_attention, when=can_tile)

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
+from tinygrad_edu_kernels.table import replaceable
+
 from ..._tensor import Tensor
 from ...core import layout as layouts
 from ...core.layout import Layout, Shape, as_ints
-from ...ops.calling import composite
+from ...ops.calling import op
 from ...ops.views import picked, put_back
 from .padding import padded
 
@@ -69,6 +71,7 @@ class Windows(NamedTuple):
         """A view of every window of the padded `x`."""
         return picked(padded(x, self.borders, fill), self._pick)
 
+    @replaceable
     def add_up(self, windows: Tensor, sizes: Sequence[int]) -> Tensor:
         """The reverse of `over`: lays the windows back onto an input of `sizes`, adding where they overlap."""
         whole = put_back(windows, self._pick, (*windows.shape[: -2 * len(sizes)], *self.padded_sizes(sizes)))
@@ -81,7 +84,7 @@ def check_channels(op: str, x: Tensor, ndim: int) -> None:
         raise RuntimeError(f"{op} takes (batch, channels, {sizes}) or (channels, {sizes}), not shape {tuple(x.shape)}.")
 
 
-@composite
+@op
 def unfold(input: Tensor, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1) -> Tensor:
     """Each window of an image, with all its channels, as one column."""
     check_channels("unfold", input, 2)
@@ -90,7 +93,7 @@ def unfold(input: Tensor, kernel_size: Any, dilation: Any = 1, padding: Any = 0,
     return windows.over(input).clone().reshape(*input.shape[:-3], input.shape[-3] * prod(windows.size), columns)
 
 
-@composite
+@op
 def fold(
     input: Tensor, output_size: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1
 ) -> Tensor:

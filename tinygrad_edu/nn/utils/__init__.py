@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from tinygrad_edu_kernels.table import replaceable
+
 from ... import linalg, ops
 from ..._tensor import Tensor
 from ...autograd.modes import no_grad
@@ -19,6 +21,7 @@ def _grads(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     return [p.grad for p in ([parameters] if isinstance(parameters, Tensor) else parameters) if p.grad is not None]
 
 
+@replaceable
 @no_grad()
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor],

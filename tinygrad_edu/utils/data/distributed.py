@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sized
 from itertools import cycle, islice
 
+from tinygrad_edu_kernels.table import replaceable
+
 from ... import distributed, ops
 from ...core.limits import checked_count
 from ...ops.random import Generator
@@ -13,6 +15,7 @@ from .sampler import Sampler
 __all__ = ["DistributedSampler"]
 
 
+@replaceable
 def share_of(order: list[int], rank: int, ranks: int, drop_last: bool) -> list[int]:
     """Ranks take turns. All need equally many, so the order is first cut short, or filled up from its start."""
     each = len(order) // ranks if drop_last else -(-len(order) // ranks)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
+from tinygrad_edu_kernels.table import replaceable
+
 from ... import ops
 from ...core import dtypes
 from ...core.limits import checked_count
@@ -114,6 +116,7 @@ class BatchSampler(Sampler[list[Any]]):
     def __post_init__(self) -> None:
         self.batch_size = checked_count("batch_size", self.batch_size)
 
+    @replaceable
     def __iter__(self) -> Iterator[list[Any]]:
         return in_batches(self.sampler, self.batch_size, self.drop_last)
 
