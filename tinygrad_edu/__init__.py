@@ -51,6 +51,7 @@ from .inspection.backward.stepper import BackwardStepper
 from .inspection.explain import explain
 from .inspection.graph.snapshot import graph
 from .inspection.profiling import profile
+from .inspection.run import record
 from .inspection.strides import strides
 from .inspection.tilings import tiling
 from .inspection.tilings.rungs import use_rung
@@ -81,7 +82,7 @@ __all__ = [
     "Arena", "Pool", "best_device", "compile", "override", "scalar_op", "serving",
     "BackwardStepper", "datasets", "explain", "explore", "graph", "strides", "use_backend", "why_no_grad",
     "simulate", "tiling",
-    "profile", "use_rung",
+    "profile", "record", "use_rung",
     # PyTorch's.
     "accelerator", "autograd", "cuda", "distributed", "distributions", "fft", "linalg", "nn", "optim", "sparse",
     "utils",

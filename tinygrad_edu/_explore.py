@@ -17,6 +17,7 @@ from .compiler.entry import CompiledModule
 from .inspection.backward.stepper import BackwardStepper
 from .inspection.graph.calls import Calls
 from .inspection.names import user_variables
+from .inspection.run import Run
 from .inspection.strides import strides
 from .inspection.undo import undone
 from .memory import Arena, Pool
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def explore(thing: Any, /, *inputs: Any, gradients: bool = False, live: bool = True) -> Explorer:
-    """An interactive view of a tensor's graph, a `BackwardStepper`, a record, or a model called on `inputs`.
+    """An interactive view of a tensor's graph, a run, a `BackwardStepper`, a record, or a model called on `inputs`.
 
     A compiled function shows its kernels over its memory, and several memory layouts stand side by side.
     A tensor that has no graph shows its strides. `gradients=True` starts with edges coloured by gradient size.
@@ -64,6 +65,8 @@ def _subject(thing: Any, inputs: list[Any], variables: dict[str, Any]) -> Calls 
         return MemoryLayouts((thing, *inputs))
     if isinstance(thing, (Arena, Pool)):
         thing = thing.layout()
+    if isinstance(thing, Run):
+        thing = Calls(root, variables) if thing.calls and (root := thing.root()) else thing.graph()
     if callable(thing):
         return Calls(_forward(thing, inputs), variables)
     if inputs:
@@ -73,11 +76,11 @@ def _subject(thing: Any, inputs: list[Any], variables: dict[str, Any]) -> Calls 
         if node is None and thing._cuts and thing.numel() == 1:
             node_of(thing, "The tensor")  # This is a loss, and the error says what cut it off.
         return Calls(node, variables) if node and node.sources else strides(thing)
-    if isinstance(thing, (BackwardStepper, Record)):
+    if isinstance(thing, (BackwardStepper, Calls, Record)):
         return thing
     raise TypeError(
-        "te.explore takes a tensor, a model and its inputs, a BackwardStepper, a compiled function, an allocator or "
-        f"a record, not {type(thing).__name__}."
+        "te.explore takes a tensor, a model and its inputs, a run, a BackwardStepper, a compiled function, "
+        f"an allocator or a record, not {type(thing).__name__}."
     )
 
 

@@ -28,7 +28,8 @@ class Entry:
 #: By the function that a user calls. An op that was made at run time leaves when it is dropped.
 table: WeakKeyDictionary[Callable[..., Any], Entry] = WeakKeyDictionary()
 in_force: list[override] = []  # The oldest comes first.
-_overridden: dict[Callable[..., Any], Callable[..., Any]] = {}  # `run` by `own`, where they differ.
+#: `run` by `own`, where they differ. Backward looks a rule up here, so that no wrapper stands between it and the rule.
+overridden: dict[Callable[..., Any], Callable[..., Any]] = {}
 _skipped: ContextVar[frozenset[override]] = ContextVar("skipped", default=frozenset())
 
 
@@ -42,11 +43,6 @@ def replaceable(function: F) -> F:
 
     table[call] = entry
     return cast(F, call)
-
-
-def as_overridden(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function whose entry is not looked up by a wrapper, as a gradient rule's is not."""
-    return _overridden.get(function, function)
 
 
 class override:
@@ -112,9 +108,9 @@ def _restack(entry: Entry) -> None:
     for each in in_force:
         if each._entry is entry:
             run = each._on_top_of(run)
-    entry.run = _overridden[entry.own] = run
+    entry.run = overridden[entry.own] = run
     if run is entry.own:
-        del _overridden[run]
+        del overridden[run]
 
 
 @contextmanager

@@ -34,7 +34,7 @@ def test_few_lines_lie_between_the_user_and_a_rule():
     a, b = te.tensor(2.0, requires_grad=True), te.tensor(3.0, requires_grad=True)
     with te.use_backend("numpy"):
         (a * b).backward()
-        assert 10 < lines_run(lambda: a * b) <= 90
+        assert 10 < lines_run(lambda: a * b) <= 75
         assert 10 < lines_run((a * b).backward, Mul.backward) <= 100
 
 

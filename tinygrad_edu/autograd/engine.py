@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextvars import copy_context
 from functools import partial
 from typing import Any, NamedTuple
@@ -86,11 +86,7 @@ def walk(
         visiting.set(undone)
         call = None if create_graph else calls.get(undone) or calls.setdefault(undone, Call(undone.name, undone.site))
         step = partial(within, call, visit_node, node, pending, wanted, collector)
-        if listeners and call:
-            step = partial(heard, "on_call", step, call, ())
-        for inspector in inspectors.get():
-            step = partial(inspector, step, node, node is order[0])
-        visit = step()
+        visit = _watched(step, call, node, node is order[0]) if listeners or inspectors.get() else step()
         if not retain_graph and not wanted.isdisjoint(node.sources):
             node.release()
         if node is order[-1]:
@@ -101,3 +97,12 @@ def walk(
         if node.sources or node is order[0]:  # Adding to a leaf's `.grad` is the end of the call before.
             undone = node.call
         yield copy_context().run(take_turn, node, undone)  # Modes change in a copy, so Ctrl-C cannot leave them on.
+
+
+def _watched(step: Callable[[], Visit], call: Call | None, node: Node, is_first: bool) -> Visit:
+    """A visit, through whatever looks at it: the profiler, anomaly mode or a breakpoint."""
+    if call:
+        step = partial(heard, "on_call", step, call, ())
+    for inspector in inspectors.get():
+        step = partial(inspector, step, node, is_first)
+    return step()

@@ -111,8 +111,7 @@ def become_view_of(view: Tensor, parent: Tensor, tracked: bool = True) -> Tensor
 
 def current_node(x: Tensor) -> Node | None:
     """The node of `x`, rebuilt first if `x` is a view whose base has been written to."""
-    base = x._base
-    if base is None or base._node is x._base_node or base._storage is not x._storage:
+    if (base := x._base) is None or base._node is x._base_node or base._storage is not x._storage:
         return x._node
     if not x._untracked:
         call = running.call or Call(x._node.call.name if x._node else "view", user_site())

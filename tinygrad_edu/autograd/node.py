@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
-from tinygrad_edu_kernels.table import as_overridden
+from tinygrad_edu_kernels.table import overridden
 
 from ..core.array import Array, restrided, wrap
 from ..core.site import user_site
@@ -115,7 +115,7 @@ class Operation(Node):
     def backward(self, grad: Any, wanted: Set[Node]) -> Sequence[tuple[Node, Any]]:
         if grad is None or wanted.isdisjoint(self.sources):
             return ()
-        ctx, self.rule = self._context(), as_overridden(self.function.backward)
+        ctx, self.rule = self._context(), overridden.get(self.function.backward, self.function.backward)
         is_plain = self.outputs is None and not self.signature[2].is_complex
         try:
             grads = self.rule(ctx, grad) if is_plain else run_in_general(self, self.rule, ctx, grad)

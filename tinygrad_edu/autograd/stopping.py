@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from tinygrad_edu_kernels.table import as_overridden
+from tinygrad_edu_kernels.table import overridden
 
 from .derivatives import node_of
 from .node import Node, Operation, Output
@@ -24,7 +24,11 @@ def _when_entered(node: Node, use: Callable[[FrameType], None]) -> bool:
 
     Python has room for one profile function, so this leaves a profiler that is running alone.
     """
-    rule = inspect.unwrap(as_overridden(node.function.backward)) if isinstance(node, Operation) else None
+    rule = (
+        inspect.unwrap(overridden.get(node.function.backward, node.function.backward))
+        if isinstance(node, Operation)
+        else None
+    )
     code = getattr(rule, "__code__", None)
     if code is None or sys.getprofile():
         return False

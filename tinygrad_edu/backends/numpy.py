@@ -95,6 +95,15 @@ NAMES: dict[str, Any] = {
 
 
 @replaceable
+def kernel_for(plan: Plan) -> Callable[..., None]:
+    """It takes an array or a number for each operand, and then the output."""
+    return _compiled(plan.program)
+
+
+_kept_kernel = lru_cache(maxsize=4096)(kernel_for)
+
+
+@replaceable
 @lru_cache(maxsize=4096)
 def _compiled(program: Program) -> Callable[..., None]:
     """A Python function with one NumPy call for each instruction."""
@@ -181,9 +190,8 @@ class NumpyBackend(Backend):
     def upload(self, out: Array, values: NDArray[Any]) -> None:
         view(out)[...] = values
 
-    @replaceable
     def map(self, out: Array, plan: Plan, operands: Sequence[Array | Number]) -> None:
-        _quiet().run(_compiled(plan.program), *map(_operand, (*operands, out)))  # NumPy broadcasts by itself.
+        _quiet().run(_kept_kernel(plan), *map(_operand, (*operands, out)))  # NumPy broadcasts by itself.
 
     def reduce(self, out: Array, x: Array, op: ScalarOp, dims: Shape) -> None:
         _quiet().run(

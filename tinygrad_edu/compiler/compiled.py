@@ -16,11 +16,13 @@ from tinygrad_edu_kernels.locks import renewed_by_fork
 from tinygrad_edu_kernels.table import in_force
 
 from .._tensor import Tensor
+from ..autograd.calls import Call, within
 from ..autograd.modes import current_scope, grad_enabled, inspectors, observers, setting
 from ..core import tf32
 from ..core.array import Array
 from ..core.capturing import capturing
 from ..core.device import CPU
+from ..core.site import user_site
 from ..nn import Module
 from ..ops import precision
 from ..records import Graph, MemoryLayout
@@ -87,7 +89,7 @@ class CompiledFunction:
             entry = _find(self._replays, arguments, watch, tensors)
             if entry and entry.replay:
                 self._captures, self._last = 0, entry
-                trace, outcome = entry.trace, entry.replay(tensors)
+                trace, outcome = entry.trace, within(Call(self._name, user_site()), entry.replay, tensors)
             else:
                 trace, outcome = self._capture(call, tensors, arguments, watch)
         for at, wanted in trace.requires_grad.items():

@@ -16,13 +16,6 @@ from ..records.memory import MemoryLayout
 from .ir import Buffer, Kernel, Step, Value, View
 from .replay import Replay
 
-_NOTHING_TO_SHOW: dict[str, Any] = {
-    **dict.fromkeys(("value", "grad", "grad_size", "turn", "user_rule")),
-    "arguments": "",
-    "value_state": "alive",
-    "saved_freed": False,
-    "strides": (),
-}
 MOST_NAMED = 4  # Of the parts of one fused kernel.
 
 
@@ -78,14 +71,14 @@ def graph_of(
         fields |= {"shape": kernel.shape, "dtype": view.dtype.name, "device": str(view.value.buffer.device)}
         fields |= {"source": f"{kernel.origin.label} ({describe(kernel.origin.site)})", "scope": scope_of(kernel)}
         fields |= {"module": kernel.modules[-1][0] if kernel.modules else None}
-        return GraphNode(number, **{**_NOTHING_TO_SHOW, **fields, **more})
+        return GraphNode(number, **{"strides": (), **fields, **more})
 
     for key, view in _given(step).items():
         buffer = view.value.buffer
         name, shape = known.get(buffer.storage or buffer, (None, view.layout.shape))
         kind = "leaf" if buffer.storage and buffer.storage.role == "parameter" else "constant"
-        fields = {"shape": shape, "dtype": view.dtype.name, "device": str(buffer.device), **_NOTHING_TO_SHOW}
-        fields |= {"inputs": (), "reads": (), "parts": (), "source": None, "module": None, "scope": None}
+        fields = {"shape": shape, "dtype": view.dtype.name, "device": str(buffer.device), "strides": ()}
+        fields |= {"inputs": (), "reads": ()}
         ids[key] = len(nodes)
         nodes.append(GraphNode(len(nodes), kind, kind, name, **fields))
 

@@ -181,6 +181,7 @@ class Allocator(ABC):
                     role=block.role or ROLES[block.origin.phase],
                     name=block.origin.label,
                     source=describe(block.origin.site),
+                    call=block.origin.call,
                 )
                 for block in blocks
             )

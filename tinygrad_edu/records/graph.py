@@ -26,18 +26,19 @@ class GraphNode:
     device: str
     inputs: tuple[int, ...]  # Ids of other nodes.
     reads: tuple[int, ...]  # The same, but naming the very part where an input has parts. Empty if this has parts.
-    parts: tuple[GraphNode, ...]
-    arguments: str  # Where numbers were passed: "2, ·" for `2 - x`.
-    source: str | None  # The user's line.
-    module: str | None  # The path of the module that ran it, or that owns it.
-    scope: int | None  # The position in `Graph.scopes` of the module's call.
-    value: Any  # A number or nested tuples, if small.
-    value_state: str  # "alive", "freed", or "changed" in place since the ops saw it.
-    grad: Any
-    grad_size: float | None  # The root of the gradient's mean square, if there is a gradient.
-    turn: int | None  # When backward came here, from 1.
-    user_rule: str | None  # The gradient rule that ran, if it was not the engine's own.
-    saved_freed: bool  # Backward has freed what the op had saved.
+    parts: tuple[GraphNode, ...] = ()
+    arguments: str = ""  # Where numbers were passed: "2, ·" for `2 - x`.
+    call: int | None = None  # The id of the call, as in `te.record`.
+    source: str | None = None  # The user's line.
+    module: str | None = None  # The path of the module that ran it, or that owns it.
+    scope: int | None = None  # The position in `Graph.scopes` of the module's call.
+    value: Any = None  # A number or nested tuples, if small.
+    value_state: str = "alive"  # Or "freed", or "changed" in place since the ops saw it.
+    grad: Any = None
+    grad_size: float | None = None  # The root of the gradient's mean square, if there is a gradient.
+    turn: int | None = None  # When backward came here, from 1.
+    user_rule: str | None = None  # The gradient rule that ran, if it was not the engine's own.
+    saved_freed: bool = False  # Backward has freed what the op had saved.
     code: str | None = None  # In a compiled step: the source that was generated for it.
 
 

@@ -28,6 +28,7 @@ class Buffer:
     name: str  # Of the op that made it.
     source: str  # The user's line.
     node: int | None = None  # In a compiled step: the id, in its graph, of the kernel that wrote it.
+    call: int | None = None  # The id of the call that made it, as in `te.record`.
 
 
 @replaceable

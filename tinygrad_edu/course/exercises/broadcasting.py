@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from tinygrad_edu_kernels.table import override
 
-from ...backends.numpy import NumpyBackend
+from ...backends.numpy import kernel_for
 from ...core import layout as layouts
-from ...core.array import Array, restrided
 from ...core.elementwise import Plan
 from ...core.layout import Layout, Shape
 from ..exercise import Wrong
@@ -57,12 +57,14 @@ def overrides(part: Callable[..., Any]) -> list[override]:
         """A single number, or an operand that fits, leaves the part nothing to do."""
         return layout.shape not in ((), shape)
 
-    def map(backend: NumpyBackend, out: Array, plan: Plan, operands: Sequence[Any]) -> None:
+    def kernel(plan: Plan) -> Callable[..., None]:
         """NumPy would broadcast by itself, so it is handed the operands with the part's strides."""
-        views = [
-            restrided(x, Layout(out._layout.shape, strides, x._layout.offset)) if isinstance(x, Array) else x
-            for x, strides in zip(operands, plan.strides)
-        ]
-        NumpyBackend.map(backend, out, plan, views)
+        own = kernel_for(plan)
 
-    return [override(layouts.expanded, expanded, when=has_work), override(NumpyBackend.map, map)]
+        def stretched(x: Any, strides: Shape) -> Any:
+            is_array = isinstance(x, np.ndarray)
+            return as_strided(x, plan.output.shape, [step * x.itemsize for step in strides]) if is_array else x
+
+        return lambda *arrays: own(*map(stretched, arrays, plan.strides), arrays[-1])
+
+    return [override(layouts.expanded, expanded, when=has_work), override(kernel_for, kernel)]

@@ -51,9 +51,7 @@ def test(part: Callable[..., Any], random: np.random.Generator) -> None:
 
 def overrides(part: Callable[..., Any]) -> list[override]:
     def batches(self: Any) -> Iterator[list[Any]]:
-        return islice(
-            _batches(part, len(self.sampler), self.batch_size), len(self)
-        )  # A short last one may be unwanted.
+        return islice(_batches(part, len(self.sampler), self.batch_size), len(self))  # It may drop a short last one.
 
     def is_plain(self: BatchSampler) -> bool:
         order = self.sampler

@@ -101,6 +101,7 @@ def _node(calls: Calls, number: int, progress: Progress) -> GraphNode:
         reads=reads,
         parts=parts,
         arguments=_arguments(given),
+        call=node.call.id if kind == "op" else None,
         source=None if kind == "constant" else calls.line(node),
         module=calls.modules[number],
         scope=calls.scope_of[number],

@@ -81,12 +81,8 @@ class Standardize(BuiltIn):
     @staticmethod
     def backward(ctx: Context, dy: Tensor, *unused: None) -> tuple[Tensor | None, ...]:
         (input, weight, mean, scale), read, needs = ctx.saved_tensors, ctx.read, ctx.needs_input_grad
-        x, dy, w, dims = (
-            _shaped(input, read.input),
-            _shaped(dy, read.input),
-            _shaped(weight, read.parameters),
-            read.dims,
-        )
+        x, dy = _shaped(input, read.input), _shaped(dy, read.input)
+        w, dims = _shaped(weight, read.parameters), read.dims
         if is_recorded(x):  # A second derivative has to find its way back through the statistics too.
             mean, variance = mean_and_variance(x, dims)
             scale = _SCALE(variance, ctx.eps)

@@ -1,0 +1,196 @@
+"""The listener behind `te.record`."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from types import TracebackType
+from typing import Any, Self
+from weakref import ref
+
+from ...autograd.calls import Call, current_call
+from ...autograd.engine import Visit
+from ...autograd.modes import looking
+from ...autograd.node import Node
+from ...core.device import Device
+from ...core.site import Site, describe, is_ours
+from ...core.storage import Storage
+from ...records.graph import Graph
+from ...records.memory import MemoryLayout
+from ...records.profile import Event, Profile, duration
+from ...records.record import plain
+from ...records.run import CallRecord, Failure, as_table
+from ...records.text import counted
+from ..graph import snapshot
+from ..graph.calls import Calls
+from ..names import Names, user_variables
+from ..profiling.timer import Timer
+from .dataflow import Dataflow, tensors_in
+from .lifetimes import Lifetimes
+
+
+@dataclass
+class _Notes:
+    """On one call. That of a composed op's gradient is heard once for each node."""
+
+    call: Call
+    shape: tuple[int, ...] | None = None
+    seconds: float = 0.0
+    nbytes: int = 0
+    kernels: list[Event] = field(default_factory=list)
+
+
+class _Open(threading.local):
+    inner_seconds = 0.0  # Of the calls that have run inside the present one, as a checkpointed forward does.
+
+
+def _last_line_of_user(step: TracebackType) -> Site:
+    site = step.tb_frame.f_code, step.tb_lasti
+    while step.tb_next:
+        step = step.tb_next
+        site = site if is_ours(step.tb_frame.f_code) else (step.tb_frame.f_code, step.tb_lasti)
+    return site
+
+
+class Run(Timer):
+    """What `te.record` gives. It can be read once its block has ended, even by an exception."""
+
+    error: Failure | None = None  # What ended the block, and in which call.
+    _calls: tuple[CallRecord, ...] | None = None
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        self._calls, self.error = None, None
+        self._notes: dict[int, _Notes] = {}
+        self._open, self._dataflow, self._lifetimes = _Open(), Dataflow(), Lifetimes()
+        self._loss: Node | None = None  # Where the last backward began.
+        self._latest: Callable[[], Node | None] = lambda: None  # Weak, since it holds all that forward has saved.
+        return self
+
+    def _on(self, call: Call) -> _Notes:
+        return self._notes.get(call.id) or self._notes.setdefault(call.id, _Notes(call))
+
+    def on_call(self, call: Call, args: Sequence[Any], run: Callable[[], Any]) -> Any:
+        if looking.get():
+            return run()
+        notes, inputs = self._on(call), self._dataflow.makers_of(args) if call.phase == "forward" else ()
+        outer, self._open.inner_seconds, start = self._open.inner_seconds, 0.0, self._clock()
+        try:
+            result = run()
+        except BaseException as error:
+            vars(error).setdefault("_raised_in_call", call.id)
+            raise
+        finally:
+            seconds = self._clock() - start
+            notes.seconds += seconds - self._open.inner_seconds
+            self._open.inner_seconds = outer + seconds
+        results = tensors_in([result.grad if isinstance(result, Visit) else result])
+        if notes.shape is None and (shown := results or (call.is_update and tensors_in(args))):
+            notes.shape = tuple(shown[0]._layout.shape)
+        if isinstance(result, Visit) and (self._loss is None or result.node.time > self._loss.time):
+            self._loss = result.node
+        elif call.phase == "forward":
+            self._dataflow.add(call, inputs, args, results)
+            if results and results[0]._node and results[0]._node.call is call:
+                self._latest = ref(results[0]._node)
+        return result
+
+    def timed(self, event: Event, call: Call) -> None:
+        if not looking.get():
+            super().timed(event, call)
+            self._on(call).kernels.append(event)
+
+    def on_allocation(self, storage: Storage) -> None:
+        if not looking.get():
+            self._on(call := current_call()).nbytes += storage.nbytes
+            self._lifetimes.add(storage, call)
+
+    def __exit__(self, *exception: Any) -> None:
+        super().__exit__()
+        notes, self._notes = sorted(self._notes.values(), key=lambda each: each.call.id), {}
+        names = Names((each.call.scope for each in notes), user_variables())
+        line = cache(describe)
+        self._calls = tuple(
+            CallRecord(
+                id=each.call.id,
+                op=each.call.name,
+                phase=each.call.phase,
+                module=names.of_module(each.call.scope) if each.call.scope else None,
+                source=line(each.call.site),
+                shape=each.shape,
+                kernels=tuple(each.kernels),
+                seconds=max(each.seconds, sum(kernel.seconds for kernel in each.kernels)),
+                allocated_bytes=each.nbytes,
+                undoes=each.call.undoes.id if each.call.undoes else None,
+            )
+            for each in notes
+        )
+        self._dataflow.close(names)
+        self._lifetimes.close()
+        if exception[1] is not None:
+            self.error = self._failure(*exception[1:])
+
+    def _failure(self, error: BaseException, frames: TracebackType) -> Failure:
+        message = f"{type(error).__name__}: {error}"
+        reworded = error.__context__ if error.__suppress_context__ else None
+        number = getattr(error, "_raised_in_call", None) or getattr(reworded, "_raised_in_call", None)
+        for call in self.calls:
+            if call.id == number:
+                return Failure(call.id, call.op, call.module, call.source, message)
+        return Failure(None, None, None, describe(_last_line_of_user(frames)), message)
+
+    @property
+    def calls(self) -> tuple[CallRecord, ...]:
+        """Those of forward, backward and the optimizer, in the order in which they began."""
+        if self._calls is None:
+            raise RuntimeError("There is no run yet. It is ready after the block `with te.record() as run:`.")
+        return self._calls
+
+    def graph(self) -> Graph:
+        """That of the loss, as `te.graph` gives it. A run with no gradients shows the calls behind its last result."""
+        calls = self.calls
+        if root := self.root():
+            live = Calls(root)
+            return snapshot.record(live, snapshot.left_by_backward(live))
+        return self._dataflow.graph(calls)
+
+    def root(self) -> Node | None:
+        """Where the last backward began, or else the newest node, if the program still has it."""
+        return self._loss or self._latest()
+
+    def layout(self, device: str | Device | None = None) -> MemoryLayout:
+        """When each tensor was made and freed, on that device, or else on the one where most bytes were."""
+        return self._lifetimes.layout(self.calls, device)
+
+    def profile(self) -> Profile:
+        """Its kernels, added up by op, as `te.profile` gives them."""
+        return Profile(tuple(self._events if self.calls else ()), self._seconds, self._compiling)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The run as data that `json.dumps` accepts."""
+        return plain({"calls": self.calls, "seconds": self._seconds, "error": self.error})
+
+    def __repr__(self) -> str:
+        if self._calls is None:
+            return "A recorder. Use it as `with te.record() as run:`."
+        title = f"{counted(len(self._calls), 'call')} and {counted(len(self._events), 'kernel')}"
+        lines = [f"{title} in {duration(self._seconds)}", as_table(self._calls)]
+        return "\n".join([*lines, str(self.error)] if self.error else lines)
+
+
+def record() -> Run:
+    """Records every call in a `with` block: its op, module, source line, kernels, time and bytes.
+
+    ```python
+    with te.record() as run:
+        loss = F.cross_entropy(model(images), labels)
+        loss.backward()
+        optimizer.step()
+    run             # A table of run.calls.
+    run.graph()
+    run.layout()
+    ```
+    """
+    return Run()
