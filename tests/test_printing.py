@@ -31,8 +31,8 @@ def test_a_result_names_the_op_that_made_it():
 
 
 def test_a_composed_op_is_printed_under_the_name_that_was_called():
-    loss = te.nn.functional.cross_entropy(te.ones(2, 3, requires_grad=True), te.tensor([0, 1]))
-    assert repr(loss).endswith("grad_fn=<cross_entropy>)") and repr(loss.grad_fn) == "<div of cross_entropy>"
+    loss = te.ones(2, 3, requires_grad=True).mean()
+    assert repr(loss).endswith("grad_fn=<mean>)") and repr(loss.grad_fn) == "<div of mean>"
 
 
 def test_print_options_change_the_precision():

@@ -28,7 +28,7 @@ class Entry:
 #: By the function that a user calls. An op that was made at run time leaves when it is dropped.
 table: WeakKeyDictionary[Callable[..., Any], Entry] = WeakKeyDictionary()
 in_force: list[override] = []  # The oldest comes first.
-#: `run` by `own`, where they differ. Backward looks a rule up here, so that no wrapper stands between it and the rule.
+#: `run` by `own`, where they differ. See `looked_up`.
 overridden: dict[Callable[..., Any], Callable[..., Any]] = {}
 _skipped: ContextVar[frozenset[override]] = ContextVar("skipped", default=frozenset())
 
@@ -43,6 +43,12 @@ def replaceable(function: F) -> F:
 
     table[call] = entry
     return cast(F, call)
+
+
+def looked_up(function: F) -> F:
+    """The same, with no wrapper for a debugger to step through. Its one caller looks it up in `overridden`."""
+    table[function] = Entry(function)
+    return function
 
 
 class override:

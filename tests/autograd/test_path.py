@@ -2,8 +2,10 @@
 
 import io
 import pdb
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -36,6 +38,13 @@ def test_few_lines_lie_between_the_user_and_a_rule():
         (a * b).backward()
         assert 10 < lines_run(lambda: a * b) <= 75
         assert 10 < lines_run((a * b).backward, Mul.backward) <= 100
+
+
+def test_what_the_tour_asks_a_learner_to_read_is_short():
+    docs = Path(__file__).parents[2] / "docs"
+    section = (docs / "tour.md").read_text("utf-8").partition("## What to read")[2].partition("\n## ")[0]
+    files = re.findall(r"\]\((\S+\.py)\)", section)
+    assert len(files) > 5 and sum(len((docs / file).read_text("utf-8").splitlines()) for file in files) <= 900
 
 
 def test_a_rules_context_shows_the_line_of_forward():

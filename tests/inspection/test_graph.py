@@ -82,10 +82,10 @@ def test_code_without_a_source_is_drawn_with_the_names_that_are_still_alive():
     ]
 
 
-def test_a_layer_is_one_node_that_can_be_opened():
-    layer = nn.Linear(4, 5)
-    (call,) = [node for node in te.graph(layer(te.ones(2, 3, 4))).nodes if node.kind == "op"]
-    assert call.op == "linear" and {"matmul", "add"} <= {part.op for part in call.parts}
+def test_a_call_is_one_node_and_a_composed_one_can_be_opened():
+    layer, mean = [node for node in te.graph(nn.Linear(4, 5)(te.ones(2, 3, 4)).mean()).nodes if node.kind == "op"]
+    assert (layer.op, layer.parts) == ("linear", ())
+    assert mean.op == "mean" and {"sum", "div"} <= {part.op for part in mean.parts}
 
 
 def test_after_backward_it_has_the_leaves_gradients_and_marks_what_was_freed():
@@ -193,7 +193,7 @@ def test_ctrl_c_stops_a_layout(tmp_path):
     (tmp_path / "tangle.dot").write_text(tangle().to_dot(fold=False).replace("splines=line", ""), encoding="utf-8")
     program = f"""
 import signal, threading
-from tinygrad_edu.records import graphviz
+from tinygrad_edu.records.draw import graphviz
 graphviz.TIME_LIMIT = 600
 signal.signal(signal.SIGINT, signal.default_int_handler)
 threading.Timer(1, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()

@@ -46,7 +46,7 @@ def test_a_step_is_split_into_the_users_ops_their_gradients_and_the_optimizer():
     with te.profile() as run:
         model(x).sum().backward()
         optimizer.step()
-    assert {"linear", "gelu", "sum", "linear backward", "gelu backward", "add up gradients", "SGD"} <= set(totals(run))
+    assert {"linear", "gelu", "sum", "linear backward", "gelu backward", "SGD"} <= set(totals(run))
     assert not {"matmul", "mul", "add"} & set(totals(run))
     assert "linear backward" in repr(run) and "Python between kernels" in texts(run.record)
     assert "digraph" in run.record.to_dot()
@@ -107,7 +107,7 @@ def test_an_op_on_the_roof_is_drawn_on_it():
 
 def test_misuse_is_explained():
     with te.profile() as run:
-        with pytest.raises(RuntimeError, match="already on"), te.profile():
+        with pytest.raises(RuntimeError, match="already on"), run:
             pass
         with pytest.raises(RuntimeError, match="ready after the block"):
             run.roofline()

@@ -61,9 +61,9 @@ def test_a_step_has_the_rule_the_numbers_and_the_growing_sum():
 
 def test_one_step_is_one_call_and_a_composed_one_has_parts():
     model = nn.Sequential(nn.Linear(2, 3), nn.Linear(3, 1))
-    steps = list(te.BackwardStepper(model(te.ones(4, 2)).sum()))
-    assert [(step.op, step.module) for step in steps] == [("sum", None), ("linear", "1"), ("linear", "0")]
-    assert [part.op for part in steps[1].parts] == ["add", "matmul", "permute"]
+    steps = list(te.BackwardStepper(model(te.ones(4, 2)).mean()))
+    assert [(step.op, step.module) for step in steps] == [("mean", None), ("linear", "1"), ("linear", "0")]
+    assert [part.op for part in steps[0].parts] == ["div", "sum"] and not steps[1].parts
     assert {flow.name for flow in steps[1].sent} == {"1.bias", "1.weight", "linear"}
 
 

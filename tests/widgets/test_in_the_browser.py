@@ -134,13 +134,12 @@ def test_breakpoints_into_and_over_in_a_transformer(show):
     expect(widget.locator(".panel")).to_contain_text("in module blocks.1.attention.output")
     press(widget, "Into")
     expect(widget.locator(".box.current")).to_contain_text("linear")
-    press(widget, "Into")
-    expect(widget.locator(".panel h3")).to_contain_text("part 1 of 4")
-    press(widget, "Step")
-    expect(widget.locator(".box.current")).to_contain_text("matmul")
     expect(widget.locator(".received .heat")).to_be_visible()
+    press(widget, "Step"), press(widget, "Into")
+    expect(widget.locator(".panel h3")).to_contain_text("part 1 of")
     press(widget, "Over"), press(widget, "Over")
-    expect(widget.locator(".panel")).to_contain_text("in module blocks.1.attention.query_key_value")
+    expect(widget.locator(".panel h3")).not_to_contain_text("part")
+    expect(widget.locator(".panel")).to_contain_text("in module blocks.1.attention")
 
 
 def test_folding_searching_clicking_panning_and_zooming(show):

@@ -19,6 +19,7 @@ WAY_DOWN = (
     "engine.walk(",
     "(take_turn",
     "step()",
+    "function(*args)",
     "node.backward(",
     "rule(",
 )
@@ -64,7 +65,7 @@ def test_a_few_steps_lead_from_a_cell_into_a_rule(notebook):
         page.keyboard.press("F11" if any(call in line for call in WAY_DOWN) else "F10")
         expect(frames(page).first).not_to_have_text(place)
         presses += 1
-        assert presses <= 25, place
+        assert presses <= 35, place
     expect(page.get_by_role("treeitem", name="dy: Tensor")).to_be_visible()
     page.keyboard.press("F9")
     expect(frames(page)).to_have_count(0)

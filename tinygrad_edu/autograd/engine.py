@@ -7,7 +7,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, NamedTuple
 
-from tinygrad_edu_kernels.table import replaceable
+from tinygrad_edu_kernels.table import looked_up, overridden, replaceable
 
 from ..core.elementwise import copied_into_new
 from ..core.listening import heard, listeners
@@ -52,7 +52,7 @@ def topological_order(roots: Collection[Node]) -> list[Node]:
     return sorted(nodes, key=lambda node: (turns.get(node, node.time), node.time), reverse=True)
 
 
-@replaceable
+@looked_up
 def visit_node(node: Node, pending: dict[Node, Any], wanted: set[Node], collector: Collector) -> Visit:
     """The chain rule at one node. `pending` holds the gradients that have arrived at nodes yet to be visited."""
     grad, sent = pending.pop(node, None), []
@@ -85,7 +85,7 @@ def walk(
         grad_enabled.set(create_graph)  # For a second derivative, the rules' ops are recorded, as calls of their own.
         visiting.set(undone)
         call = None if create_graph else calls.get(undone) or calls.setdefault(undone, Call(undone.name, undone.site))
-        step = partial(within, call, visit_node, node, pending, wanted, collector)
+        step = partial(within, call, overridden.get(visit_node, visit_node), node, pending, wanted, collector)
         visit = _watched(step, call, node, node is order[0]) if listeners or inspectors.get() else step()
         if not retain_graph and not wanted.isdisjoint(node.sources):
             node.release()

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-from tinygrad_edu_kernels.table import Entry, table
+from tinygrad_edu_kernels.table import looked_up
 
 from ..core.array import Array
 from .calls import enter, running
@@ -99,4 +99,4 @@ class BuiltIn(Function):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if isinstance(vars(cls).get("backward"), staticmethod):
-            table[cls.backward] = Entry(cls.backward)
+            looked_up(cls.backward)

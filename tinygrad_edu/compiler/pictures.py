@@ -77,7 +77,7 @@ def graph_of(
         buffer = view.value.buffer
         name, shape = known.get(buffer.storage or buffer, (None, view.layout.shape))
         kind = "leaf" if buffer.storage and buffer.storage.role == "parameter" else "constant"
-        fields = {"shape": shape, "dtype": view.dtype.name, "device": str(buffer.device), "strides": ()}
+        fields: dict[str, Any] = {"shape": shape, "dtype": view.dtype.name, "device": str(buffer.device), "strides": ()}
         fields |= {"inputs": (), "reads": ()}
         ids[key] = len(nodes)
         nodes.append(GraphNode(len(nodes), kind, kind, name, **fields))

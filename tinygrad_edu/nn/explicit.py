@@ -31,7 +31,7 @@ class Layer(Module):
     def __init_subclass__(cls) -> None:
         for name in ("forward", "backward"):
             if name in vars(cls):
-                setattr(cls, name, no_grad()(vars(cls)[name]))
+                setattr(cls, name, replaceable(no_grad()(vars(cls)[name])))
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -50,7 +50,6 @@ class Linear(Layer, linear.Linear):
         y = x @ self.weight.T
         return y if self.bias is None else y + self.bias
 
-    @replaceable
     def backward(self, dy: Tensor) -> Tensor:
         x_rows, dy_rows = self.cache["x"].reshape(-1, self.in_features), dy.reshape(-1, self.out_features)
         _add_grad(self.weight, dy_rows.T @ x_rows)
@@ -62,12 +61,10 @@ class Linear(Layer, linear.Linear):
 class ReLU(Layer):
     """y = max(x, 0)"""
 
-    @replaceable
     def forward(self, x: Tensor) -> Tensor:
         self.cache["positive"] = x > 0
         return x.relu()
 
-    @replaceable
     def backward(self, dy: Tensor) -> Tensor:
         return dy * self.cache["positive"]
 
