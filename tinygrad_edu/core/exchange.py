@@ -49,6 +49,13 @@ def from_numpy(ndarray: Any) -> Tensor:
     return borrow(np.asarray(ndarray), CPU)
 
 
+def adopt(array: Any) -> Tensor:
+    """`from_numpy`, for an array that nobody else has. The engine then need not watch for writes to it."""
+    x = from_numpy(array)
+    x._storage.borrowed = x._storage.exposed = False
+    return x
+
+
 class _Header(ctypes.Structure):
     """How a DLPack capsule of version 1 begins."""
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.exchange import from_numpy
+from ..core.exchange import adopt
 from .split import Examples, Split, hold_out_a_fifth
 
 FEWEST_ROWS = 10
@@ -55,7 +55,7 @@ def tabular(
 
     def examples(rows: Values) -> Examples:
         inputs = np.stack([values[rows] for _, values in features], 1).astype(np.float32, copy=False)
-        return Examples(from_numpy(inputs), from_numpy(targets[rows]))
+        return Examples(adopt(inputs), adopt(targets[rows]))
 
     return Split(examples(train), examples(test), classes, tuple(name for name, _ in features), tuple(notes))
 

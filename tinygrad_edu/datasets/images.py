@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.exchange import from_numpy
+from ..core.exchange import adopt
 from .idx import read_idx
 from .split import Examples, Split, hold_out_a_fifth
 
@@ -56,9 +56,7 @@ def digits() -> Split:
 
     pixels, labels = load_digits(return_X_y=True)
     pixels, labels = (pixels / 16).astype(np.float32), labels.astype(np.int64)
-    train, test = (
-        Examples(from_numpy(pixels[rows]), from_numpy(labels[rows])) for rows in hold_out_a_fifth(len(labels))
-    )
+    train, test = (Examples(adopt(pixels[rows]), adopt(labels[rows])) for rows in hold_out_a_fifth(len(labels)))
     return Split(train, test, DIGITS)
 
 
@@ -119,4 +117,4 @@ def _examples(images_path: Path, labels_path: Path) -> Examples:
         raise ValueError(
             f"{labels_path} gives picture {wrong[0]} the label {labels[wrong[0]]}; the classes are 0 to 9."
         )
-    return Examples(from_numpy(images[:, None] / np.float32(255)), from_numpy(labels.astype(np.int64)))
+    return Examples(adopt(images[:, None] / np.float32(255)), adopt(labels.astype(np.int64)))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from .._tensor import Tensor
-from ..core.exchange import from_numpy
+from ..core.exchange import adopt
 from .decoding import read_text
 
 MEGABYTES = 100
@@ -29,7 +29,7 @@ class Text:
         known, given = (
             np.frombuffer(x.encode("utf-32-le", "surrogatepass"), "<u4") for x in (self.alphabet, characters)
         )
-        return from_numpy(known.searchsorted(given).astype(np.int64, copy=False))
+        return adopt(known.searchsorted(given).astype(np.int64, copy=False))
 
     def decode(self, tokens: Tensor | Iterable[int]) -> str:
         return "".join(self.alphabet[token] for token in (tokens.tolist() if isinstance(tokens, Tensor) else tokens))
