@@ -79,3 +79,41 @@ def test_an_interrupted_cell_leaves_none_of_its_with_blocks_open():
         print(interrupted, [mode.name for mode, old, new in zip(all_modes, before, modes()) if old != new])
     """)
     assert changed == "300 []"
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_compiled_loop_stops_at_the_first_press_and_can_go_on(frozen):
+    found = output_of(f"""
+        from tinygrad_edu.core.listening import listeners
+        from tinygrad_edu.core.tracing import tracing
+        te.use_backend("simd")
+        large, presses, lost = te.ones(4096), [], 0
+
+        @te.compile(frozen={frozen})
+        def step(x):
+            optimizer.zero_grad()
+            (loss := model(x).square().sum()).backward()
+            optimizer.step()
+            return loss, large * 2
+
+        def press(*args):
+            presses.append(1)
+            signal.raise_signal(signal.SIGINT)
+
+        [step(x.detach()) for _ in range(6)]
+        before = modes()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGALRM, press)
+        for _ in range(1000):
+            presses.clear()
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(0.0002, 0.003))
+                while not presses:
+                    step(x.detach())
+                lost += 1
+            except KeyboardInterrupt:
+                pass
+            assert not (listeners or tracing.tape or tracing.is_flushing) and modes() == before
+        print(lost, step(x.detach())[0].isfinite().item())
+    """)
+    assert found == "0 True"

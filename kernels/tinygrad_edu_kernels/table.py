@@ -74,18 +74,18 @@ class override:
             )
         if not (callable(function) and (when is None or callable(when))):
             raise TypeError("Pass functions, as in te.override(te.relu, my_relu), and do not call them.")
-        self._entry, self._function, self._when = table[op], function, when
+        self._entry, self.function, self.when = table[op], function, when
         in_force.append(self)
         _restack(self._entry)
 
     def _on_top_of(self, below: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(self._function, updated=())  # So that the debugger shows its name and source.
+        @functools.wraps(self.function, updated=())  # So that the debugger shows its name and source.
         def run(*args: Any, **kwargs: Any) -> Any:
             if self not in (skipped := _skipped.get()):
                 try:
                     _skipped.set(skipped | {self})
-                    if self._when is None or self._when(*args, **kwargs):
-                        return self._function(*args, **kwargs)
+                    if self.when is None or self.when(*args, **kwargs):
+                        return self.function(*args, **kwargs)
                 finally:
                     _skipped.set(skipped)
             return below(*args, **kwargs)
@@ -105,7 +105,7 @@ class override:
         self.remove()
 
     def __repr__(self) -> str:
-        name = getattr(self._function, "__name__", type(self._function).__name__)
+        name = getattr(self.function, "__name__", type(self.function).__name__)
         return f"The engine {'runs' if self in in_force else 'no longer runs'} {name} in place of {self._entry.name}."
 
 

@@ -6,7 +6,7 @@ import pytest
 import tinygrad_edu as te
 from tinygrad_edu import nn
 from tinygrad_edu.amp import Float8Linear
-from tinygrad_edu.compiler import recorder
+from tinygrad_edu.compiler import target
 from tinygrad_edu.core import dispatch
 from tinygrad_edu.nn import functional as F
 from tinygrad_edu.utils.checkpoint import checkpoint
@@ -15,7 +15,7 @@ from tinygrad_edu.utils.checkpoint import checkpoint
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def where(request, monkeypatch):
     if request.param == "cpu":  # What is replayed counts here, and not how.
-        monkeypatch.setattr(recorder, "replaying_backend", lambda device: dispatch.load("numpy"))
+        monkeypatch.setattr(target, "replaying_backend", lambda device: dispatch.load("numpy"))
     return request.param
 
 

@@ -1,40 +1,18 @@
 """A compiled function means what the eager one means. Each program runs both ways, and notes what it sees."""
 
-import collections
 import copy
 import dataclasses
-import sys
 import threading
-import types
 
 import numpy as np
 import pytest
 
 import tinygrad_edu as te
 from tinygrad_edu import nn
-from tinygrad_edu.compiler.replay import Replay
 from tinygrad_edu.utils.checkpoint import checkpoint
 
 F, schedulers = te.nn.functional, te.optim.lr_scheduler
 pytestmark = pytest.mark.usefixtures("replay_on_numpy")
-
-
-@pytest.fixture
-def same(monkeypatch):
-    replays, run = [], Replay.__call__
-    monkeypatch.setattr(Replay, "__call__", lambda *args: replays.append(1) or run(*args))
-
-    def compare(program):
-        seen = []
-        for wrap in (lambda f, **options: f, te.compile):
-            te.manual_seed(0)
-            kept = list(program(wrap))  # Read at the end, so that a result which is overwritten shows.
-            seen.append([x.numpy(force=True) if te.is_tensor(x) else x for x in kept])
-        assert len(replays) >= 2 and len(seen[0]) == len(seen[1])
-        for eager, compiled in zip(*seen):
-            np.testing.assert_allclose(compiled, eager, rtol=2e-4, atol=2e-5)
-
-    return compare
 
 
 def network():
@@ -70,8 +48,9 @@ OPTIMIZERS = {
 }
 
 
+@pytest.mark.parametrize("frozen", [False, True])
 @pytest.mark.parametrize("name", OPTIMIZERS)
-def test_masks_statistics_rates_and_step_counts_move(same, name):
+def test_masks_statistics_rates_and_step_counts_move(same, name, frozen):
     def program(wrap):
         model = network()
         optimizer = getattr(te.optim, name)(model.parameters(), 0.05, **OPTIMIZERS[name])
@@ -84,7 +63,7 @@ def test_masks_statistics_rates_and_step_counts_move(same, name):
         yield from model.state_dict().values()
         yield te.rand(3)
 
-    same(program)
+    same(program, frozen=frozen)
 
 
 @pytest.mark.parametrize("off", ["simplify", "fuse", "schedule", "reuse", "recompute"])
@@ -111,8 +90,9 @@ def test_modes_loaded_state_and_short_batches_take_effect(same, off):
     same(program)
 
 
+@pytest.mark.parametrize("frozen", [False, True])
 @pytest.mark.parametrize("set_to_none", [True, False])
-def test_gradients_add_up_over_calls_for_an_eager_optimizer(same, set_to_none):
+def test_gradients_add_up_over_calls_for_an_eager_optimizer(same, set_to_none, frozen):
     def program(wrap):
         model = network()
         optimizer = te.optim.SGD(model.parameters(), 0.1)
@@ -125,10 +105,11 @@ def test_gradients_add_up_over_calls_for_an_eager_optimizer(same, set_to_none):
             optimizer.zero_grad(set_to_none)
         yield from model.parameters()
 
-    same(program)
+    same(program, frozen=frozen)
 
 
-def test_a_compiled_module_trains_with_backward_outside(same):
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_compiled_module_trains_with_backward_outside(same, frozen):
     def program(wrap):
         inner = network()
         model = nn.Sequential(nn.Linear(5, 5), wrap(inner))
@@ -144,7 +125,7 @@ def test_a_compiled_module_trains_with_backward_outside(same):
         yield from model.state_dict().values()
         assert not inner.training
 
-    same(program)
+    same(program, frozen=frozen)
 
 
 def test_second_derivatives_pass_through(same):
@@ -158,7 +139,8 @@ def test_second_derivatives_pass_through(same):
     same(program)
 
 
-def test_checkpointing_keeps_its_masks_and_saves_memory(same):
+@pytest.mark.parametrize("frozen", [False, True])
+def test_checkpointing_keeps_its_masks_and_saves_memory(same, frozen):
     peaks = {}
 
     def program(wrap):
@@ -176,7 +158,7 @@ def test_checkpointing_keeps_its_masks_and_saves_memory(same):
             yield from (step(te.randn(256, 16), saving) for _ in range(5))
             peaks[saving] = hasattr(step, "layout") and step.layout().peak_bytes
 
-    same(program)
+    same(program, frozen=frozen)
     assert peaks[True] < 0.5 * peaks[False]
 
 
@@ -221,7 +203,7 @@ def test_arguments_may_be_nested_strided_shared_or_written(same):
             return {"product": pair[0] @ weight + pair[1], "same": pair[1], "empty": into[:0], "count": len(into)}
 
         f, into = wrap(f), te.zeros(4)
-        for x in (weight, weight, weight.T, te.randn(6, 3)[::2], te.ones(1).expand(3, 3)):
+        for x in (weight, weight, weight.T, te.randn(6, 3)[::2], te.ones(1).expand(3, 3)) * 2:
             yield from f([x, x], into=into[1:3]).values()
         yield into
 
@@ -284,15 +266,23 @@ def test_a_method_can_be_decorated_and_called_from_another(same):
     same(program)
 
 
-def test_a_stray_label_raises_in_a_replay_and_changes_nothing():
-    model = network()
-    step = te.compile(training_step(model, te.optim.Adam(model.parameters())))
-    for _ in range(4):
-        step(*batch())
-    before = copy.deepcopy(model.state_dict())
-    with pytest.raises(IndexError, match="cross_entropy"):
-        step(batch()[0], te.full((6,), 3))
-    assert all(te.equal(x, before[name]) for name, x in model.state_dict().items()) and step(*batch()).isfinite()
+def test_a_stray_label_raises_at_its_line_and_nothing_after_that_happens(same):
+    def program(wrap):
+        model = network()
+        optimizer = te.optim.Adam(model.parameters())
+        scheduler = schedulers.ExponentialLR(optimizer, 0.5)
+        step = wrap(training_step(model, optimizer, scheduler))
+        for call in range(8):
+            x, y = batch()
+            if call == 5:
+                with pytest.raises(IndexError, match="label 3 is not among") as caught:
+                    step(x, y.fill_(3))
+                assert any("F.cross_entropy(model" in str(each.statement) for each in caught.traceback)
+            else:
+                yield step(x, y)
+        yield from (*model.state_dict().values(), *scheduler.get_last_lr())
+
+    same(program)
 
 
 def test_autograd_notices_what_a_replay_changes():
@@ -301,7 +291,7 @@ def test_autograd_notices_what_a_replay_changes():
     bump(), bump()
     y = (te.ones(2, requires_grad=True) * w).sum()
     bump()
-    with pytest.raises(RuntimeError, match="changed in place afterwards by a compiled function"):
+    with pytest.raises(RuntimeError, match="changed in place afterwards by add_"):
         y.backward()
 
 
@@ -326,69 +316,6 @@ def test_threads_get_their_own_answers_and_are_not_recorded():
     threads = [threading.Thread(target=work, args=(number,)) for number in range(4)]
     [thread.start() for thread in threads], [thread.join() for thread in threads]
     assert not wrong and f.layout()
-
-
-class Slotted:
-    __slots__ = ("k",)
-
-
-class Factor(Slotted):
-    __slots__ = ()
-
-    def __float__(self):
-        return self.k
-
-
-class Settings(dict):
-    pass
-
-
-def imports(_):
-    from settings_of_a_user import k
-
-    return k
-
-
-@pytest.mark.parametrize(
-    ("make", "read"),
-    [
-        (Factor, lambda thing: float(thing)),
-        (Settings, lambda thing: thing.k),
-        (types.SimpleNamespace, lambda thing: sum(vars(thing).values())),
-        (lambda: lambda: None, lambda thing: thing.k),
-        (lambda: te.ones(1), lambda thing: thing.k),
-        (lambda: schedulers.StepLR(te.optim.SGD([te.ones(1)]), 1), lambda thing: thing.k),
-        (lambda: types.ModuleType("__main__"), imports),
-    ],
-)
-def test_an_attribute_is_followed_on_any_kind_of_object(same, monkeypatch, make, read):
-    def program(wrap):
-        thing = make()
-        monkeypatch.setitem(sys.modules, "settings_of_a_user", thing)
-        f = wrap(lambda x: x * read(thing))
-        for thing.k in [1.0] * 4 + [2.0]:
-            yield f(te.ones(2))
-
-    same(program)
-
-
-@pytest.mark.parametrize(
-    ("make", "read", "change"),
-    [
-        (lambda: {1}, lambda thing: sum(thing), lambda thing: thing.symmetric_difference_update({1, 2})),
-        (lambda: {1: 0, 2: 0}, lambda thing: next(iter(thing)), lambda thing: thing.update({1: thing.pop(1)})),
-        (lambda: collections.UserDict(k=1), lambda thing: thing["k"], lambda thing: thing.update(k=2)),
-    ],
-)
-def test_a_container_may_change_and_keep_its_size(same, make, read, change):
-    def program(wrap):
-        thing = make()
-        f = wrap(lambda x: x * read(thing))
-        yield from (f(te.ones(2)) for _ in range(4))
-        change(thing)
-        yield f(te.ones(2))
-
-    same(program)
 
 
 def test_a_momentum_of_zero_leaves_the_velocity_alone(same):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import tinygrad_edu as te
-from tinygrad_edu.compiler import fuse, recompute, simplify
-from tinygrad_edu.compiler.packing import Lifetime, pack
+from tinygrad_edu.compiler.passes import fuse, recompute, simplify
+from tinygrad_edu.compiler.passes.packing import Lifetime, pack
 
 F = te.nn.functional
 PASSES = ("simplify", "fuse", "recompute", "schedule", "reuse")
@@ -200,5 +200,25 @@ def test_pieces_are_converted_on_their_way_into_the_whole(where, keeps_the_whole
     f = compiled(rotate, x)
     for found, wanted in zip(f(x), rotate(x)):
         np.testing.assert_allclose(found.numpy(force=True), wanted.numpy(force=True), rtol=2e-3, atol=1e-3)
-    wide = [k for k in f._last.stages["schedule"].kernels if k.out.value.buffer.nbytes == x.nbytes]
+    wide = [k for k in f._plans.shown.stages["schedule"].kernels if k.out.value.buffer.nbytes == x.nbytes]
     assert bool(wide) == keeps_the_whole
+
+
+def test_a_run_says_which_lines_each_kernel_serves():
+    w = te.ones(2000, requires_grad=True)
+
+    @te.compile
+    def step(x):
+        w.grad = None
+        scaled = w * x
+        scaled.tanh().sum().backward()
+
+    [step(te.ones(2000)) for _ in range(3)]
+    x = te.ones(2000)
+    with te.record() as run:
+        step(x)
+    calls, served = {call.id: call for call in run.calls}, [each.serves for each in run.calls[-1].kernels]
+    assert run.calls[-1].op == "step" and all(served)
+    lines = {(each.op, calls[each.call].op, each.source.partition(": ")[2]) for kernel in served for each in kernel}
+    assert ("mul", "mul", "scaled = w * x") in lines
+    assert ("gradient of tanh", "tanh", "scaled.tanh().sum().backward()") in lines

@@ -1,14 +1,14 @@
 """Faults that other compilers had. Each function is called until it is replayed."""
 
-import random
 from math import inf, nan
 
 import numpy as np
 import pytest
 
 import tinygrad_edu as te
-from tinygrad_edu.compiler.compiled import MOST_KEPT
-from tinygrad_edu.compiler.replay import bytes_of
+from tinygrad_edu.compiler import target
+from tinygrad_edu.compiler.runtime.plans import MOST_PLANS
+from tinygrad_edu.core.loans import whole
 from tinygrad_edu.core.storage import Storage
 
 F, T = te.nn.functional, te.tensor
@@ -52,18 +52,14 @@ def test_reordering_does_not_change_which_random_numbers_an_op_gets(where):
         assert te.equal(a, b) and te.allclose(total, other)
 
 
-def test_a_number_from_pythons_generator_is_an_error():
-    with pytest.raises(RuntimeError, match=r"random numbers from `random`.*x \+ random.random\(\)"):
-        te.compile(lambda x: x + random.random())(T(0.0))
-
-
 def test_a_scatter_does_not_start_from_what_was_in_the_arena(where):
     f = te.compile(lambda x: te.autograd.grad((F.max_pool1d(x, 2).sum() + x[:, [0, 0]].sum()), x)[0])
     for _ in range(3):
         f(T([[9.0, 1.0, 8.0, 2.0]], requires_grad=True, device=where))
-    replay = f._replays[0].replay
-    arena = replay.backend.carve(replay.arenas[replay.device], 0, replay.nbytes)[0]
-    bytes_of(Storage(arena, replay.nbytes, replay.device)).fill_(255)  # Every float is now NaN.
+    replay = f._plans.shown
+    device = te.device(where)
+    arena = target.replaying_backend(device).carve(replay.arenas[device], 0, replay.nbytes)[0]
+    whole(Storage(arena, replay.nbytes, device), te.uint8).fill_(255)  # Every float is now NaN.
     assert f(T([[1.0, 9.0, 2.0, 8.0]], requires_grad=True, device=where)).tolist() == [[2, 1, 0, 1]]
 
 
@@ -88,9 +84,35 @@ def test_folding_hides_no_nan(where):
     np.testing.assert_equal([y.tolist() for y in results], [[nan, 0], [nan, 0]])
 
 
-def test_a_changing_number_does_not_grow_the_cache(replay_on_numpy):
+@pytest.mark.parametrize("kind", [int, float, bool, complex])
+def test_a_changing_number_becomes_an_input(where, kind):
     f = te.compile(lambda x, k: x * k)
-    with pytest.warns(UserWarning, match="numbers among its arguments keep changing"):
-        assert sum(f(T(1.0), k) for k in range(200)) == 19900
-    assert [f(T(1.0), k).item() for k in range(20) for _ in range(3)] == [k for k in range(20) for _ in range(3)]
-    assert len(f._waiting) <= len(f._replays) == MOST_KEPT
+    assert [f(T(2.0, device=where), kind(k)).item() for k in range(50)] == [2 * kind(k) for k in range(50)]
+    assert len(f._plans.replays) == 1
+
+
+def test_zero_and_minus_zero_are_different_numbers(replay_on_numpy):
+    f = te.compile(lambda x, k: 1 / (x * k))
+    assert [f(T(1.0), k).item() for k in (0.0, 0.0, 0.0, -0.0, -0.0, 0.0)] == [inf, inf, inf, -inf, -inf, inf]
+
+
+def test_changing_shapes_are_reported_and_the_plans_are_bounded(replay_on_numpy):
+    f = te.compile(lambda x: x.exp().sum())
+    with pytest.warns(UserWarning, match=r"shapes keep changing, first at .*x.exp\(\)"):
+        assert sum(f(te.zeros(n)) for n in range(200)) == 19900
+    assert [f(te.zeros(n)).item() for n in range(40) for _ in range(3)] == [n for n in range(40) for _ in range(3)]
+    assert len(f._plans._sightings) <= len(f._plans.replays) == MOST_PLANS
+
+
+@pytest.mark.parametrize(
+    ("action", "error", "message"),
+    [
+        (lambda: te.compile(3), TypeError, "a function or a module"),
+        (lambda: te.compile(abs, mode="max-autotune"), NotImplementedError, "`mode` is not supported"),
+        (lambda: te.compile(abs, fusion=False), TypeError, "It takes: frozen, simplify"),
+        (lambda: te.compile(abs).graph(), RuntimeError, "has not been compiled yet"),
+    ],
+)
+def test_a_wrong_call_says_what_to_do(action, error, message):
+    with pytest.raises(error, match=message):
+        action()

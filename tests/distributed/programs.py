@@ -11,7 +11,7 @@ from datetime import timedelta
 import tinygrad_edu as te
 from tinygrad_edu import distributed as dist
 from tinygrad_edu import nn
-from tinygrad_edu.compiler import recorder
+from tinygrad_edu.compiler import target
 from tinygrad_edu.core import dispatch
 from tinygrad_edu.nn.parallel import DistributedDataParallel
 from tinygrad_edu.training import loop, tasks
@@ -126,7 +126,7 @@ def disagreements_are_errors_that_change_nothing():
 
 def everything():
     if device == "cpu" and ranks > 2:  # So that four ranks do not each compile the kernels.
-        recorder.replaying_backend = lambda device: dispatch.load("numpy")
+        target.replaying_backend = lambda device: dispatch.load("numpy")
     collectives()
     follows_one_process(lambda step: step)
     assert follows_one_process(te.compile).layout()

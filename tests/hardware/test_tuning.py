@@ -159,7 +159,9 @@ def test_auto_moves_only_what_pays_and_shows_each_transfer(gpu):
 @pytest.mark.parametrize("split", [False, True])
 def test_a_training_step_means_the_same_wherever_its_kernels_run(gpu, monkeypatch, split):
     monkeypatch.setattr(
-        te.compiler.costs, "cheapest", lambda step, *more: {at for at, free in enumerate(more[-1]) if free and at % 3}
+        te.compiler.passes.costs,
+        "cheapest",
+        lambda step, *more: {at for at, free in enumerate(more[-1]) if free and at % 3},
     )
     losses = []
     for wrap in (lambda f: f, te.compile(device="auto" if split else gpu)):

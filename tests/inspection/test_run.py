@@ -138,7 +138,7 @@ def test_the_calls_of_a_checkpoint_are_not_timed_twice():
     assert sum(call.seconds for call in run.calls) <= run.to_dict()["seconds"]
 
 
-def test_a_replay_is_one_call():
+def test_a_replay_is_one_call_after_those_that_it_serves():
     @te.compile
     def energy(x):
         return (x * x).sum()
@@ -147,7 +147,8 @@ def test_a_replay_is_one_call():
     for _ in range(3):
         with te.record() as run:
             energy(x)
-    assert [call.op for call in run.calls] == ["energy"] and run.calls[0].kernels
+    assert [call.op for call in run.calls] == ["mul", "sum", "energy"]
+    assert [len(call.kernels) for call in run.calls] == [0, 0, 1]
 
 
 def test_it_says_when_there_is_nothing_to_read_yet():

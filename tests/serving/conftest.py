@@ -1,6 +1,6 @@
 import pytest
 
-from tinygrad_edu.compiler import recorder
+from tinygrad_edu.compiler import target
 from tinygrad_edu.core import dispatch
 
 
@@ -11,4 +11,4 @@ def where(request):
 
 @pytest.fixture
 def replay_on_numpy(monkeypatch):
-    monkeypatch.setattr(recorder, "replaying_backend", lambda device: dispatch.load("numpy"))
+    monkeypatch.setattr(target, "replaying_backend", lambda device: dispatch.load("numpy"))

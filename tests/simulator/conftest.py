@@ -3,7 +3,7 @@ import pytest
 
 from simulated import SimulatedBackend
 from tinygrad_edu.backends.cuda import planning
-from tinygrad_edu.compiler import recorder
+from tinygrad_edu.compiler import target
 from tinygrad_edu.core import dispatch
 from tinygrad_edu.core.device import CPU
 from tinygrad_edu_kernels import gpu
@@ -34,7 +34,7 @@ def normal():
 @pytest.fixture
 def simulated(monkeypatch):
     monkeypatch.setitem(dispatch.backends, CPU, backend := SimulatedBackend())
-    monkeypatch.setattr(recorder, "replaying_backend", lambda device: backend)
+    monkeypatch.setattr(target, "replaying_backend", lambda device: backend)
     return backend
 
 

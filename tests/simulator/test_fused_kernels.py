@@ -101,7 +101,7 @@ def test_a_compiled_network_keeps_its_channels_last_between_convolutions(engine,
     compiled = te.compile(lambda x: gradients(x, *(w.detach().requires_grad_() for w in weights)))
     for found, wanted in zip([compiled(x) for _ in range(3)][-1], exact):
         np.testing.assert_allclose(found.numpy(force=True), wanted.numpy(), 0, 0.02 * wanted.abs().max().item())
-    large = [k for k in compiled._last.stages["schedule"].kernels if k.is_map and np.prod(k.shape) >= x.numel()]
+    large = [k for k in compiled._plans.shown.stages["schedule"].kernels if k.is_map and np.prod(k.shape) >= x.numel()]
     channels_first = [k for k in large if (16 * 12, 8) in zip(k.out.layout.strides, k.out.layout.shape)]
     assert large and not channels_first
 

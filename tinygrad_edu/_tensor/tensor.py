@@ -19,6 +19,7 @@ from ..core.device import CPU
 from ..core.dispatch import backends
 from ..core.dtypes import DType
 from ..core.layout import Size, as_ints, is_contiguous
+from ..core.loans import move_out
 from ..core.primitives import duplicate, to_host
 from ..ops import conversion, creation, indexing, random, rearranging, reductions, views
 from ..ops.calling import in_place
@@ -121,6 +122,7 @@ class Tensor(Variable):
 
     def data_ptr(self) -> int:
         """The address of the first element."""
+        move_out(self._storage)
         native = backends[self.device].native(self)
         return native.ctypes.data if self.device is CPU else native.data.ptr
 

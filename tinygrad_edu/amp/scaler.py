@@ -10,8 +10,8 @@ from .. import ops
 from .._tensor import Tensor
 from ..autograd.modes import no_grad, setting, updating
 from ..core.array import lasting
-from ..core.capturing import capturing
 from ..core.dtypes import float16, float32, int32
+from ..core.tracing import tracing, untraced
 from ..optim import Optimizer
 
 
@@ -57,6 +57,7 @@ class GradScaler:
         self._counters: tuple[Tensor, Tensor] | None = None  # The scale, and the good steps in a row.
         self._finite: dict[Optimizer, Tensor] = {}  # For each that has been unscaled since the last update.
         self._stepped: set[Optimizer] = set()
+        self._have_state: set[int] = set()  # The ids of those that have had a step with finite gradients.
 
     def scale(self, outputs: Any) -> Any:
         """The loss times the scale. It also takes a list or tuple of losses."""
@@ -108,9 +109,13 @@ class GradScaler:
         if optimizer not in self._finite:
             self.unscale_(optimizer)
         self._stepped.add(optimizer)
-        if capturing.get():
-            return _step_or_undo(optimizer, self._finite[optimizer], kwargs)
-        return optimizer.step(**kwargs) if self._finite[optimizer] else None
+        finite, is_frozen = self._finite[optimizer], tracing.tape and tracing.tape.is_frozen
+        if is_frozen and id(optimizer) in self._have_state:
+            return _step_or_undo(optimizer, finite, kwargs)
+        if not (untraced(bool, finite) if is_frozen else finite):  # There is no undoing a step that makes the state.
+            return None
+        self._have_state.add(id(optimizer))
+        return optimizer.step(**kwargs)
 
     @no_grad()
     def update(self, new_scale: float | Tensor | None = None) -> None:
@@ -157,7 +162,7 @@ class GradScaler:
 
 @no_grad()
 def _step_or_undo(optimizer: Optimizer, finite: Tensor, kwargs: dict[str, Any]) -> None:
-    """A replay cannot branch. So it always steps, and then picks the old or the new value of everything that moved."""
+    """A frozen step cannot branch. So it always steps, and then picks the old or the new value of all that moved."""
 
     def moving() -> list[Tensor]:
         states = (x for state in optimizer.state.values() for x in state.values() if isinstance(x, Tensor))

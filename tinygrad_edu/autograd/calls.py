@@ -11,6 +11,7 @@ from ..core.array import Array
 from ..core.listening import heard, listeners
 from ..core.site import Site, describe, user_site
 from ..core.storage import tick
+from ..core.tracing import tracing
 from .cuts import follow
 from .modes import current_scope, updating, visiting
 
@@ -28,6 +29,7 @@ class Call:
     """One op, as the user wrote it. The ops that it is composed of are part of it, and get no call of their own."""
 
     arguments: Sequence[Any] = ()  # For the picture, if it left a node. See `noting.py`.
+    compiled: Any = None  # If it was part of a compiled function, what can compile its backward too.
     undoes: Call | None  # In backward: the call whose gradient this one computes.
 
     def __init__(self, name: str, site: Site, function: Callable[..., Any] | None = None) -> None:
@@ -59,7 +61,7 @@ def enter(name: str, function: Callable[..., T], args: Sequence[Any], kwargs: di
     given = (*args, *kwargs.values()) if kwargs else args
     try:  # The call begins inside it, so that not even Ctrl-C can leave it running.
         running.call, running.arguments = (call := Call(name, user_site(3), function)), given
-        result = _announced(call, partial(function, *args, **kwargs)) if listeners else function(*args, **kwargs)
+        result = _announced(call, function, args, kwargs) if listeners else function(*args, **kwargs)
         return result if getattr(result, "_node", None) else follow(name, given, result)
     except AttributeError as error:
         if _is_plain_data(error.obj) and any(error.obj is x for x in given):
@@ -70,7 +72,10 @@ def enter(name: str, function: Callable[..., T], args: Sequence[Any], kwargs: di
         running.call, running.arguments = None, ()
 
 
-def _announced(call: Call, run: Callable[[], T]) -> T:
+def _announced(call: Call, function: Callable[..., T], args: Sequence[Any], kwargs: dict[str, Any]) -> T:
+    if (tape := tracing.tape) and len(listeners) == 1:
+        return tape.call(call, args, kwargs)
+    run = partial(tape.call, call, args, kwargs) if tape else partial(function, *args, **kwargs)
     return heard("on_call", run, call, running.arguments)
 
 

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from math import prod
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from ..core import primitives
 from ..core.array import Array
+from ..core.tracing import tracing
 from . import engine
 from .node import Node
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
+
+_compiled = attrgetter("call.compiled")
 
 
 def _several(values: Any) -> list[Any]:
@@ -90,6 +94,9 @@ def backward(
             x.retain_grad()
         order = _leading_to(order, targets)
     retain = create_graph if retain_graph is None else retain_graph
+    if compiler := tracing.tape or next(filter(None, map(_compiled, order)), None):
+        compiler.backward(order, pending, retain_graph=retain, create_graph=create_graph, depositing=targets)
+        return
     for visit in engine.walk(order, pending, retain_graph=retain, create_graph=create_graph, depositing=targets):
         del visit  # It holds gradients that nothing else needs any more.
 

@@ -74,10 +74,12 @@ def walk(
     retain_graph: bool,
     create_graph: bool = False,
     depositing: Collection[Node] | None = None,
+    turns: Iterator[Node] | None = None,
 ) -> Iterator[Visit]:
     """Backward itself. `Tensor.backward` drains this generator, and `BackwardStepper` keeps what it yields.
 
-    Only the nodes in `depositing` add to a `.grad`, if that is given.
+    Only the nodes in `depositing` add to a `.grad`, if that is given. With `turns`, the compiler says which nodes
+    of the order it has not dealt with itself.
     """
     wanted, collector, calls = set(order), Collector(depositing), dict[Call, Call]()
 
@@ -93,7 +95,7 @@ def walk(
             collector.finish()
         return visit
 
-    for node in order:
+    for node in turns or order:
         if node.sources or node is order[0]:  # Adding to a leaf's `.grad` is the end of the call before.
             undone = node.call
         yield copy_context().run(take_turn, node, undone)  # Modes change in a copy, so Ctrl-C cannot leave them on.

@@ -15,7 +15,7 @@ from .node import Node
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-_accumulating = renewed_by_fork()  # Two threads that add to one `.grad` at once would lose a term.
+accumulating = renewed_by_fork()  # Two threads that add to one `.grad` at once would lose a term.
 
 
 class Collector:
@@ -34,7 +34,7 @@ class Collector:
             grad = _run_hooks(node, grad)
         is_deposited = self._depositing is None or node in self._depositing
         if is_deposited and node.owner and (tensor := node.owner()) is not None:
-            with _accumulating:
+            with accumulating:
                 _accumulate(tensor, grad)
             for hook in list(node.after.values()) if node.after else ():
                 if (ending := hook(tensor)) and ending not in self._endings:

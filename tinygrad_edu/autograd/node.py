@@ -102,6 +102,7 @@ class Operation(Node):
     checksums: Mapping[int, int] = {}  # Of the saved values that another library can write to.
     saved_at = 0  # If its result was saved again later, where a write in place had put it.
     lost_saved = False
+    settings: Any = None  # The compiler's description of `ctx`, if it has one ready.
 
     def __init__(
         self, value: Array, call: Any, function: type[Function], ctx: Context, sources: Sequence[Node | None]

@@ -14,13 +14,14 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ..core.array import Array, restrided
-from ..core.capturing import capturing
 from ..core.device import CPU
 from ..core.dispatch import backends
 from ..core.layout import Layout, span
+from ..core.loans import move_out
 from ..core.primitives import to_host, whole_storage
 from ..core.site import describe, user_site
 from ..core.storage import tick
+from ..core.tracing import untraced
 from ..core.undoing import undoing
 
 _OUTSIDER = "another library that shares its memory, such as NumPy"
@@ -29,14 +30,14 @@ _OUTSIDER = "another library that shares its memory, such as NumPy"
 def checksum(x: Array) -> int:
     if span(x._layout) <= prod(x._layout.shape):  # A transpose, or a view that repeats elements, is read as it lies.
         x = restrided(x, Layout((span(x._layout),), (1,), x._layout.offset))
-    return zlib.crc32(np.ascontiguousarray(to_host(x)).reshape(-1).view(np.uint8).data)
+    return zlib.crc32(np.ascontiguousarray(untraced(to_host, x)).reshape(-1).view(np.uint8).data)
 
 
 def note_saved(x: Array) -> int | None:
     """Says that backward will need `x`. Returns its checksum, if another library can write to it."""
     storage = x._storage
     storage.is_saved = True
-    if (storage.borrowed or storage.loans) and not capturing.get():
+    if storage.borrowed or storage.loans:
         return checksum(x)
     return None
 
@@ -51,7 +52,7 @@ def _compare_storage(x: Array) -> None:
 
 def has_changed(x: Array, saved_at: int, its_checksum: int | None) -> bool:
     """Whether anyone has written to `x` since `note_saved` returned `its_checksum`."""
-    if x._storage.version < saved_at < x._storage.compared_at and its_checksum is None and not capturing.get():
+    if x._storage.version < saved_at < x._storage.compared_at and its_checksum is None:
         _compare_storage(x)
     return x._storage.version > saved_at or (its_checksum is not None and checksum(x) != its_checksum)
 
@@ -67,6 +68,7 @@ def who_changed(x: Array, saved_at: int) -> str:
 
 def lend(x: Array) -> Any:
     """The same memory as an array of the device's library."""
+    move_out(x._storage)
     storage, array = x._storage, backends[x.device].native(x)
     if storage.is_saved and not (storage.borrowed or storage.loans):
         _compare_storage(x)

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import ref
 
-from ..core.array import Array, lasting, repoint
-from ..core.capturing import capturing
-from ..core.primitives import pack
+from ..core.array import Array, repoint
+from ..core.loans import move_out
 from ..core.site import user_site
+from ..core.tracing import tracing
 from ..core.undoing import before_change
 from . import derivatives, inplace
 from .calls import running
 from .cuts import NO_CUTS, Cut
-from .modes import grad_enabled, setting
+from .modes import grad_enabled
 from .node import Leaf, Node
 
 if TYPE_CHECKING:
@@ -47,7 +47,6 @@ class Variable(Array):
     _base: Tensor | None = None  # The tensor that this is a view of.
     _base_node: Node | None = None  # The node which that had when this one's was made.
     _untracked = False
-    _on_loan = False  # A gradient in a compiled step's arena. Whoever asks for it gets a copy.
     _cuts = NO_CUTS  # Why it has no node, if it was computed from something that had one.
 
     _current_node: ClassVar[Callable[[Any], Node | None]] = inplace.current_node
@@ -87,11 +86,10 @@ class Variable(Array):
     @property
     def grad(self) -> Tensor | None:
         """What backward has added up. Only leaves collect it, unless `retain_grad` was called."""
-        if (grad := self._grad) is not None and grad._on_loan:
-            with lasting(), setting(capturing, None):
-                self._grad = pack(grad)
-        if capture := capturing.get():
-            capture.gradient_of(self)
+        if tape := tracing.tape:
+            tape.gradient_of(self, is_read=True)
+        elif self._grad is not None:
+            move_out(self._grad._storage)  # Whoever asks may hand it to another thread, which no step would wait for.
         return self._grad
 
     @grad.setter
@@ -101,8 +99,8 @@ class Variable(Array):
 
         if grad is not None and kind(grad) != kind(self):
             raise RuntimeError(f"A gradient must be None or like its tensor, {kind(self)}, and this is {kind(grad)}.")
-        if capture := capturing.get():
-            capture.gradient_of(self)
+        if tape := tracing.tape:
+            tape.gradient_of(self, is_read=False)
         before_change(self)
         self._grad = grad
 

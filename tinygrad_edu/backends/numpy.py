@@ -190,6 +190,10 @@ class NumpyBackend(Backend):
     def upload(self, out: Array, values: NDArray[Any]) -> None:
         view(out)[...] = values
 
+    def copy_bytes(self, out: Array, x: Array) -> bool:
+        view(out)[...] = view(x)
+        return True
+
     def map(self, out: Array, plan: Plan, operands: Sequence[Array | Number]) -> None:
         _quiet().run(_kept_kernel(plan), *map(_operand, (*operands, out)))  # NumPy broadcasts by itself.
 

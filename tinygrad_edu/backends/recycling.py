@@ -7,6 +7,7 @@ costs several times what most kernels do. A training step asks for the same size
 from __future__ import annotations
 
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 from weakref import ref
 
@@ -26,23 +27,30 @@ class Recycler:
     def __init__(self) -> None:
         self._idle: defaultdict[int, list[Block]] = defaultdict(list)
         self._lent: dict[int, tuple[Any, Block, int]] = {}
+        self._dropped: list[
+            Any
+        ] = []  # No Python runs when an array dies, since a Ctrl-C that landed there would be lost.
 
     def take(self, dtype: np.dtype[Any], nbytes: int) -> tuple[NDArray[Any], int]:
         """An array and its address. The block comes back when the array and all NumPy's views of it are gone."""
+        self._take_back()
         try:
             block = self._idle[nbytes].pop()  # The last to be freed is the likeliest to be in the cache.
         except IndexError:
             block = self._new(nbytes)
         owner = np.frombuffer(block[0], dtype)  # Every view of it has it as its base.
-        watch = ref(owner, self._give_back)
+        watch = ref(owner, self._dropped.append)
         self._lent[id(watch)] = watch, block, nbytes
         return owner, block[1]
 
-    def _give_back(self, watch: Any) -> None:
-        _, block, nbytes = self._lent.pop(id(watch))
-        self._idle[nbytes].append(block)
+    def _take_back(self) -> None:
+        while self._dropped:
+            with suppress(IndexError):  # Another thread was quicker.
+                _, block, nbytes = self._lent.pop(id(self._dropped.pop()))
+                self._idle[nbytes].append(block)
 
     def idle_bytes(self) -> int:
+        self._take_back()
         return sum(nbytes * len(blocks) for nbytes, blocks in list(self._idle.items()))
 
     def _new(self, nbytes: int) -> Block:

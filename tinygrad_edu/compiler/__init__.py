@@ -1,6 +1,8 @@
-"""`te.compile`: capture what a function runs, improve it pass by pass, and replay it from one arena.
+"""`te.compile`. A function's Python runs on every call, and only its kernels are replayed.
 
-capture -> simplify -> fuse -> recompute -> schedule -> plan -> replay
+tracing/   writes the kernels down, in place of running them
+passes/    simplifies, fuses and schedules them, and plans their memory
+runtime/   runs them: one by one the first time, and from one arena after that
 """
 
 from .entry import compile

@@ -10,16 +10,16 @@ from ..core.device import Device
 from ..nn import Module
 from ..ops.calling import refuse
 from .compiled import CompiledFunction
-from .passes import Options
+from .passes.order import Options
 
 
 class CompiledModule(Module):
     """Has the module's own parameters, buffers and attributes, and so the same `state_dict`."""
 
-    def __init__(self, module: Module, options: Options) -> None:
+    def __init__(self, module: Module, options: Options, frozen: bool) -> None:
         super().__init__()
         shared = {name: vars(module)[name] for name in ("_parameters", "_buffers", "_modules", "_unsaved")}
-        vars(self).update(shared, __wrapped__=module, _compiled=CompiledFunction(module, options))
+        vars(self).update(shared, __wrapped__=module, _compiled=CompiledFunction(module, options, frozen))
         del vars(self)["training"]
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -45,6 +45,7 @@ class CompiledModule(Module):
 def compile(
     model: Callable[..., Any] | None = None,
     *,
+    frozen: bool = False,
     simplify: bool = True,
     fuse: bool = True,
     recompute: bool = False,
@@ -53,20 +54,24 @@ def compile(
     device: str | Device | None = None,
     **pytorch_options: Any,
 ) -> Any:
-    """Captures a function, a module or a whole training step, and from then on replays its kernels from one arena.
+    """Makes a function, a module or a whole training step faster, and leaves what it does unchanged.
 
-    The first two or three calls run op by op. Each keyword switches one pass. It also works as a decorator.
+    Its Python runs on every call. Its kernels are fused, and from the second or third call on replayed from one arena.
+    With `frozen`, the Python is then skipped too, as with `jax.jit`, so nothing that it reads may change.
+    The other keywords each switch one pass. It also works as a decorator.
     With `device`, replays run there, or with "auto" wherever each kernel is done soonest. Tensors stay where they are.
     """
-    pytorch_options.pop("fullgraph", None)  # There is always one graph.
+    pytorch_options.pop("fullgraph", None)  # It changes no result.
     if unknown := pytorch_options.keys() - {"dynamic", "backend", "mode", "options", "disable"}:
-        raise TypeError(f"te.compile has no argument {unknown.pop()!r}. It takes: {', '.join(Options._fields)}.")
+        raise TypeError(
+            f"te.compile has no argument {unknown.pop()!r}. It takes: frozen, {', '.join(Options._fields)}."
+        )
     refuse("compile", **pytorch_options)
     options = Options(
         simplify, fuse, recompute, schedule, reuse, device if device in (None, "auto") else Device(device).type
     )
     if model is None:
-        return functools.partial(compile, **options._asdict())
+        return functools.partial(compile, frozen=frozen, **options._asdict())
     if not callable(model):
         raise TypeError(f"te.compile takes a function or a module, not {type(model).__name__}.")
-    return CompiledModule(model, options) if isinstance(model, Module) else CompiledFunction(model, options)
+    return (CompiledModule if isinstance(model, Module) else CompiledFunction)(model, options, frozen)  # type: ignore[arg-type]

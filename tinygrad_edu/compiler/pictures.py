@@ -14,7 +14,7 @@ from ..records.draw.graph_picture import in_module
 from ..records.graph import Graph, GraphNode, ModuleCall
 from ..records.memory import MemoryLayout
 from .ir import Buffer, Kernel, Step, Value, View
-from .replay import Replay
+from .runtime.replay import Replay
 
 MOST_NAMED = 4  # Of the parts of one fused kernel.
 
@@ -42,7 +42,7 @@ def _title(kernel: Kernel) -> str:
 def graph_of(
     step: Step, known: Mapping[Any, tuple[str, Any]], caption: str, source: Callable[[Kernel], str] | None = None
 ) -> Graph:
-    """`known` has the name and the shape of inputs, by buffer, and of state, by storage."""
+    """`known` has the name and the shape of inputs and state, by buffer."""
     nodes: list[GraphNode] = []
     ids: dict[Any, int] = {}
     scopes: dict[Any, int] = {}
@@ -75,7 +75,7 @@ def graph_of(
 
     for key, view in _given(step).items():
         buffer = view.value.buffer
-        name, shape = known.get(buffer.storage or buffer, (None, view.layout.shape))
+        name, shape = known.get(buffer, (None, view.layout.shape))
         kind = "leaf" if buffer.storage and buffer.storage.role == "parameter" else "constant"
         fields: dict[str, Any] = {"shape": shape, "dtype": view.dtype.name, "device": str(buffer.device), "strides": ()}
         fields |= {"inputs": (), "reads": ()}
@@ -102,11 +102,10 @@ def graph_of(
     return Graph(tuple(nodes), tuple(calls), caption=f"{caption} {plugged.caption()}".strip(), compiled=True)
 
 
-def layout_of(replay: Replay, known: Mapping[Any, tuple[str, Any]], title: str) -> MemoryLayout:
-    step = replay.step
+def layout_of(replay: Replay, title: str) -> MemoryLayout:
+    step, known = replay.step, replay.names
     given = {value.buffer: at for at, (value, _) in enumerate(_given(step))}
     first = len(_given(step))
-    gradients = {step.results[each.result].value.buffer for each in replay.trace.gradients if each.result is not None}
     writers: dict[Buffer, tuple[int, Kernel]] = {}
     for at, kernel in enumerate(step.kernels, start=first):
         if kernel.out:
@@ -114,15 +113,15 @@ def layout_of(replay: Replay, known: Mapping[Any, tuple[str, Any]], title: str) 
 
     buffers = []
     for buffer, (offset, born, dies) in replay.places.items():
-        name, role, source, node = known.get(buffer, ("a gradient so far",))[0], "activation", "", given.get(buffer)
+        name, role, source, node = known.get(buffer, ("an input",))[0], "activation", "", given.get(buffer)
         if buffer.kind != "input":
             node, kernel = writers[buffer]
             where = f" {in_module(kernel.modules[-1][0])}" if kernel.modules else ""
             name, role, source = kernel.origin.label + where, ROLES[kernel.origin.phase], describe(kernel.origin.site)
-            role = "gradient" if buffer in gradients else role
         buffers.append(memory.Buffer(offset, buffer.nbytes, born, dies, role, name, source, node))
     outside = Counter[str]()
-    for storage in replay.trace.state:
+    used = {view.value.buffer for kernel in step.kernels for view in (kernel.out, *kernel.views) if view}
+    for storage in {buffer.storage for buffer in used if buffer.storage and buffer.kind == "state"}:
         outside[storage.role or "other state"] += storage.nbytes
     listed = tuple(sorted(outside.items()))
     return MemoryLayout(title, tuple(buffers), replay.nbytes, "kernel", listed, plugged.caption())

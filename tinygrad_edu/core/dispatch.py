@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .capturing import capturing
 from .device import CPU, Device
 
 if TYPE_CHECKING:
@@ -246,8 +245,6 @@ class use_backend:
     """
 
     def __init__(self, name: str) -> None:
-        if capture := capturing.get():
-            capture.refuse("picks a backend", "On the CPU it always replays on simd.")
         if name not in names(CPU):
             hint = f' For the GPU, move tensors with .to("{name}").' if name in _makers else ""
             raise ValueError(f"use_backend takes {' or '.join(map(repr, names(CPU)))}, not {name!r}.{hint}")

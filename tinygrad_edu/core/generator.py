@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import astuple, dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,8 +18,8 @@ from tinygrad_edu_kernels.locks import renewed_by_fork
 
 from . import dtypes, primitives
 from .array import Array, lasting
-from .capturing import capturing
 from .device import Device
+from .tracing import tracing
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -69,10 +69,12 @@ class Generator:
         return self._shared if private is None else private.setdefault(self, replace(self._shared))
 
     def manual_seed(self, seed: int) -> Generator:
-        if capture := capturing.get():
-            capture.refuse("sets a seed", "Do that before the call.")
-        self._position.seed, self._position.offset = int(seed) % 2**64, 0
+        start = partial(self._start_from, int(seed) % 2**64)
+        tracing.tape.effect(start) if tracing.tape else start()
         return self
+
+    def _start_from(self, seed: int) -> None:
+        self._position.seed, self._position.offset = seed, 0
 
     def seed(self) -> int:
         """Starts from a seed that the operating system picks, and returns it."""
@@ -89,10 +91,12 @@ class Generator:
 
     def _reserve(self, blocks: int, device: Device) -> tuple[Tensor, int]:
         """The key and the first counter for the next `blocks` blocks of bits, which nobody else then gets."""
-        offset = self._advance(blocks)
-        if capture := capturing.get():
-            return capture.random_key(self, device, offset)
-        return _key(self._position.seed, device), offset
+        if tape := tracing.tape:  # The counter goes into the key, so that the kernel is the same in every call.
+            return tape.random_key(self, blocks, device), 0
+        return _key(self._position.seed, device), self._advance(blocks)
+
+    def _next_key(self, blocks: int) -> NDArray[np.int64]:
+        return key_words(self._position.seed, self._advance(blocks))
 
     def _draw(self, blocks: int, device: Device) -> Tensor:
         return primitives.random_bits(blocks, *self._reserve(blocks, device))

@@ -1,6 +1,6 @@
 """How anything watches the engine: a listener hears of each call, each kernel and each new storage.
 
-The profiler, `te.record`, `te.explain` and the compiler's recorder are all listeners. While there is one, the dispatch
+The profiler, `te.record`, `te.explain` and the compiler's tape are all listeners. While there is one, the dispatch
 table holds a `Tap` in place of each backend. While there is none, nothing here runs.
 """
 
@@ -98,7 +98,7 @@ class Tap:
 
 
 def tell_of(storage: Storage) -> None:
-    for listener in listeners[:]:
+    for listener in [] if storage.promise else listeners[:]:  # One that is only promised may never get memory.
         listener.on_allocation(storage)
 
 

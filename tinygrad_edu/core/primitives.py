@@ -11,13 +11,13 @@ import numpy as np
 
 from . import dtypes, scalar
 from .array import Array, allocate, lasting, restrided
-from .capturing import capturing
 from .device import Device, same_device
 from .dispatch import backends
 from .dtypes import DType, Number
 from .elementwise import announce_write, copied_into_new, elementwise, make_plan, shares_memory
 from .expr import ScalarOp, trace
 from .layout import Layout, Shape, broadcast, expanded, is_contiguous, packed, reshaped_strides, span, spread_over
+from .tracing import tracing
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -101,7 +101,7 @@ def reduced_shape(shape: Shape, dims: Shape, keepdim: bool) -> Shape:
 
 
 def _saves_launches(device: Device) -> bool:
-    return backends[device].is_launch_bound and not capturing.get()  # A compiled step fuses by itself.
+    return backends[device].is_launch_bound and not tracing.tape  # A compiled step fuses by itself.
 
 
 def reduce(op: ScalarOp, x: Array, dims: Shape, keepdim: bool) -> Tensor:
@@ -126,7 +126,7 @@ def reduce_results(op: ScalarOp, kernel: ScalarOp, operands: Sequence[Any], dims
     plan = make_plan(kernel, None, *signatures)
     backend = backends[plan.device]
     can_fuse = backend.is_launch_bound or (backend.fuses_eagerly and not plan.dtype.is_narrow)
-    if plan.count < _WORTH_FUSING or not can_fuse or capturing.get():  # A compiled step fuses by itself.
+    if plan.count < _WORTH_FUSING or not can_fuse or tracing.tape:  # A compiled step fuses by itself.
         return reduce(op, elementwise(kernel, *operands), dims, True)
     shape = plan.output.shape
     out = allocate(reduced_shape(shape, dims, True), plan.dtype, plan.device)
@@ -201,7 +201,7 @@ def matmul_views(a: Array, b: Array, shape: Shape) -> Tensor:
     backend = backends[same_device("matmul", (a.device, b.device))]
     if a.dtype.is_narrow and not backend.multiplies_narrow:
         return pack(matmul_views(_widened(a), _widened(b), shape), a.dtype)
-    runs_on = capture.replaying_backend(a.device) if (capture := capturing.get()) else backend
+    runs_on = tape.replaying_backend(a.device) if (tape := tracing.tape) else backend
     if runs_on.multiplies_views and a.dtype.is_floating_point:
         out = allocate(shape, a.dtype, a.device)
         backend.matmul_views(out, a, b)
@@ -219,7 +219,7 @@ def _reshaped(x: Array, shape: Shape) -> Tensor:
 
 
 def require(condition: Tensor | bool, error: Exception) -> None:
-    """Raises unless every element is true. Unlike an `if`, this also checks each time that a compiled step runs."""
+    """Raises unless every element is true. Unlike an `if`, this need not cut a compiled step in two."""
     if not (_holds(scalar.copy, condition, error=error) if isinstance(condition, Array) else condition):
         raise error
 

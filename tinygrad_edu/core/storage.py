@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from weakref import WeakValueDictionary
 
     from .device import Device
+    from .loans import Loan
 
 #: One clock stamps every write and every autograd node, so that "was this changed after that op saved
 #: it?" is a comparison of two numbers.
@@ -29,6 +30,11 @@ class Storage:
     block: Any = None  # Its entry in the books of an arena or a pool.
     address: int | None = None  # Of the first byte, once a backend has looked it up.
     original: Storage | None = None  # What it stands for, if it is a `StandIn`.
+
+    # For te.compile.
+    promise: Any = None  # What the tape knows it by, until its kernel has run.
+    loan: Loan | None = None  # If it lies in a compiled step's arena.
+    is_returned = False  # By the compiled function, so it gets memory of its own.
 
     # For autograd/outside.py, which notices what other libraries write.
     exposed = False  # Another library has, or once had, an array over these bytes.

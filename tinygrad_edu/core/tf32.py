@@ -2,6 +2,8 @@
 
 from types import SimpleNamespace
 
+from .tracing import catch_up
+
 setting = SimpleNamespace(precision="highest")
 
 
@@ -9,6 +11,8 @@ def set_float32_matmul_precision(precision: str) -> None:
     """At "highest", the default, products are exact float32. "high" and "medium" allow TF32, in convolutions too."""
     if precision not in ("highest", "high", "medium"):
         raise ValueError(f'The precision must be "highest", "high" or "medium", not {precision!r}.')
+    if precision != setting.precision:
+        catch_up("changes the precision of products")
     setting.precision = precision
 
 
@@ -28,4 +32,4 @@ class Switch:
 
     @allow_tf32.setter
     def allow_tf32(self, allowed: bool) -> None:
-        setting.precision = "high" if allowed else "highest"
+        set_float32_matmul_precision("high" if allowed else "highest")

@@ -14,6 +14,7 @@ from .._tensor import Tensor
 from ..core import dtypes, primitives, scalar
 from ..core.device import CPU
 from ..core.elementwise import announce_write, elementwise
+from ..core.tracing import catch_up
 from .world import Work, world
 
 
@@ -25,6 +26,7 @@ class ReduceOp(Enum):
 
 def _agreement(call: str, tensor: Tensor | None = None) -> Work:
     """MPI and NCCL move bytes, whatever they mean. So the ranks first tell each other what they are about to do."""
+    catch_up("talks to the other ranks")  # Collectives that wait on the tape have to keep their turn.
     group = world()
     if tensor is not None:
         call += f" of {tensor.dtype} with shape {tuple(size for size in tensor.shape if size != 1)}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -13,7 +14,7 @@ from .. import ops
 from .._tensor import Tensor
 from ..autograd.modes import no_grad
 from ..core import dtypes
-from ..core.capturing import capturing
+from ..core.tracing import tracing
 from ..nn import Module
 from ..records import plugged
 from ..records.text import bytes_text
@@ -94,7 +95,8 @@ class Reducer:
 
     def expect(self, samples: int | None) -> None:
         """Call it with each forward. This rank's gradient will count `samples` times in the average."""
-        _on_host(self._begin, self._buckets[0].flat, samples)
+        begin = partial(self._begin, samples)
+        tracing.tape.effect(begin) if tracing.tape else begin()
 
     def _begin(self, samples: int | None) -> None:
         self._samples, self._sent, self._began = samples, 0, time.perf_counter()
@@ -107,7 +109,7 @@ class Reducer:
         # Every rank must start its collectives in one order, whichever bucket fills first.
         while self._sent < len(self._buckets) and self._ready.issuperset(self._buckets[self._sent].parameters):
             self._send_next()
-        if not capturing.get():
+        if not tracing.tape:
             self._poll()
         return self._finish
 
@@ -171,11 +173,11 @@ def _take_from_rank_0(buffer: Tensor) -> None:
 
 
 def _on_host(action: Callable[..., Any], changed: Tensor, *args: Any) -> None:
-    """Runs `action(*args)`, which changes a tensor in place: now, and at this point of each replay.
+    """Runs `action(*args)`, which changes a tensor in place. In a compiled step it waits its turn among the kernels.
 
-    Two captures agree only if their actions are equal, so it must not be a new lambda each time.
+    Two steps share a plan only if their actions are equal, so it must not be a new lambda each time.
     """
-    if capture := capturing.get():
-        capture.call(changed, action, *args)
+    if tape := tracing.tape:
+        tape.later(changed, action, *args)
     else:
         action(*args)

@@ -21,6 +21,7 @@ from ..core.device import Device
 from ..core.dispatch import backends
 from ..core.site import describe, user_site
 from ..core.storage import Expired, Storage
+from ..core.tracing import catch_up
 from ..records import plugged
 from ..records.memory import Buffer, MemoryLayout
 from ..records.text import bytes_text, counted
@@ -134,6 +135,7 @@ class Allocator(ABC):
         return block()
 
     def _take_back(self, since: int, how: str) -> None:
+        catch_up(f"takes memory back into its {self._kind}")
         with self._lock:
             blocks = [block for block in list(self._live.values()) if block.born >= since]
             storages = {block: storage for block in blocks if block.storage and (storage := block.storage())}

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 from ..autograd.function import Context
 from ..core import scalar
+from ..core.loans import move_out
 from ..core.storage import StandIn
+from ..core.tracing import catch_up
 from .calling import op
 from .conversion import check_same_dtype, floating
 from .joining import stack
@@ -61,7 +63,9 @@ class Conj(Pointwise):
 
 def _in_place_of_a_view(what: str, copy: Tensor, x: Tensor) -> Tensor:
     """In PyTorch these results are views of x."""
+    catch_up("takes a part or the conjugate of a complex tensor")  # Until then it has no storage to change.
     copy._native, storage = None, copy._storage
+    move_out(storage)
     storage.__class__ = StandIn
     vars(storage).update(what=what, original=x._storage.original or x._storage)
     return copy

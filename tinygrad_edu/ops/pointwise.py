@@ -148,4 +148,5 @@ def scalar_op(function: Callable[..., Any]) -> Callable[..., Tensor]:
     def run(*operands: Any) -> Tensor:
         return function(*operands) if is_recorded(*operands) else elementwise(kernel, *operands)
 
+    run.__module__ = function.__module__  # It is the user's code, which te.compile never skips.
     return op(renamed(run, name, function.__doc__))

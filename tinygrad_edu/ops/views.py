@@ -80,12 +80,13 @@ class Select(BuiltIn):
 
     @staticmethod
     def forward(ctx: Context, x: Tensor, pick: Callable[[Layout], Layout]) -> Tensor:
-        ctx.pick, ctx.shape = pick, x._layout.shape
+        if ctx.needs_input_grad[0]:
+            ctx.layouts = pick(whole := packed(x._layout.shape)), whole
         return restrided(x, pick(x._layout))
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
-        return put_back(dy, ctx.pick, ctx.shape)
+        return Relay.apply(dy, *ctx.layouts)
 
 
 def picked(x: Tensor, pick: Callable[[Layout], Layout]) -> Tensor:

@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 
 from tinygrad_edu_kernels.table import replaceable
 
-from ..core.capturing import capturing
 from ..core.limits import checked_count
 from ..core.missing import missing_from
+from ..core.tracing import tracing
 from ..core.undoing import before_change
 from ..ops.calling import refuse
 from .optimizer import Optimizer, Options
@@ -26,13 +26,12 @@ __getattr__ = missing_from(__name__)
 
 
 def _with_each_replay(step: Callable[..., None]) -> Callable[..., None]:
-    """Inside a compiled function, a schedule still has to move on when only the kernels are replayed."""
+    """Inside a frozen function, a schedule still has to move on when only the kernels are replayed."""
 
     @wraps(step)
     def repeated(*args: Any, **kwargs: Any) -> None:
         before_change(args[0], *args[0].optimizer.param_groups)
-        capture = capturing.get()
-        return capture.effect(partial(step, *args, **kwargs)) if capture else step(*args, **kwargs)
+        return tracing.tape.effect(partial(step, *args, **kwargs)) if tracing.tape else step(*args, **kwargs)
 
     return repeated
 

@@ -10,12 +10,14 @@ from functools import partial, reduce, wraps
 from operator import getitem
 from typing import Any
 
+import numpy as np
+
 from .._tensor import Tensor
 from ..autograd.calls import enter, within
 from ..autograd.modes import calling_with, enable_grad, no_grad, updating
-from ..core.array import widest_float
-from ..core.capturing import Capture, capturing
+from ..core.array import repoint, widest_float
 from ..core.dtypes import float64
+from ..core.tracing import tracing
 from ..core.undoing import undoing
 from ..nn.module import clear_grad
 
@@ -34,6 +36,13 @@ def _as_update(step: Callable[..., Any]) -> Callable[..., Any]:
         return calling_with(updating, True, step, self, *args, **kwargs)
 
     return run
+
+
+class _Option(Tensor):
+    """Stands for an option that is in use, so that `if momentum:` need not read it."""
+
+    def __bool__(self) -> bool:
+        return True
 
 
 class Optimizer:
@@ -105,27 +114,30 @@ class Optimizer:
 
     @no_grad()
     def _update_all(self) -> None:
-        capture = capturing.get()
         for group in self.param_groups:
-            options = self._for_replay(group, capture) if capture and group["params"] else group
-            for parameter in group["params"]:
-                if (grad := parameter.grad) is not None:
-                    fresh = not (state := self.state[parameter])
-                    within(None, enter, type(self).__name__, self.update, (parameter, grad, state, options), {})
-                    for value in state.values() if fresh else ():
-                        if isinstance(value, Tensor):
-                            value._storage.serve_as("optimizer state")
+            tracing.tape.update(self, group) if tracing.tape and group["params"] else self._update(group, group)
+
+    def _update(self, group: Options, options: Options) -> None:
+        for parameter in group["params"]:
+            if (grad := parameter.grad) is not None:
+                fresh = not (state := self.state[parameter])
+                within(None, enter, type(self).__name__, self.update, (parameter, grad, state, options), {})
+                for value in state.values() if fresh else ():
+                    if isinstance(value, Tensor):
+                        value._storage.serve_as("optimizer state")
 
     def _scheduled(self, group: Options) -> list[str]:
-        """The options that may change from step to step without a compiled step having to be captured again."""
+        """The options that may change from step to step while a compiled step skips the Python of `update`."""
         return ["lr"] if isinstance(group.get("lr"), (int, float)) else []
 
-    def _for_replay(self, group: Options, capture: Capture) -> Options:
-        """Scheduled options become tensors, which each replay fills in from the group."""
+    def _as_tensors(self, group: Options, tape: Any) -> Options:
+        """Scheduled options become tensors, which the tape fills in from the group each time."""
         device, options = group["params"][0].device, dict(group)
 
         def number(name: str, *index: int) -> Tensor:
-            return capture.number(lambda: reduce(getitem, index, group[name]), device)
+            dtype = widest_float(device).numpy
+            x = tape.each_time(lambda: np.array(reduce(getitem, index, group[name]), dtype), device)
+            return repoint(object.__new__(_Option), x)
 
         for name in self._scheduled(group):
             several = isinstance(group[name], (tuple, list))

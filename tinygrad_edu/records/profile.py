@@ -24,6 +24,15 @@ def amount(count: float, unit: str) -> str:
 
 
 @dataclass(frozen=True)
+class Served:
+    """One of the user's ops that a compiled kernel does the work of."""
+
+    call: int  # Its id. For a gradient, that of the call in forward.
+    op: str  # Such as "relu" or "gradient of relu".
+    source: str
+
+
+@dataclass(frozen=True)
 class Event:
     """One kernel. Times are in seconds. `nbytes` is the least that it could move: each operand once."""
 
@@ -37,6 +46,7 @@ class Event:
     device: str
     thread: int
     call: int  # The id of the call that ran it, as in `te.record`.
+    serves: tuple[Served, ...] = ()  # If it is a kernel of a compiled step.
 
 
 @dataclass(frozen=True)

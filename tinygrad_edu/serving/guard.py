@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 import inspect
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from ..autograd.modes import current_scope
-from ..compiler.ir import Value
-from ..compiler.recorder import Recorder
-from ..compiler.watch import Watch
+from ..compiler.ir import Kernel, Step, Value
 from ..core.array import Array
 from ..core.site import Site, describe, user_site
 from ..inspection.undo import Undo
@@ -20,19 +17,6 @@ from ..nn import Module
 
 class KeptRequest(RuntimeError):
     """The model may still hold some of it, where no check would find it again."""
-
-
-class Reached(Watch):
-    """The modules that a model can reach, be it a module itself, a lambda, a method or a partial."""
-
-    def __init__(self, model: Callable[..., Any]) -> None:
-        self.modules: dict[int, Module] = {}
-        super().__init__([model])
-
-    def _visit(self, path: str, thing: Any) -> None:
-        if isinstance(thing, Module):
-            self.modules[id(thing)] = thing
-        super()._visit(path, thing)
 
 
 def where(site: Site) -> str:
@@ -68,6 +52,11 @@ class Guard(Undo):
             self._refuse(owner)
         super().before_change(owner, *tables)
 
+    def changed(self) -> str | None:
+        """The name of an attribute that has been set to something else."""
+        tables = (pair for _, pairs in self._owners.values() for pair in pairs)
+        return next((name for now, old in tables for name in now if now[name] is not old.get(name)), None)
+
     def _refuse(self, x: Array) -> None:
         what = "a tensor that outlives the call"
         if scope := current_scope.get():
@@ -80,23 +69,10 @@ class Guard(Undo):
         )
 
 
-def check_nothing_is_kept(recorder: Recorder, inputs: Value) -> None:
-    """Once the call is over, no tensor that was computed from the requests may be left."""
+def kept_from(step: Step, inputs: Value) -> Kernel | None:
+    """The kernel that made a tensor which was computed from the requests, and which the model still holds."""
     made_by = {}
-    for kernel in recorder.kernels:
+    for kernel in step.kernels:
         if kernel.out and any(value is inputs or value in made_by for value in kernel.reads):
             made_by[kernel.out.value] = kernel
-
-    def kept() -> list[Value]:
-        return [
-            value for storage, value in recorder._now.items() if value in made_by and storage not in recorder._state
-        ]
-
-    if kept():
-        gc.collect()  # It may only be waiting for that.
-    for value in kept():
-        line = where(made_by[value].origin.site)
-        raise KeptRequest(
-            f"The model keeps a tensor that it computed from a request{line}. With such state, one request could "
-            "change the answers to later ones. Store nothing in forward or a hook, and then make a new Pipeline."
-        )
+    return next((made_by[value] for value in step.kept if value in made_by), None)

@@ -44,16 +44,13 @@ class Lane:
         self._plans: OrderedDict[Any, Plan | None] = OrderedDict()  # None if such requests have to run one at a time.
         self._loads_seen = loads.begun
 
-    def _host(self, x: Tensor) -> NDArray[Any]:
-        return x.numpy(force=True)
-
     def _stream(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
     def _plan(self, padded: NDArray[Any]) -> Plan | None:
         if (key := (padded.shape, padded.dtype)) not in self._plans:
             with self._launching:
-                self._plans[key] = Plan(self._model, ops.tensor(padded, device=self._device), self._host)
+                self._plans[key] = Plan(self._model, ops.tensor(padded, device=self._device))
             if len(self._plans) > MOST_PLANS:
                 self._plans.popitem(last=False)
         self._plans.move_to_end(key)
@@ -156,22 +153,23 @@ class StreamLane(Lane):
         return self._own
 
     def _through(self, plan: Plan, padded: NDArray[Any], count: int) -> tuple[NDArray[Any], list[Span]]:
-        plan.host_inputs[...] = padded
+        host_inputs, host_outputs = plan.pinned = plan.pinned or (self._host(plan.inputs), self._host(plan.outputs))
+        host_inputs[...] = padded
         (source, target), stream, events = _pointers(plan), self._own, self._events
         with self._launching:  # Only to queue the work. The waiting happens outside.
             events[0].record(stream)
-            source.copy_from_host_async(plan.host_inputs.ctypes.data, plan.inputs.nbytes, stream)
+            source.copy_from_host_async(host_inputs.ctypes.data, plan.inputs.nbytes, stream)
             events[1].record(stream)
             plan.run()
             events[2].record(stream)
-            target.copy_to_host_async(plan.host_outputs.ctypes.data, plan.outputs.nbytes, stream)
+            target.copy_to_host_async(host_outputs.ctypes.data, plan.outputs.nbytes, stream)
             events[3].record(stream)
         events[3].synchronize()
         ended = perf_counter()
         times = [ended - self._cuda.get_elapsed_time(event, events[3]) / 1000 for event in events]
         stages = ("in", "transfer"), (f"batch of {count}", "compute"), ("out", "transfer")
         spans = [Span(self.name, *stage, start, end) for stage, start, end in zip(stages, times, times[1:])]
-        return plan.host_outputs[:count].copy(), spans
+        return host_outputs[:count].copy(), spans
 
 
 def _rounding(captured: Captured) -> float:

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compiler.ir import Buffer, Kernel, Step, Value, View
-from ..compiler.simplify import drop_dead
+from ..compiler.passes.simplify import drop_dead
 from ..core.layout import packed, permuted
 from .guard import where
 

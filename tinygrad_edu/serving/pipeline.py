@@ -18,14 +18,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._tensor import Tensor
-from ..compiler import recorder
+from ..compiler import target
+from ..compiler.naming import at_hand
 from ..core.device import CPU, Device
 from ..core.limits import checked_count
+from ..nn import Module
 from ..records import plugged
 from ..records.timeline import Span, Timeline
 from . import lanes
 from .batches import Answer, Batch
-from .guard import KeptRequest, Reached, check_mode
+from .guard import KeptRequest, check_mode
 from .lanes import Lane, StreamLane
 from .limits import LONGEST_WAIT, MOST_BYTES, MOST_QUEUED, MOST_ROWS, MOST_SHAPES, MOST_STREAMS
 from .plans import modules_of
@@ -87,7 +89,7 @@ class Pipeline:
         if not isinstance(max_wait, Real) or not 0 <= max_wait <= LONGEST_WAIT:
             raise ValueError(f"max_wait is a number of seconds from 0 to {LONGEST_WAIT:,}, not {max_wait!r}.")
         check_mode(modules_of(model))
-        modules = Reached(model).modules.values()
+        modules = [thing for _, thing in at_hand(("", model)) if isinstance(thing, Module)]
         self._device: Device = next((x.device for each in modules for x in (*each.parameters(), *each.buffers())), CPU)
         _import_ahead(self._device)
         self._model: Callable[..., Any] = model
@@ -290,8 +292,8 @@ _pipelines = WeakSet[Pipeline]()
 
 
 def _import_ahead(device: Device) -> None:
-    """What a first capture would import. A child that is forked amid another thread's import waits for it for ever."""
-    recorder.replaying_backend(device)
+    """What a first plan would import. A child that is forked amid another thread's import waits for it for ever."""
+    target.replaying_backend(device)
     import_module("scipy.special")
     import_module("tqdm").tqdm.get_lock()
 

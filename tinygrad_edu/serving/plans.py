@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
-from numpy.typing import NDArray
-
 from .._tensor import Tensor
-from ..autograd.modes import setting
-from ..compiler import compile
+from ..autograd.modes import calling_with
 from ..compiler.ir import Kernel, View
-from ..compiler.recorder import Recorder
+from ..compiler.passes.order import Options
+from ..compiler.runtime.plans import Plans
+from ..compiler.tracing.forms import Placed
+from ..compiler.tracing.lowering import Lowering
+from ..compiler.tracing.pieces import Piece
+from ..compiler.tracing.shortcuts import Tracer
 from ..core.array import allocate, lasting
-from ..core.capturing import capturing
+from ..core.storage import Storage
+from ..core.tracing import untraced
 from ..core.undoing import undoing
 from ..nn import Module
-from .guard import Guard, check_mode, check_nothing_is_kept, minds_its_mode
+from .guard import Guard, KeptRequest, check_mode, kept_from, minds_its_mode, where
 
-MOST_CAPTURES = 8  # By then `compile` replays, or has said what keeps changing.
+MOST_TRIES = 6  # By then a model has filled its caches.
 
 
 class Captured(NamedTuple):
@@ -27,54 +32,70 @@ class Captured(NamedTuple):
     answers: View
 
 
+class _Whole(Tracer):
+    must_be_whole = "A Pipeline"  # It has to see all the kernels of a batch, to tell whether requests stay apart.
+
+
 class Plan:
     """The model between two tensors that stay where they are, so that a replay allocates nothing.
 
-    The checks cost a replay nothing: they run with the model's Python, and a change to the model runs that again.
+    The model's Python runs for every batch, so a change to the model takes effect, and is checked, at once.
     """
 
     outputs: Tensor
 
-    def __init__(self, model: Callable[..., Any], inputs: Tensor, host: Callable[[Tensor], NDArray[Any]]) -> None:
-        self.inputs = inputs
-        self.unchecked: Captured | None = None  # The latest capture, until the lane has seen that its rows stay apart.
-        self._guards: list[Guard] = []  # One for each capture since the last replay.
-
-        def forward(model: Callable[..., Any]) -> None:
-            self._forward(model)
-
-        self._compiled = compile(lambda: forward(model))  # So it watches the model for changes, and not this plan.
+    def __init__(self, model: Callable[..., Any], inputs: Tensor) -> None:
+        self.inputs, self._model = inputs, model
+        self.unchecked: Captured | None = (
+            None  # The latest kernels, until the lane has seen that their rows stay apart.
+        )
+        self._plans = Plans(model, Options())
+        self._known: Any = None  # What those were made from.
+        self.pinned: tuple[Any, ...] = ()  # On a GPU, the host's copies of the inputs and the outputs.
         self.run()
-        self.host_inputs, self.host_outputs = host(inputs), host(self.outputs)
 
     def run(self) -> None:
-        """Goes on until a replay, which shows that the model has stopped changing. On an error, that is put back."""
+        """Goes on until the model does what it did the time before. On an error, what it has changed is put back."""
+        guards: list[Guard] = []
         try:
-            for captures in range(MOST_CAPTURES):
-                self._compiled()
-                if len(self._guards) == captures:
-                    break
+            for _ in range(MOST_TRIES):
+                tape, known = _Whole(self._plans), self._known
+                guards.append(Guard())
+                tape.run(self._forward, tape, guards[-1])
+                if self._known is known:
+                    return
+            what = f"`{name}`" if (name := guards[-1].changed()) else "a number or a tensor that it uses"
+            raise RuntimeError(
+                f"The model changes {what} in every call, so an answer would depend on the requests before it. "
+                "Let each request carry its own state."
+            )
         except BaseException:
-            for guard in reversed(self._guards):
+            for guard in reversed(guards):
                 guard.put_back()
             raise
-        finally:
-            self._guards.clear()
 
-    def _forward(self, model: Callable[..., Any]) -> None:
-        recorder = capturing.get()
-        assert isinstance(recorder, Recorder)
-        check_mode(modules_of(model))
-        inputs = recorder.view(self.inputs)
-        self._guards.append(Guard())
-        with setting(undoing, self._guards[-1]):
-            answers = model(self.inputs.clone())  # It may write to that. If it does not, no copy is made.
+    def _forward(self, tape: Tracer, guard: Guard) -> None:
+        check_mode(modules_of(self._model))
+        answers = calling_with(undoing, guard, self._model, self.inputs.clone())  # It may write to that.
         self._check_form(answers)
-        self.unchecked = Captured(list(recorder.kernels), inputs, recorder.view(answers))
         self.outputs.copy_(answers)
         del answers
-        check_nothing_is_kept(recorder, inputs.value)
-        check_mode(filter(minds_its_mode, (scope.module for scope, _ in recorder._paths.values())))
+        if _all_about(tape.piece()) != self._known:
+            self._look_at_the_kernels(tape)
+        check_mode(filter(minds_its_mode, (module for module in _modules_that_ran(tape) if module.training)))
+
+    def _look_at_the_kernels(self, tape: Tracer) -> None:
+        if tape.piece().outputs:
+            gc.collect()  # They may only be waiting for that.
+        lowered = untraced(partial(Lowering, piece := tape.piece(), (), checks=True))
+        inputs, answers = (lowered.view(Placed(x._storage, x._layout, x.dtype)) for x in (self.inputs, self.outputs))
+        if kernel := kept_from(lowered.step, inputs.value):
+            raise KeptRequest(
+                f"The model keeps a tensor that it computed from a request{where(kernel.origin.site)}. With such "
+                "state, one request could change the answers to later ones. Store nothing in forward or a hook, and "
+                "then make a new Pipeline."
+            )
+        self.unchecked, self._known = Captured(list(lowered.step.kernels), inputs, answers), _all_about(piece)
 
     def _check_form(self, answers: Any) -> None:
         count = len(self.inputs)
@@ -82,10 +103,26 @@ class Plan:
             found = f"shape {tuple(answers.shape)}" if isinstance(answers, Tensor) else f"a {type(answers).__name__}"
             raise TypeError(f"For {count} requests the model must return a tensor of as many rows, not {found}.")
         if not hasattr(self, "outputs"):
-            with setting(capturing, None), lasting():
+            with lasting():
                 self.outputs = allocate(answers._layout.shape, answers.dtype, answers.device)
         if (answers.shape, answers.dtype) != (self.outputs.shape, self.outputs.dtype):
             raise RuntimeError("The model's answers have changed their shape or dtype. Make a new Pipeline.")
+
+
+def _all_about(piece: Piece) -> Any:
+    """But for the random numbers, and for what NumPy lends."""
+    entries = [entry.original or entry for entry in piece.entries]
+    outside = (each for entry in entries for each in entry.handles if isinstance(each, Storage))
+    tensors = [each.made_at for each in outside if not each.borrowed]
+    return piece.key, tensors, [entry.data for entry in entries if not entry.sources]
+
+
+def _modules_that_ran(tape: Tracer) -> list[Module]:
+    found = {}
+    for scope in (call.scope for entry in tape.entries for call in entry.calls):
+        while scope and id(scope) not in found:
+            found[id(scope)], scope = scope.module, scope.parent
+    return list(found.values())
 
 
 def modules_of(model: Callable[..., Any]) -> list[Module]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ... import ops
-from ...compiler.recorder import replaying_backend
+from ...compiler.target import replaying_backend
 from ...core import dispatch, dtypes
 from ...core.dispatch import Backend
 from .cases import CASES, Case

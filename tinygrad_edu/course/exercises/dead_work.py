@@ -9,8 +9,8 @@ import numpy as np
 
 from tinygrad_edu_kernels.table import override
 
-from ...compiler import simplify
 from ...compiler.ir import Step
+from ...compiler.passes import simplify
 from ..exercise import Wrong
 
 HINTS = (

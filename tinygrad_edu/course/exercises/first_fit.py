@@ -9,7 +9,7 @@ import numpy as np
 
 from tinygrad_edu_kernels.table import override
 
-from ...compiler import packing
+from ...compiler.passes import packing
 from ..exercise import Wrong
 
 HINTS = (

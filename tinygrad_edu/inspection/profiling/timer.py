@@ -74,7 +74,7 @@ class Timer(Listener):
         op = getattr(kernel, "name", None) or (f"{call.name} backward" if call.phase == "backward" else call.name)
         counts: Any = work.flops(primitive, kernel.args), work.least_bytes(primitive, kernel.args)
         about = op, primitive, _shapes(work.arrays_of(primitive, kernel.args))
-        where: Any = backend.device.type, threading.get_native_id(), call.id
+        where: Any = backend.device.type, threading.get_native_id(), call.id, getattr(kernel, "serves", ())
         for timer, start in zip(timers, starts):
             timer.timed(Event(*about, start, end - compiled - starts[-1], *counts, *where), call)
             timer._compiling += compiled

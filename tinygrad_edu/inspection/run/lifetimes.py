@@ -10,7 +10,7 @@ from weakref import ref
 import numpy as np
 
 from ...autograd.calls import Call
-from ...compiler.packing import lowest_fit
+from ...compiler.passes.packing import lowest_fit
 from ...core.device import Device
 from ...core.storage import Storage
 from ...memory.origin import ROLES, Origin, origin_of

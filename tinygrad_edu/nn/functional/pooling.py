@@ -68,13 +68,13 @@ _TO_WINNER = formula("to_winner", lambda do, winner, place, dy: do.where(winner 
 
 
 def _max_along(x: Tensor, dim: int, size: int, step: int, dilation: int, which: bool) -> tuple[Tensor, Any, Any]:
-    """The largest of each window along one dimension. With `which`, also its place, and what sends a gradient there."""
+    """The largest of each window along one dimension. With `which`, also which won, and what sends a gradient there."""
     shape, order = x.shape, (*range(dim + 1), x.ndim, *range(dim + 1, x.ndim))
 
     def pick(layout: Layout) -> Layout:  # `dim` counts the windows, and the next dimension walks through one.
         return layouts.permuted(layouts.windowed(layout, dim, size, step, dilation), order)
 
-    def send_back(dy: Tensor, winners: Tensor) -> Tensor:
+    def send_back(dy: Tensor, winners: Tensor, places: Tensor) -> Tensor:
         dwindows = _TO_WINNER(winners, places, dy.unsqueeze(dim + 1))
         are_tiles = size == step and dilation == 1 and shape[dim] % size == 0
         return dwindows.reshape(shape) if are_tiles else put_back(dwindows, pick, shape)
@@ -82,10 +82,10 @@ def _max_along(x: Tensor, dim: int, size: int, step: int, dilation: int, which: 
     windows = restrided(x, pick(x._layout))
     y = primitives.reduce(scalar.maximum, windows, (dim + 1,), True)
     if not which:
-        return y.squeeze(dim + 1), None, None
+        return y.squeeze(dim + 1), (None, None), None
     places = positions(windows, dim + 1).to(dtypes.uint8 if size < 256 else dtypes.int64)
     winners = primitives.reduce_results(scalar.minimum, PLACE_IF_BEST, (windows, y, places, size), (dim + 1,))
-    return y.squeeze(dim + 1), winners, send_back
+    return y.squeeze(dim + 1), (winners, places), send_back
 
 
 class WindowMax(BuiltIn):
@@ -95,11 +95,13 @@ class WindowMax(BuiltIn):
     def forward(ctx: Context, x: Tensor, windows: Windows, with_indices: bool) -> Any:
         y, ndim = padded(x, windows.borders, dtypes.extremes(x.dtype)[0].real), len(windows.size)
         pixels = padded(_pixel_numbers(x, ndim), windows.borders).expand(y.shape) if with_indices else None
-        saved, ctx.senders, ctx.borders = [], [], windows.borders
+        saved, ctx.senders, ctx.borders = list[Any](), [], windows.borders
         numbers = list(enumerate(zip(windows.size, windows.stride, windows.dilation), y.ndim - ndim))
         for dim, (size, step, gap) in reversed(numbers):  # A window's largest is the largest of its rows' largest.
-            y, winners, send_back = _max_along(y, dim, size, step, gap, with_indices or ctx.needs_input_grad[0])
-            saved.append(winners)
+            y, (winners, places), send_back = _max_along(
+                y, dim, size, step, gap, with_indices or ctx.needs_input_grad[0]
+            )
+            saved += winners, places
             ctx.senders.append(send_back)
             if pixels is not None:
                 pixels = pixels.gather(dim, positions(y, dim) * step + winners.squeeze(dim + 1).long() * gap)
@@ -109,8 +111,9 @@ class WindowMax(BuiltIn):
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor, *unused: None) -> Tensor:
-        for send_back, winners in zip(ctx.senders[::-1], ctx.saved_tensors[::-1]):
-            dy = send_back(dy, winners)
+        winners, places = ctx.saved_tensors[::2], ctx.saved_tensors[1::2]
+        for at, send_back in reversed(list(enumerate(ctx.senders))):
+            dy = send_back(dy, winners[at], places[at])
         return padded(dy, [(-before, -after) for before, after in ctx.borders])
 
 

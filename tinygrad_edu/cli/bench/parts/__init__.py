@@ -76,9 +76,9 @@ _ON_THE_CPU = {
     "arena": Part("parts.arena:measure", "Model", STEPS, needs_torch=True),
     "planning": Part("parts.arena:planning", "GPT", _cases("{} layers", [(48,), (480,)], "float32"), needs_torch=True),
     "serving": Part("parts.serving:measure", "A request", [Case("MLP", ("cpu",))], rounds=7, needs_torch=True),
-    "placement": Part("parts.placement:measure", "Side", rounds=40, statistic="best", options=["plot"]),
-    "vulkan": Part("parts.vulkan:measure", "On vulkan", rounds=7, statistic="best"),
-    "data-parallel": Part("parts.data_parallel:measure", "A sample of the CNN", host="here"),
+    "placement": Part("parts.placement:measure", "Side, frozen", rounds=40, statistic="best", options=["plot"]),
+    "vulkan": Part("parts.vulkan:measure", "On vulkan, with replays frozen", rounds=7, statistic="best"),
+    "data-parallel": Part("parts.data_parallel:measure", "A sample of the CNN, compiled and not frozen", host="here"),
 }
 _ON_A_GPU = {
     "gemm": _layer(
@@ -101,12 +101,12 @@ _ON_A_GPU = {
     "attention": _layer("Attention", _cases("causal, {0} x {1} heads of {3} x {4}, on {2} of keys", ATTENTIONS)),
     "step": _together(
         "parts.steps:measure",
-        "Small network",
+        "Small network, frozen",
         [*STEPS, Case("GPT-10M", dtype="bfloat16")],
         rehearse=["parts.steps:rehearse"],
     ),
     "compiled": _model(
-        "Compiled step",
+        "Compiled step, frozen",
         _cases("{}, compiled", MODELS),
         rehearse=["parts.training:rehearse_peer", "parts.training:rehearse_ours"],  # Any process finds ours on disk.
     ),
@@ -123,8 +123,8 @@ _ON_A_GPU = {
     "simulator": Part("parts.simulator:measure", "Kernel"),
     "pool": Part("parts.pool:measure", "Size", rounds=7),
     "serving": replace(_ON_THE_CPU["serving"], cases=[Case("MLP", ("cuda",))]),
-    "shakespeare": Part("parts.shakespeare:measure", "GPT-10M", options=["text", "steps"]),
-    "sales": Part("parts.sales:measure", "Network"),
+    "shakespeare": Part("parts.shakespeare:measure", "GPT-10M, frozen", options=["text", "steps"]),
+    "sales": Part("parts.sales:measure", "Network, frozen"),
 }
 PARTS = {"cpu": _registered(_ON_THE_CPU), "cuda": _registered(_ON_A_GPU)}
 

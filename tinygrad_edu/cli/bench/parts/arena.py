@@ -6,8 +6,8 @@ from functools import partial
 from itertools import accumulate
 from typing import Any
 
-from ....compiler.passes import Options, run_passes
-from ....compiler.plan import plan
+from ....compiler.passes.order import Options, run_passes
+from ....compiler.passes.plan import plan
 from ....training.models import GPT
 from .. import networks
 from ..cases import ADAMW, Case, model
@@ -67,7 +67,7 @@ def planning(case: Case, rounds: int) -> Iterator[Record]:
     step = te.compile(_step(te, network, network.parameters()))
     for _ in range(3):
         step(tokens, tokens.flatten())
-    captured, started = step._replays[0].trace.step, time.process_time()
-    plan(run_passes(captured, Options(True, True, False, True, True), te.device("cpu"))["schedule"], True)
+    captured, started = step._plans.shown.stages["capture"], time.process_time()
+    plan(run_passes(captured, Options(), te.device("cpu"))["schedule"], True)
     seconds = time.process_time() - started
     yield Record(case.kind, case.name, figures={"kernels": len(captured.kernels), "all_passes_seconds": seconds})

@@ -28,4 +28,4 @@ def step(network: Module, dtype: str) -> Callable[..., Any]:
     optimizer = te.optim.AdamW(network.cuda().parameters(), **ADAMW)
     precision = te.autocast("cuda", te.bfloat16, dtype == "bfloat16")
     forward = loss_and_logits(te.nn.functional, lambda x: network(x).flatten(0, -2), precision)
-    return te.compile(training_step(optimizer, forward))
+    return te.compile(training_step(optimizer, forward), frozen=True)

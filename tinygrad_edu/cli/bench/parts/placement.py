@@ -37,7 +37,7 @@ def measure(case: Case, rounds: int, plot: Path | None = None) -> Iterator[Recor
     records = []
     for side in SIDES:
         args = te.randn(side, side), te.randn(side, side)
-        ways = {name: te.compile(_layer, device=name) for name in ("cpu", gpu.type, "auto")}
+        ways = {name: te.compile(_layer, device=name, frozen=True) for name in ("cpu", gpu.type, "auto")}
         for name, way in ways.items():
             for _ in range(3):
                 check(name, way(*args).numpy(), _layer(*args).numpy(), rtol=1e-5, atol=1e-2)

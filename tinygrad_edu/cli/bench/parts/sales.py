@@ -21,7 +21,7 @@ def measure(case: Case, rounds: int) -> Iterator[Record]:
     task.model.cuda()
     run, (inputs, targets) = Run(task), (x.cuda() for x in task.data.train)  # The rows are already shuffled.
 
-    @te.compile
+    @te.compile(frozen=True)
     def step(x: Any, target: Any) -> None:
         run.optimizer.zero_grad()
         task.loss(x, target).backward()

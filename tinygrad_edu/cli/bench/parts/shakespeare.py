@@ -37,7 +37,7 @@ def measure(case: Case, rounds: int, text: Path, steps: int = STEPS) -> Iterator
     def loss_of(tokens: Any) -> Any:
         return F.cross_entropy(model(tokens[:, :-1]).flatten(0, 1), tokens[:, 1:].flatten())
 
-    @te.compile
+    @te.compile(frozen=True)
     def step(tokens: Any) -> None:
         optimizer.zero_grad()
         loss_of(tokens).backward()

@@ -43,7 +43,7 @@ def stepper(library: Any, name: str, model: Any, compiled: bool, size: int | Non
             return (loss_of(library.nn.functional, model, x, labels),)
 
     step = training_step(optimizer, forward)
-    return partial(te.compile(step) if library is te and compiled else step, x, labels)
+    return partial(te.compile(step, frozen=True) if library is te and compiled else step, x, labels)
 
 
 def rehearse_ours(case: Case) -> None:
@@ -83,7 +83,7 @@ def measure(case: Case, rounds: int) -> Iterator[Record]:
     theirs.load_state_dict({key: as_torch(x) for key, x in ours.state_dict().items()})
     our_step = stepper(te, name, ours, is_compiled)
     our_losses = [our_step().item() for _ in range(CHECKED_RUNS)]
-    tidy()  # Of the first calls, which are captured op by op.
+    tidy()  # Of the first calls, which run op by op.
     our_step()
     all_before = _used_bytes()
     our_bytes, before = all_before - before, torch.cuda.memory_allocated()

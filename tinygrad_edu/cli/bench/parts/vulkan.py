@@ -29,7 +29,7 @@ def measure(case: Case, rounds: int) -> Iterator[Record]:
         return in_turns({"ours": partial(turn, lambda: run().flatten()[0].item())}, rounds, kernels)  # Reading waits.
 
     tiny, square = te.zeros(4, device="vulkan"), te.ones(SIDE, SIDE, device="vulkan")
-    for name, chain in (("op by op", _chain), ("replayed", te.compile(_chain, fuse=False))):
+    for name, chain in (("op by op", _chain), ("replayed", te.compile(_chain, fuse=False, frozen=True))):
         yield Record(case.kind, f"a tiny kernel, {name}", timed(partial(chain, tiny), CHAIN, CHAIN, CHECKED_RUNS))
     times, driver = timed(lambda: square @ square, SIDE, 1, checks=1), str(vars(dispatch.load("vulkan"))["signature"])
     yield Record(case.kind, f"matmul of {SIDE}", times, flops=2 * SIDE**3, note=driver)

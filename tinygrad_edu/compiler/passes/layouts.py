@@ -12,9 +12,9 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
-from ..core.elementwise import order_dimensions
-from ..core.layout import Layout, packed
-from .ir import SMALL, Buffer, Kernel, Step, View
+from ...core.elementwise import order_dimensions
+from ...core.layout import Layout, packed
+from ..ir import SMALL, Buffer, Kernel, Step, View
 from .loops import reshaped, seen_through
 from .programs import is_copy
 

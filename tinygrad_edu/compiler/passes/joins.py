@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 
-from .ir import Buffer, Kernel, Step, Value, View
+from ..ir import Buffer, Kernel, Step, Value, View
 from .programs import is_conversion, is_copy
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 
-from .ir import Buffer, Kernel, Step
+from ..ir import Buffer, Kernel, Step
 from .plan import most_alive
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from ..core.dtypes import DType
-from ..core.expr import Instruction, Program
-from .ir import spelled
+from ...core.dtypes import DType
+from ...core.expr import Instruction, Program
+from ..ir import spelled
 
 _FREE = ("input", "constant", "cast")
 _ONE_INSTRUCTION = {"add", "sub", "mul", "neg", "abs", "lt", "le", "eq", "ne", "and", "or", "xor", "shl", "shr"}

@@ -5,7 +5,9 @@ The best packing is NP-hard to find. Placing the largest first, each as low as i
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,10 +46,21 @@ _ORDERS: tuple[Callable[[Lifetime], Any], ...] = (
 )
 
 
+def most_at_once(lifetimes: Sequence[Lifetime]) -> int:
+    """No packing can be lower."""
+    changes = Counter[int]()
+    for nbytes, born, dies in lifetimes:
+        changes[born] += nbytes
+        changes[dies] -= nbytes
+    return max(accumulate(change for _, change in sorted(changes.items())), default=0)
+
+
 def pack(lifetimes: Sequence[Lifetime]) -> list[int]:
     """The offsets of the lowest of a few packings: by size, by length of life, and by area."""
-
-    def height(offsets: list[int]) -> int:
-        return max((offset + each.nbytes for offset, each in zip(offsets, lifetimes)), default=0)
-
-    return min((_in_order(lifetimes, key) for key in _ORDERS), key=height)
+    low_enough, found = 1.005 * most_at_once(lifetimes), {}
+    for key in _ORDERS:
+        offsets = _in_order(lifetimes, key)
+        found[max((offset + each.nbytes for offset, each in zip(offsets, lifetimes)), default=0)] = offsets
+        if min(found) <= low_enough:
+            break
+    return found[min(found)]

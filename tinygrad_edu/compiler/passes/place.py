@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ..core.device import CPU, Device
-from ..core.dtypes import DType
-from ..core.layout import packed
-from ..hardware import advice
+from ...core.device import CPU, Device
+from ...core.dtypes import DType
+from ...core.layout import packed
+from ...hardware import advice
+from ..ir import Buffer, Kernel, Step, Value, View
 from . import costs
-from .ir import Buffer, Kernel, Step, Value, View
 
 _EVERY_BACKEND_HAS = ("fused", "matmul", "gather", "scatter", "scan", "argsort", "random_bits", "require")
 

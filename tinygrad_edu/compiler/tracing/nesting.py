@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.array import Array
-from ..core.device import Device
-from ..core.dtypes import DType
+from ...core.array import Array
+from ...core.device import Device
+from ...core.dtypes import DType
 
 #: These mean the same whenever they print the same.
 PLAIN = (type(None), bool, int, float, complex, str, bytes, DType, Device, slice, range, type(...))

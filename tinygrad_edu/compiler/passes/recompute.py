@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from .ir import SMALL, Buffer, Kernel, Step, Value
+from ..ir import SMALL, Buffer, Kernel, Step, Value
 
 
 def recompute(step: Step) -> Step:

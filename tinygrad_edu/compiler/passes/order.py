@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..core.device import Device
-from . import recorder
+from ...core.device import Device
+from .. import target
+from ..ir import Step
 from .fuse import fuse, fuse_epilogues
-from .ir import Step
 from .joins import convert_pieces
 from .layouts import choose_layouts
 from .levels import level_updates
@@ -18,11 +18,11 @@ from .simplify import drop_dead, simplify
 
 
 class Options(NamedTuple):
-    simplify: bool
-    fuse: bool
-    recompute: bool
-    schedule: bool
-    reuse: bool
+    simplify: bool = True
+    fuse: bool = True
+    recompute: bool = False
+    schedule: bool = True
+    reuse: bool = True
     device: str | None = None
 
 
@@ -31,7 +31,7 @@ def run_passes(step: Step, options: Options, home: Device) -> dict[str, Step]:
     stages = {"capture": step}
     if options.simplify:
         step = convert_pieces(simplify(step))
-        step = simplify(choose_layouts(step)) if recorder.replaying_backend(home).likes_channels_last else step
+        step = simplify(choose_layouts(step)) if target.replaying_backend(home).likes_channels_last else step
     stages["simplify"] = step
     fused = fuse(fuse(step)) if options.fuse else step  # Merging a cast into a kernel can make that worth merging too.
     stages["fuse"] = step = fuse_epilogues(fused) if options.fuse else fused

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..core.layout import MAX_DIMS, Layout, merged, reshaped_strides
+from ...core.layout import MAX_DIMS, Layout, merged, reshaped_strides
 
 
 def fewest_loops(layouts: Sequence[Layout]) -> list[Layout]:

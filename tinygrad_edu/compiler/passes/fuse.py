@@ -8,10 +8,10 @@ from typing import Any
 
 from tinygrad_edu_kernels.table import replaceable
 
-from ..backends.loops import copying
-from ..core.device import CPU
-from ..core.layout import Layout, packed
-from .ir import SMALL, Kernel, Step, View
+from ...backends.loops import copying
+from ...core.device import CPU
+from ...core.layout import Layout, packed
+from ..ir import SMALL, Kernel, Step, View
 from .loops import fewest_loops, reshaped, seen_through
 from .programs import cost, inlined
 

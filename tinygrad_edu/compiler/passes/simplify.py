@@ -9,10 +9,10 @@ from typing import Any
 
 from tinygrad_edu_kernels.table import replaceable
 
-from ..core.array import allocate, lasting, wrap
-from ..core.dispatch import backends
-from ..core.dtypes import uint8
-from .ir import SMALL, Buffer, Kernel, Step, Value, View, spelled
+from ...core.array import allocate, lasting, wrap
+from ...core.dispatch import backends
+from ...core.dtypes import uint8
+from ..ir import SMALL, Buffer, Kernel, Step, Value, View, spelled
 from .programs import is_copy
 
 LARGEST_CONSTANT = 2**16  # Bytes. A constant is kept for good, so a large one is better made when it is needed.
@@ -37,7 +37,7 @@ def simplify(step: Step) -> Step:
         kernel = kernel.reading(lambda value: same.get(value, value))
         out = kernel.out
         if out is None:
-            if (key := _work_of(kernel)) not in seen and not _is_constant(kernel):
+            if (key := _work_of(kernel)) not in seen and not _always_holds(kernel):
                 seen[key] = None
                 kernels.append(kernel)
         elif not kernel.is_plain or out.value in step.replaced_at:
@@ -78,6 +78,11 @@ def _must_move(source: Value, out: View, step: Step) -> bool:
 def _is_constant(kernel: Kernel) -> bool:
     """One that reads no tensor at all does not count: fusion does better with it."""
     return bool(kernel.views) and all(value.buffer.kind == "constant" for value in kernel.reads)
+
+
+def _always_holds(check: Kernel) -> bool:
+    (value, layout, dtype), error = check.args
+    return _is_constant(check) and backends[check.device].holds(wrap(value.buffer.storage, layout, dtype), error)
 
 
 def _evaluate(kernel: Kernel, out: View) -> Value:

@@ -12,10 +12,10 @@ from math import prod
 
 import numpy as np
 
-from ..core.device import CPU, Device
-from ..hardware import profile as profiles
-from ..hardware.profile import Profile
-from .ir import Kernel, Step, Value
+from ...core.device import CPU, Device
+from ...hardware import profile as profiles
+from ...hardware.profile import Profile
+from ..ir import Kernel, Step, Value
 from .programs import cost
 
 _UNITS = 2**28  # Of capacity, for the whole step at home. The solver counts in 32 bits.

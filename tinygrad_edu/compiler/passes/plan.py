@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from ..memory.arena import ALIGNMENT
-from . import recorder
-from .ir import SMALL, Buffer, Kernel, Step
-from .packing import Lifetime, pack
+from ...memory.arena import ALIGNMENT
+from .. import target
+from ..ir import SMALL, Buffer, Kernel, Step
+from .packing import Lifetime, most_at_once, pack
 
 NEARBY = 4  # Kernels.
 
@@ -75,17 +74,14 @@ def _lifetimes(chains: Sequence[Sequence[Buffer]], lives: dict[Buffer, list[int]
 
 
 def most_alive(step: Step) -> int:
-    lives, changes = _lives(step), Counter[int]()
-    for nbytes, born, dies in _lifetimes(_chains(step, lives), lives):
-        changes[born] += nbytes
-        changes[dies] -= nbytes
-    return max(accumulate(change for _, change in sorted(changes.items())), default=0)
+    lives = _lives(step)
+    return most_at_once(_lifetimes(_chains(step, lives), lives))
 
 
 def plan(step: Step, reuse: bool) -> dict[Buffer, Place]:
     """Without `reuse`, every buffer has bytes of its own, as from a bump allocator."""
     lives = _lives(step)
-    if lives and all(recorder.replaying_backend(device).batches for device in {buffer.device for buffer in lives}):
+    if lives and all(target.replaying_backend(device).batches for device in {buffer.device for buffer in lives}):
         _leave_room_to_join(step, lives)
     everywhere = _chains(step, lives) if reuse else [[buffer] for buffer in lives]
     places, top = dict[Buffer, Place](), 0

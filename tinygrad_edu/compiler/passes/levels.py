@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from . import recorder
-from .ir import Step
+from .. import target
+from ..ir import Step
 from .schedule import _waits
 
 
@@ -12,7 +12,7 @@ def level_updates(step: Step) -> Step:
     kernels = step.kernels
     last = max((kernel.stretch for kernel in kernels if kernel.origin.phase == "backward"), default=-1)
     updates = [kernel.out for kernel in kernels if kernel.origin.phase == "optimizer" and kernel.out]
-    if not (updates and recorder.replaying_backend(updates[0].value.buffer.device).batches):
+    if not (updates and target.replaying_backend(updates[0].value.buffer.device).batches):
         return step
     levels: list[int] = []
     for kernel, waits in zip(kernels, _waits(step)):
