@@ -28,7 +28,7 @@ def test_it_times_us_and_the_peers_and_writes_json(tmp_path, capsys, torch):
     (run,) = found["runs"]
     assert [list(case["contestants"]) for case in run["cases"]] == [
         ["ours", "numpy", "torch"],
-        ["ours", "te.compile", "torch"],
+        ["ours", "te.compile", "te.compile, frozen", "torch"],
     ]
     assert all(
         0 < x["best"] <= x["median"] <= x["worst"] for case in run["cases"] for x in case["contestants"].values()

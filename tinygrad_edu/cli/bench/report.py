@@ -9,7 +9,7 @@ from typing import Any
 
 from ...records.profile import duration
 from ...records.text import bytes_text
-from .contestants import OURS, OURS_COMPILED
+from .contestants import OURS, OURS_COMPILED, OURS_FROZEN
 from .parts import PARTS
 from .record import Record
 
@@ -79,6 +79,8 @@ class Report:
             yield "Products, over the faster of NumPy and PyTorch", f"{mean(found)}, lowest {min(found.values()):.2f}"
         if found := self.ratios(records, "step", OURS_COMPILED, "torch"):
             yield "Compiled step, over PyTorch eager", each(found)
+        if found := self.ratios(records, "step", OURS_FROZEN, "torch"):
+            yield "Frozen step, over PyTorch eager", each(found)
         if found := self.ratios(records, "step", OURS_COMPILED, "torch.compile"):
             yield "Compiled step, over torch.compile", mean(found)
         if found := self.ratios(records, "step", OURS, "torch"):
@@ -156,7 +158,7 @@ class Report:
 
     def has_failed(self) -> bool:
         """A peer that goes wrong in its own process is no failure of ours."""
-        return any(who in ("anyone", OURS, OURS_COMPILED) for who, _, _ in self._problems())
+        return any(who in ("anyone", OURS, OURS_COMPILED, OURS_FROZEN) for who, _, _ in self._problems())
 
     def markdown(self) -> str:
         hardware = self.about["device"]

@@ -45,19 +45,21 @@ class Entry(NamedTuple):
     needs: str  # The package that must be installed.
     kinds: tuple[str, ...]
     compiled: bool = False
+    runner: str = "Runner"
 
     def make(self, threads: int) -> Contestant:
-        return import_module(f".{self.module}", __name__).Runner(threads, self.compiled)
+        return getattr(import_module(f".{self.module}", __name__), self.runner)(threads, self.compiled)
 
 
-OURS, OURS_COMPILED = "ours", "te.compile"
+OURS, OURS_COMPILED, OURS_FROZEN = "ours", "te.compile", "te.compile, frozen"
 ENTRIES = {
     OURS: Entry("ours", "numba", ("gemm", "op", "step")),
     OURS_COMPILED: Entry("ours", "numba", ("step",), compiled=True),
+    OURS_FROZEN: Entry("ours", "numba", ("step",), compiled=True, runner="FrozenRunner"),
     "numpy": Entry("with_numpy", "numpy", ("gemm",)),
     "torch": Entry("with_torch", "torch", ("gemm", "op", "step")),
     "torch.compile": Entry("with_torch", "torch", ("step",), compiled=True),
     "jax": Entry("with_jax", "jax", ("gemm", "step")),
     "tinygrad": Entry("with_tinygrad", "tinygrad", ("gemm", "step")),
 }
-PEERS = [name for name in ENTRIES if name not in (OURS, OURS_COMPILED)]
+PEERS = [name for name in ENTRIES if name not in (OURS, OURS_COMPILED, OURS_FROZEN)]

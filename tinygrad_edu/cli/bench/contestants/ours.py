@@ -15,12 +15,14 @@ class Reference(Torchlike):
 
     library = import_module("tinygrad_edu")
     version = library.__version__
+    frozen = False
 
     def step(self, case: Case, inputs: Arrays) -> Run:
         te, network = self.library, model(case)
         forward = loss_and_logits(te.nn.functional, lambda x: network(x).flatten(0, -2))
         step = training_step(te.optim.AdamW(network.parameters(), **ADAMW), forward)
-        return over_batches(te.compile(step) if self.compiled else step, self.tensor, inputs["x"], inputs["labels"])
+        step = te.compile(step, frozen=self.frozen) if self.compiled else step
+        return over_batches(step, self.tensor, inputs["x"], inputs["labels"])
 
 
 class Runner(Reference):
@@ -28,3 +30,7 @@ class Runner(Reference):
         super().__init__(threads, compiled)
         self.library.use_backend("simd")
         self.library.set_num_threads(threads)
+
+
+class FrozenRunner(Runner):
+    frozen = True
