@@ -93,5 +93,5 @@ def test_a_link_to_what_is_gone_is_a_warning(monkeypatch, caplog):
 @pytest.mark.slow
 def test_the_reference_has_docstrings_and_the_downloads_know_the_repository(built):
     reference = (built / "reference/te/index.html").read_text(encoding="utf-8")
-    assert "break_when" in reference and "Captures a function" in reference
+    assert "break_when" in reference and "Makes a function" in reference
     assert "https://example.org/course" in (built / "chapters" / shipped_chapters()[0].name).read_text(encoding="utf-8")
