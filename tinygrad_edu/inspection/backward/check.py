@@ -68,8 +68,10 @@ def check_call(calls: Calls, number: int, recall: Recall | None = None) -> Check
             skipped.append(str(reason))
     if not compared:
         return Check(None, f"Could not check {where}: {skipped[0] if skipped else 'it is not smooth at its inputs'}.")
-    notes = ["An input had been freed, so random numbers stood in for it."] if made_up else []
-    notes += [f"One of its ops was left out: {reason}." for reason in skipped[:1]]
+    if made_up:  # A rule that is wrong on them is wrong, but one that is right on them may not be on its own inputs.
+        why = "its inputs have been freed or changed since forward. It is right on random numbers in their place"
+        return Check(None, f"Could not check {where} where it ran: {why}. Run forward again to check it there.")
+    notes = [f"One of its ops was left out: {reason}." for reason in skipped[:1]]
     return Check(True, " ".join([f"{where} agrees with finite differences in {compared} derivatives.", *notes]))
 
 
@@ -92,8 +94,8 @@ def _check_op(operation: Operation, args: list[Any]) -> list[tuple[int, int, str
 def _stand_in(node: Node, random: np.random.Generator) -> Tensor:
     dtype, device = node.signature[2:]
     if not dtype.is_differentiable:
-        raise _Unchecked("an input has been freed; te.explore(model, x) keeps every value")
-    values = random.uniform(0.1, 0.9, node.layout.offset + span(node.layout))
+        raise _Unchecked("an input has been freed")
+    values = random.normal(0, 2, node.layout.offset + span(node.layout))
     return restrided(from_host(values.astype(dtype.numpy), device), node.layout)
 
 
@@ -160,19 +162,23 @@ def _verdict(
     step: float,
     tolerance: float,
 ) -> tuple[int, str]:
-    compared, wrong = 0, []
+    compared, wrong = 0, list[tuple[list[int], Any, Any]]()
     for place, index in places.items():
-        slopes = []
-        for sign in (1, -1):
-            moved = centre.copy()
-            moved[place] += sign * step * max(1, abs(centre[place]))
-            slopes.append(change(moved) / (moved[place] - centre[place]))
-        slope, found = np.mean(slopes), by_rule[place]
-        bend, scale = abs(slopes[0] - slopes[1]), max(abs(slope), 1e-2)
-        if bend <= 100 * tolerance**1.5 * scale + 10 * step * scale:  # At a kink, a jump or a pole, no rule is wrong.
-            compared += 1
-            if not abs(found - slope) <= tolerance * scale + bend:
-                wrong.append((index, found, slope))
+        size = max(1, abs(centre[place]))
+        nudges = step * size, step * size / 30, step * max(abs(centre[place]), 1e-3)
+        for nudge in nudges:  # A sharp bend needs a shorter step.
+            slopes = []
+            for sign in (1, -1):
+                moved = centre.copy()
+                moved[place] += sign * nudge
+                slopes.append(change(moved) / (moved[place] - centre[place]))
+            slope, found = np.mean(slopes), by_rule[place]
+            bend, scale = abs(slopes[0] - slopes[1]), max(abs(slope), 1e-2)
+            # At a kink, a jump or a pole, no rule is wrong.
+            if bend <= 100 * tolerance**1.5 * scale + 10 * step * scale:
+                compared += 1
+                wrong += [] if abs(found - slope) <= tolerance * scale + bend else [(index, found, slope)]
+                break
     if not wrong:
         return compared, ""
     (index, found, slope), ratios = wrong[0], np.array([found / slope for _, found, slope in wrong])

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Reason:
-    #: "detached", "no_grad", "no_derivative", "unused", "frozen", "not_leaf", "zero", "hooked", or "none".
+    #: "detached", "no_grad", "no_derivative", "unused", "frozen", "not_leaf", "zero", "hooked", "unlisted", or "none".
     kind: str
     source: str | None  # The user's line.
     message: str
@@ -59,7 +59,29 @@ def explain(calls: Calls | None, parameter: Tensor, name: str, cuts: Iterable[Cu
             "Only leaves collect one. Set requires_grad last, after any scaling or .to(...), or call retain_grad()."
         )
         return Reason("not_leaf", describe(node.call.site), f"{name} is the result of {node.call}. {remedy}")
-    return _connected(calls, node, name, parameter._grad)
+    reason = _connected(calls, node, name, parameter._grad)
+    return (reason.kind == "none" and _unlisted(calls, parameter, name)) or reason
+
+
+def _unlisted(calls: Calls, parameter: Tensor, name: str) -> Reason | None:
+    """It gets a gradient, but its layer is hidden from the module that calls it, and so from any optimizer."""
+    for user in calls.users[parameter._node]:  # type: ignore[index]
+        scope = user.call.scope
+        while scope and scope.parent:
+            layer, outer = scope.module, scope.parent.module
+            holders = [
+                x for x in vars(outer).values() if isinstance(x, (list, tuple, dict)) and x is not outer._modules
+            ]
+            is_hidden = any(each is layer for x in holders for each in (x.values() if isinstance(x, dict) else x))
+            if is_hidden and not any(each is parameter for each in outer.parameters()):
+                message = (
+                    f"{name} gets a gradient, but its {type(layer).__name__} lies in a plain list or dict, so "
+                    f"{type(outer).__name__}.parameters() lacks it and no optimizer moves it. Use nn.ModuleList or "
+                    "nn.ModuleDict."
+                )
+                return Reason("unlisted", describe(user.call.site), message)
+            scope = scope.parent
+    return None
 
 
 def _disconnected(node: Node, name: str, cuts: list[Cut]) -> Reason:
@@ -98,7 +120,7 @@ def _connected(calls: Calls, node: Node, name: str, grad: Tensor | None) -> Reas
         fresh = set(calls.users[stack.pop()]) - above
         above |= fresh
         stack += fresh
-    if node not in (reached := _reached(calls.root, lambda each: not _is_flat(each))):
+    if node not in (reached := _reached(calls.root or node, lambda each: not _is_flat(each))):
         flat = max(filter(_is_flat, above & reached), key=lambda each: each.time)
         message = f"{name} reaches the loss only through {flat.call}, whose derivative is zero everywhere."
         return Reason("no_derivative", describe(flat.call.site), message)
@@ -113,15 +135,23 @@ def _connected(calls: Calls, node: Node, name: str, grad: Tensor | None) -> Reas
         message = f"{name} is connected to the loss, but a hook at {hooked.call} may change its gradient."
         return Reason("hooked", describe(hooked.call.site), f"{message} To see how, step through backward.")
 
-    ids, dead_end = {calls.part_id[each] for each in above}, None
+    ids, dead_end, cancelled, arrived = {calls.part_id[each] for each in above}, None, None, []
     for step in BackwardStepper._trial(calls):
         alive = [flow for flow in step.sent if flow.edge[0] in ids and flow.size != 0]
-        if any(flow.edge[0] == calls.part_id[node] for flow in alive):
-            waiting = "" if grad is not None else " backward() has not run yet, or zero_grad() has since."
-            return Reason("none", None, f"{name} does get a gradient from this loss.{waiting}")
+        arrived += [(step, flow) for flow in step.sent if flow.edge[0] == calls.part_id[node]]
         in_the_way = any(part.node in ids for part in step.parts or [step])
         if in_the_way and not alive and step.grad is not None and to_host(step.grad).any():
             dead_end = step
+        for flow in alive:
+            if flow.before is not None and not to_host(flow.total).any():
+                cancelled = step, flow
+    if arrived and to_host(arrived[-1][1].total).any():
+        waiting = "" if grad is not None else " backward() has not run yet, or zero_grad() has since."
+        return Reason("none", None, f"{name} does get a gradient from this loss.{waiting}")
+    if cancelled:
+        step, flow = cancelled
+        message = f"The gradient of {name} is zero: what {step.op} ({step.source}) sends to {flow.name} cancels"
+        return Reason("zero", step.source, f"{message} what has come by another path.")
     if dead_end is None:
         return Reason("none", None, f"{name} is the loss itself.")
     message = (
