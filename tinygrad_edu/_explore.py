@@ -11,17 +11,22 @@ from ._tensor import Tensor
 from .autograd.derivatives import node_of
 from .autograd.modes import enable_grad, observers, setting
 from .autograd.node import Node
-from .autograd.recall import keep_value
 from .compiler.compiled import CompiledFunction
 from .compiler.entry import CompiledModule
 from .inspection.backward.stepper import BackwardStepper
 from .inspection.graph.calls import Calls
 from .inspection.names import user_variables
+from .inspection.profiling.profiler import profile
 from .inspection.run import Run
+from .inspection.run.dataflow import tensors_in
+from .inspection.run.keeping import Keeper, Kept
 from .inspection.strides import strides
 from .inspection.undo import undone
+from .inspection.workbench.session import GraphSession, LiveSession, Session
 from .memory import Arena, Pool
 from .nn import Module
+from .nn.functional.attention import in_parts
+from .records.graph import Graph
 from .records.memory import MemoryLayout, MemoryLayouts
 from .records.record import Record
 
@@ -29,24 +34,26 @@ if TYPE_CHECKING:
     from tinygrad_edu_widgets import Explorer
 
 
-def explore(thing: Any, /, *inputs: Any, gradients: bool = False, live: bool = True) -> Explorer:
-    """An interactive view of a tensor's graph, a run, a `BackwardStepper`, a record, or a model called on `inputs`.
+def explore(thing: Any, /, *inputs: Any, gradients: bool = False, live: bool = True, **keywords: Any) -> Explorer:
+    """Opens the workbench on a run, a loss, a stepper, a compiled function, a profile, an allocator or a record.
 
-    A compiled function shows its kernels over its memory, and several memory layouts stand side by side.
-    A tensor that has no graph shows its strides. `gradients=True` starts with edges coloured by gradient size.
-    `live=False` shows the self-contained page, for notebooks whose widgets do not work.
+    A model is called on `inputs` and `keywords`, and left as it was. Several memory layouts stand side by side, and a
+    tensor that has no graph shows its strides. `gradients=True` starts after backward, with edges coloured by the size
+    of their gradients. With `live=False` the view asks the kernel for nothing.
     """
     from tinygrad_edu_widgets import Explorer
 
-    weak = [_weakly(x) for x in (thing, *inputs)]
+    weak, names = [_weakly(x) for x in (thing, *inputs, *keywords.values())], list(keywords)
 
-    def reopen() -> Any:
+    def reopen() -> Session | None:
         """After its view was closed, an explorer can be shown again if the user still has what it showed."""
         again = [get() for get in weak]
-        gone = any(x is None and isinstance(get, ref) for x, get in zip(again, weak))
-        return None if gone else _subject(again[0], again[1:], vars(sys.modules["__main__"]))
+        if any(x is None and isinstance(get, ref) for x, get in zip(again, weak)):
+            return None
+        end = len(again) - len(names)
+        return _session(again[0], again[1:end], dict(zip(names, again[end:])), vars(sys.modules["__main__"]))
 
-    return Explorer(_subject(thing, list(inputs), user_variables()), reopen, gradients, live)
+    return Explorer(_session(thing, list(inputs), keywords, user_variables()), reopen, gradients, live)
 
 
 def _weakly(x: Any) -> Callable[[], Any]:
@@ -58,43 +65,56 @@ def _weakly(x: Any) -> Callable[[], Any]:
         return ref(set())
 
 
-def _subject(thing: Any, inputs: list[Any], variables: dict[str, Any]) -> Calls | BackwardStepper | Record:
-    if isinstance(thing, (CompiledFunction, CompiledModule)) and not inputs:
-        return (thing._compiled if isinstance(thing, CompiledModule) else thing).graph()
-    if inputs and all(isinstance(each, MemoryLayout) for each in (thing, *inputs)):
-        return MemoryLayouts((thing, *inputs))
-    if isinstance(thing, (Arena, Pool)):
-        thing = thing.layout()
-    if isinstance(thing, Run):
-        thing = Calls(root, variables) if thing.calls and (root := thing.root()) else thing.graph()
+def _session(thing: Any, inputs: list[Any], keywords: dict[str, Any], variables: dict[str, Any]) -> Session:
+    if isinstance(thing, (CompiledFunction, CompiledModule)) and not (inputs or keywords):
+        return GraphSession((thing._compiled if isinstance(thing, CompiledModule) else thing)._graphs())
     if callable(thing):
-        return Calls(_forward(thing, inputs), variables)
-    if inputs:
+        return _of_a_model(thing, inputs, keywords, variables)
+    layouts = [each.layout() if isinstance(each, (Arena, Pool)) else each for each in (thing, *inputs)]
+    if all(isinstance(each, MemoryLayout) for each in layouts) and not keywords:
+        return Session(MemoryLayouts(tuple(layouts)) if inputs else layouts[0])
+    if inputs or keywords:
         raise TypeError(f"te.explore takes inputs only after a model, and {type(thing).__name__} cannot be called.")
+    if isinstance(thing, Run):
+        if not (thing.calls and thing._dataflow.results):
+            thing.graph()  # It says why there is none.
+        return LiveSession(Calls(thing.root(), variables, thing._dataflow.results), run=thing)
+    if isinstance(thing, BackwardStepper):
+        return LiveSession(thing._calls, thing)
     if isinstance(thing, Tensor):
         node = thing._current_node()
         if node is None and thing._cuts and thing.numel() == 1:
             node_of(thing, "The tensor")  # This is a loss, and the error says what cut it off.
-        return Calls(node, variables) if node and node.sources else strides(thing)
-    if isinstance(thing, (BackwardStepper, Calls, Record)):
-        return thing
+        return LiveSession(Calls(node, variables)) if node and node.sources else Session(strides(thing))
+    if isinstance(thing, profile):
+        return Session(thing.record)
+    if isinstance(thing, Record):
+        return GraphSession({"": thing}) if isinstance(thing, Graph) else Session(thing)
     raise TypeError(
-        "te.explore takes a tensor, a model and its inputs, a run, a BackwardStepper, a compiled function, "
+        "te.explore takes a tensor, a model and its inputs, a run, a BackwardStepper, a compiled function, a profile, "
         f"an allocator or a record, not {type(thing).__name__}."
     )
 
 
-def _forward(model: Callable[..., Any], inputs: list[Any]) -> Node:
-    """Keeps every value. Whatever the call changes, such as running means or its input, is put back."""
-    if isinstance(model, Module) and not inputs:
+def _of_a_model(model: Callable[..., Any], inputs: list[Any], keywords: dict[str, Any], variables: Any) -> Session:
+    """Whatever the call changes, such as running means or its input, is put back."""
+    if isinstance(model, Module) and not (inputs or keywords):
         raise TypeError("A graph is the record of a forward pass, so give an input too: te.explore(model, x).")
+    keeper, values = Keeper(), dict[Node, Kept | None]()
+
+    def keep(node: Node) -> None:  # A run keeps the values of whole calls. These are those of their parts.
+        if node.call.name != node.name():
+            values[node] = keeper.keep(node.value())
+        recorded.append(node)
+
     recorded: list[Node] = []
-    with undone() as changes, enable_grad(), setting(observers, (keep_value, recorded.append)):
-        output = model(*inputs)
-        while isinstance(output, (tuple, list, dict)) and output:  # The first of several results is the main one.
-            output = next(iter(output.values() if isinstance(output, dict) else output))
-        if not isinstance(output, Tensor):
-            raise TypeError(f"The model returned {type(output).__name__}, and only a tensor has a graph.")
-        root = node_of(output, "The model's output")
+    with undone() as changes, enable_grad(), setting(in_parts, True), setting(observers, (keep,)):
+        with Run() as run:
+            output = model(*inputs, **keywords)
+        if not (outputs := tensors_in([output])) or not run._dataflow.results:
+            raise TypeError(f"The model returned {type(output).__name__}, and only an op's result has a graph.")
         changes.leave_to(recorded)
-    return root
+        root = next((node for y in outputs if (node := y._current_node()) and node.sources), None)
+        given = {name: x for name, x in keywords.items() if isinstance(x, Tensor)}
+        calls = Calls(root, {**variables, **given}, run._dataflow.results)
+    return LiveSession(calls, run=run, values=values)

@@ -1,7 +1,7 @@
 """Runs chapters and stores their outputs, as they are committed: `python tools/refresh_chapters.py [NOTEBOOK ...]`.
 
-A widget's output keeps only its static picture. A widget needs the kernel that made it, and the picture is what
-GitHub's preview and a freshly opened copy show. A cell that is tagged `reveals-solution` keeps no output.
+A workbench keeps only its static picture, since neither GitHub's preview nor a freshly opened copy runs a notebook's
+scripts. A cell that is tagged `reveals-solution` keeps no output.
 
 It also adds what all chapters share: the first cell for hosted services, and nbgrader's metadata.
 """
@@ -73,7 +73,10 @@ def refresh(path: Path) -> None:
         if cell.cell_type == "code":  # A progress bar that has wiped itself out leaves blanks.
             cell.outputs = [each for each in cell.outputs if each.get("name") != "stderr" or each.text.strip()]
         for output in cell.get("outputs", ()):
-            output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+            data = output.get("data", {})
+            data.pop("application/vnd.jupyter.widget-view+json", None)
+            if 'class="te-root"' in data.get("text/html", ""):
+                del data["text/html"]
     nbformat.write(notebook, path)
     print(f"{path.name}: {time.monotonic() - started:.0f} s, {path.stat().st_size // 1000} kB")
 

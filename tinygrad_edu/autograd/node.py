@@ -17,7 +17,7 @@ from ..core.site import user_site
 from ..core.storage import Storage, tick
 from .calls import Call
 from .cuts import NO_CUTS
-from .modes import grad_enabled, looking
+from .modes import grad_enabled, looking, visiting
 from .rules import Gradients, as_sequence, fitted, run_in_general
 from .saved import checked_saved
 
@@ -42,6 +42,7 @@ class Node:
 
     # What the last backward left, for the picture.
     visited_at = 0
+    visited_by = 0  # The id of the call whose gradient it was computing. A leaf is in many graphs.
     gradient: Tensor | None = None
     released = False
 
@@ -62,7 +63,8 @@ class Node:
     def remember(self, grad: Any) -> None:
         if not looking.get():
             is_tiny = isinstance(grad, Array) and grad._storage.nbytes <= TINY_BYTES
-            self.visited_at, self.gradient = tick(), restrided(grad, grad._layout) if is_tiny else None
+            self.gradient = restrided(grad, grad._layout) if is_tiny else None
+            self.visited_at, self.visited_by = tick(), (visiting.get() or self.call).id
 
     def release(self) -> None:
         """Frees what was saved for `backward`."""

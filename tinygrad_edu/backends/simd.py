@@ -5,8 +5,11 @@ Sorting, scans and integer matmul are inherited from the NumPy backend.
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import os
+import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -314,7 +317,22 @@ class SimdBackend(NumpyBackend):
         return super().prepare(stretches)
 
     def source(self, primitive: str, *args: Any) -> str:
-        return (_fused_loop(True, *args) if primitive == "fused" else _epilogue_loop(args[0], *args[3:])).source
+        if primitive == "fused":
+            return _fused_loop(True, *args).source
+        out, a, b, *epilogue = args
+        if not out.dtype.is_floating_point:
+            return ""  # NumPy multiplies integers.
+        product = _product(self.rung, out._signature, a._signature, b._signature, driver.threads())
+        sources = [product.kernel.source]
+        for module, names in re.findall(r"^from (tinygrad_edu_kernels\S+) import (.+)", sources[0], re.MULTILINE):
+            helpers = (getattr(sys.modules[module], name.strip()) for name in names.split(","))
+            sources += [inspect.getsource(helper) for helper in helpers if inspect.isfunction(helper)]
+        finish = (
+            ["# The epilogue, which finishes each block of the product.", _epilogue_loop(out, *epilogue).source]
+            if epilogue
+            else []
+        )
+        return "\n".join([*sources, *finish])
 
 
 @lru_cache(maxsize=256)

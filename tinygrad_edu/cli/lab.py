@@ -81,7 +81,8 @@ def run(arguments: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="tinygrad-edu-", ignore_cleanup_errors=True) as root:
         write_kernel(Path(root))
         search = os.pathsep.join(filter(None, [root, os.environ.get("JUPYTER_PATH")]))
-        command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={folder}", *arguments.jupyter]
+        first = f"--LabApp.default_url=/lab/tree/{shipped_chapters()[0].name}"
+        command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={folder}", first, *arguments.jupyter]
         with subprocess.Popen(command, env={**os.environ, "JUPYTER_PATH": search}) as lab:
             while True:
                 try:

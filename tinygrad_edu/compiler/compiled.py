@@ -61,6 +61,12 @@ class CompiledFunction:
         graph = pictures.graph_of(step, replay.names, caption, functools.partial(_source, replay) if runs else None)
         return replace(graph, memory=self.layout()) if runs else graph
 
+    def _graphs(self) -> dict[str, Graph]:
+        """After each pass that changed something, and as it runs."""
+        stages = list(self._shown().stages.items())
+        changed = [name for (name, step), (_, before) in zip(stages[1:-1], stages) if step is not before]
+        return {name: self.graph(name) for name in ("capture", *changed, "schedule")}
+
     def layout(self, title: str = "Planned") -> MemoryLayout:
         """Where each buffer lies in the arena, and when."""
         return pictures.layout_of(self._shown(), title)
@@ -68,7 +74,8 @@ class CompiledFunction:
     def sources(self) -> list[str]:
         """The code that was generated, each kernel once."""
         replay = self._shown()
-        return list(dict.fromkeys(filter(None, (_source(replay, kernel) for kernel in replay.step.kernels))))
+        generated = (kernel for kernel in replay.step.kernels if kernel.primitive == "fused" or kernel.parts)
+        return list(dict.fromkeys(filter(None, (_source(replay, kernel) for kernel in generated))))
 
     def __repr__(self) -> str:
         name, replay = self._plans.name, self._plans.shown
@@ -92,6 +99,6 @@ def _traced(plans: Plans, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _source(replay: Replay, kernel: Kernel) -> str:
-    if kernel.primitive == "fused" or (kernel.primitive == "matmul" and len(kernel.args) > 2):
+    if kernel.primitive in ("fused", "matmul", "matmul_views"):
         return target.replaying_backend(kernel.device).source(kernel.primitive, *replay.arguments(kernel))
     return ""

@@ -12,6 +12,7 @@ from ..memory.origin import ROLES
 from ..records import memory, plugged
 from ..records.draw.graph_picture import in_module
 from ..records.graph import Graph, GraphNode, ModuleCall
+from ..records.listing import Listings
 from ..records.memory import MemoryLayout
 from .ir import Buffer, Kernel, Step, Value, View
 from .runtime.replay import Replay
@@ -47,6 +48,7 @@ def graph_of(
     ids: dict[Any, int] = {}
     scopes: dict[Any, int] = {}
     calls: list[ModuleCall] = []
+    listings = Listings()
 
     def scope_of(kernel: Kernel) -> int | None:
         chain, parent = _place(kernel), None
@@ -71,6 +73,7 @@ def graph_of(
         fields |= {"shape": kernel.shape, "dtype": view.dtype.name, "device": str(view.value.buffer.device)}
         fields |= {"source": f"{kernel.origin.label} ({describe(kernel.origin.site)})", "scope": scope_of(kernel)}
         fields |= {"module": kernel.modules[-1][0] if kernel.modules else None}
+        fields |= {"span": listings.add(*kernel.origin.site)[0]}
         return GraphNode(number, **{"strides": (), **fields, **more})
 
     for key, view in _given(step).items():
@@ -99,7 +102,8 @@ def graph_of(
         if kernel.out:
             ids[kernel.out.value] = nodes[-1].id
             ends |= {kernel.out.value: parts[-1].id} if parts else {}
-    return Graph(tuple(nodes), tuple(calls), caption=f"{caption} {plugged.caption()}".strip(), compiled=True)
+    caption = f"{caption} {plugged.caption()}".strip()
+    return Graph(tuple(nodes), tuple(calls), caption=caption, compiled=True, listings=listings.records())
 
 
 def layout_of(replay: Replay, title: str) -> MemoryLayout:
@@ -111,14 +115,21 @@ def layout_of(replay: Replay, title: str) -> MemoryLayout:
         if kernel.out:
             writers.setdefault(kernel.out.value.buffer, (at, kernel))
 
+    readers = {value.buffer: kernel for kernel in step.kernels for value in kernel.reads}  # The last of each.
+    kept = {value.buffer for value in step.kept}
+
     buffers = []
     for buffer, (offset, born, dies) in replay.places.items():
         name, role, source, node = known.get(buffer, ("an input",))[0], "activation", "", given.get(buffer)
+        shape = known.get(buffer, (None, None))[1]
         if buffer.kind != "input":
+            shape = writers[buffer][1].shape
             node, kernel = writers[buffer]
             where = f" {in_module(kernel.modules[-1][0])}" if kernel.modules else ""
             name, role, source = kernel.origin.label + where, ROLES[kernel.origin.phase], describe(kernel.origin.site)
-        buffers.append(memory.Buffer(offset, buffer.nbytes, born, dies, role, name, source, node))
+        reason = f"read last by {readers[buffer].origin.label}" if buffer in readers else ""
+        reason = "the program still holds it at the end" if buffer in kept else reason
+        buffers.append(memory.Buffer(offset, buffer.nbytes, born, dies, role, name, source, node, None, shape, reason))
     outside = Counter[str]()
     used = {view.value.buffer for kernel in step.kernels for view in (kernel.out, *kernel.views) if view}
     for storage in {buffer.storage for buffer in used if buffer.storage and buffer.kind == "state"}:

@@ -72,6 +72,8 @@ def allocate(shape: Shape, dtype: DType, device: Device, layout: Layout | None =
     """A tensor whose elements are yet to be written. It is row-major, unless a `layout` with no gaps is given."""
     if device in (chosen := allocators.get()):
         storage = chosen[device].allocate(prod(shape) * dtype.itemsize)
+        if storage.block:
+            storage.block.shape = shape
         if listeners:
             tell_of(storage)
         return wrap(storage, layout or packed(shape), dtype)

@@ -196,7 +196,7 @@ class Backend(ABC):
         return run
 
     def source(self, primitive: str, *args: Any) -> str:
-        """The code that is generated for a call of `fused`, or of `matmul` with an epilogue."""
+        """The code that runs for a call of `fused`, `matmul` or `matmul_views`."""
         return ""
 
 

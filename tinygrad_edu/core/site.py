@@ -15,13 +15,14 @@ from tinygrad_edu_kernels import table
 Site = tuple[CodeType, int]
 
 _PACKAGE = (os.path.dirname(os.path.dirname(__file__)) + os.sep, table.__file__)
+_MODELS = os.path.join(_PACKAGE[0], "training", "models.py")  # They are written as a user would, and read as theirs.
 
 
 class _Files(dict[str, bool]):
     """Every op asks about a few files, and looking the answer up is quicker than working it out."""
 
     def __missing__(self, path: str) -> bool:
-        return self.setdefault(path, path.startswith(_PACKAGE))
+        return self.setdefault(path, path.startswith(_PACKAGE) and path != _MODELS)
 
 
 _in_package = _Files()
@@ -36,7 +37,7 @@ def user_site(skip: int = 1) -> Site:
 
 
 def is_ours(code: CodeType) -> bool:
-    return code.co_filename.startswith(_PACKAGE)
+    return _in_package[code.co_filename]
 
 
 def line_number(site: Site) -> int:

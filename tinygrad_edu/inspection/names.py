@@ -82,6 +82,8 @@ class Names:
         self.tensors: dict[str, Any] = {}
         self._owners: dict[object, str] = {}
         self._modules: dict[int, str] = {}
+        self._prefixes: dict[int, str] = {}  # For each outermost module, what the paths inside it begin with.
+        self._children: dict[int, dict[int, str]] = {}
         self._probes: list[Node] = []  # They keep alive what `identity` took the id of.
         modules = {name: value for name, value in variables.items() if hasattr(type(value), "named_parameters")}
         paths = {
@@ -92,12 +94,14 @@ class Names:
         scopes = {id(scope): scope for scope in scopes}.values()
         ran = {id(scope.module): scope.module for innermost in scopes for scope in _outermost_first(innermost)}
         inner = {id(child) for module in ran.values() for path, child in module.named_modules() if path}
+        inner |= {id(vars(module).get("__wrapped__")) for module in ran.values()}
         roots = [module for key, module in ran.items() if key not in inner]
         for root in roots:
             # One model's parameters go by their keys in its state_dict. Models and single layers are told apart.
             self._modules[id(root)] = path = paths.get(id(root), type(root).__name__)
             alone = len(roots) == 1 and (id(root) not in paths or (root._modules and "." not in path))
-            self._add_module(root, "" if alone else path)
+            self._prefixes[id(root)] = "" if alone else path
+            self._add_module(root, self._prefixes[id(root)])
         self.of_models = set(self.tensors)  # The names that belong to modules which ran.
         for name, value in variables.items():
             if isinstance(value, Array.result_class):
@@ -111,20 +115,34 @@ class Names:
         for path, tensor in (*module.named_parameters(prefix=prefix), *module.named_buffers(prefix=prefix)):
             if isinstance(tensor, Array):  # A PyTorch model may be among the user's variables too.
                 self._add_tensor(tensor, path)
-            self._owners.setdefault(identity(self._probes[-1]), path.rpartition(".")[0] or type(module).__name__)
+                self._owners.setdefault(identity(self._probes[-1]), path.rpartition(".")[0] or type(module).__name__)
 
     def _add_tensor(self, tensor: Any, name: str) -> None:
         self._probes.append(tensor._node or Constant(tensor, 0))
         self.tensors[self._tensors.setdefault(identity(self._probes[-1]), name)] = tensor
 
     def of_module(self, scope: Scope) -> str:
-        return self._modules.get(id(scope.module)) or type(scope.module).__name__
+        return self._path(scope) or self._modules.get(id(scope.module)) or type(scope.module).__name__
+
+    def _path(self, scope: Scope) -> str | None:
+        """By way of the modules that called it, since one that is shared has several paths."""
+        if scope.parent is None or (outer := self._path(scope.parent)) is None:
+            return self._prefixes.get(id(scope.module), self._modules.get(id(scope.module)))
+        parent = scope.parent.module
+        if id(parent) not in self._children:
+            self._children[id(parent)] = {id(child): path for path, child in parent.named_modules()}
+            self._children[id(parent)][id(vars(parent).get("__wrapped__"))] = ""
+        if (inner := self._children[id(parent)].get(id(scope.module))) is None:
+            return self._prefixes.get(id(scope.module), self._modules.get(id(scope.module)))
+        return f"{outer}.{inner}".strip(".")
 
     def owner_of(self, node: Node) -> str | None:
         """The path of the module that a parameter or a buffer belongs to."""
         return self._owners.get(identity(node))
 
     def of_node(self, node: Node, ends_its_line: bool) -> str | None:
+        if isinstance(node, Constant) and node.call:  # The result of a call in a run. Views of it may have other names.
+            return (assigned_name(node.call.site) if ends_its_line else None) or self._tensors.get(identity(node))
         if identity(node) in self._tensors or isinstance(node, Constant) or not ends_its_line:
             return self._tensors.get(identity(node))
         if isinstance(node, Leaf) and type(node.owner and node.owner()) is not Array.result_class:

@@ -15,7 +15,8 @@ from weakref import ref
 
 from tinygrad_edu_kernels.locks import renewed_by_fork
 
-from ..autograd.calls import current_call
+from ..autograd.calls import current_call, running
+from ..autograd.modes import visiting
 from ..core.array import allocators
 from ..core.device import Device
 from ..core.dispatch import backends
@@ -44,10 +45,23 @@ class Block:
     born: int
     origin: Origin
     role: str | None = None  # If not that of the phase that made it.
+    shape: tuple[int, ...] | None = None
     dies: int | None = None
+    freed_in: Origin | None = None  # The call that was running, or whose gradient backward had just computed.
     was_lent: bool = False  # To another library, whose kernels may still be using it when it is freed.
     storage: ref[Storage] | None = None
     holders: tuple[_Holder, ...] = ()  # One of them lives as long as any array can reach it.
+
+    @property
+    def reason(self) -> str:
+        """Why it lived as long as it did."""
+        if self.dies is None:
+            return "still held"
+        if self.freed_in and self.freed_in.call == self.origin.call:
+            return f"used only inside {self.origin.label}"
+        if self.freed_in and (self.origin.phase, self.freed_in.phase) == ("forward", "backward"):
+            return f"saved for backward, until the {self.freed_in.label}"
+        return f"needed until {self.freed_in.label}" if self.freed_in else "held until the program let go of it"
 
     def is_held(self) -> bool:
         return any(holder() is not None for holder in self.holders)
@@ -100,7 +114,9 @@ class Allocator(ABC):
                 self._close(block)
 
     def _close(self, block: Block) -> None:
-        block.dies = self._clock
+        block.dies, call = self._clock, running.call or visiting.get()
+        if call:
+            block.freed_in = origin_of(call)._replace(phase="backward" if visiting.get() else call.phase)
         self._freed.append(self._live.pop(block.born))
         self._give_back(block)
         block.memory, block.holders = None, ()
@@ -184,6 +200,8 @@ class Allocator(ABC):
                     name=block.origin.label,
                     source=describe(block.origin.site),
                     call=block.origin.call,
+                    shape=block.shape,
+                    reason=block.reason,
                 )
                 for block in blocks
             )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .draw import svg, tiling_picture
+from .draw.tiling_picture import WIDTH
 from .text import bytes_text, counted
 from .tiling import Tiling
 
@@ -35,6 +36,10 @@ class CpuTiling(Tiling):
     knobs: tuple[Knob, ...] = ()
     assembly: tuple[Instruction, ...] = ()
     cache_bytes: tuple[int, ...] = ()  # The size of each memory but the first.
+    #: After each step, for each cache from level 1 on: how many lines of each buffer it holds.
+    held: tuple[tuple[tuple[int, ...], ...], ...] = ()
+    #: After each step, the lines in level 1: a buffer, the first element and the number of elements of each stretch.
+    nearest: tuple[tuple[tuple[int, int, int], ...], ...] = ()
     speed: float = 0.0  # In FLOPs a second.
     threads: int = 1
     machine: str = ""
@@ -69,16 +74,20 @@ class CpuTiling(Tiling):
         notes = [(words, "ink") for words in self._measured()]
         y, shapes = tiling_picture.draw(self, self._first_step(), self._title(), notes)
         shapes += [svg.text(12, y := y + 12, "Bytes handed on, in a model of the caches", "faint", 10.5)]
-        shapes += [svg.text(468, y, "reuse", "faint", 10.5, "end")]
+        shapes += [svg.text(WIDTH - 12, y, "reuse", "faint", 10.5, "end")]
         scale = 150 / max(8 * self.flops, *(memory.bytes_moved for memory in self.memories))  # Alike for all rungs.
         for memory, size in zip(self.memories, (0, *self.cache_bytes)):
             y, width = y + 16, max(scale * memory.bytes_moved, 0.5)
             size_text = f", {size / 2**20:.3g} MiB" if size >= 2**20 else (f", {size // 2**10} KiB" if size else "")
             shapes += [svg.text(12, y, memory.name + size_text, size=10.5)]
-            shapes += [svg.box(170, y - 9, width, 10, "value", "value")]
-            shapes += [svg.text(176 + width, y, bytes_text(memory.bytes_moved), size=10.5)]
-            shapes += [svg.text(468, y, _times(self.reuse[memory.name]), size=10.5, anchor="end")] if size else []
+            shapes += [svg.box(186, y - 9, width, 10, "value", "value")]
+            shapes += [svg.text(192 + width, y, bytes_text(memory.bytes_moved), size=10.5)]
+            shapes += (
+                [svg.text(WIDTH - 12, y, _times(self.reuse[memory.name]), size=10.5, anchor="end")] if size else []
+            )
         return y + 10, shapes
 
-    def _pane(self) -> dict[str, Any]:
-        return {**super()._pane(), "first": 0}
+    def pane(self) -> dict[str, Any]:
+        traffic = ", ".join(f"{each.name} {bytes_text(each.bytes_moved)}" for each in reversed(self.memories))
+        facts = [*self._measured(), f"Delivered: {traffic}"]
+        return {**super().pane(), "first": 0, "facts": facts, "reuse": self.reuse}

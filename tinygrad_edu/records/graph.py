@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from .draw.graph_picture import Drawing
 from .draw.outline import Outline
+from .listing import Listing, Span
 from .memory import MemoryLayout
 from .record import Record
 
@@ -40,6 +41,9 @@ class GraphNode:
     user_rule: str | None = None  # The gradient rule that ran, if it was not the engine's own.
     saved_freed: bool = False  # Backward has freed what the op had saved.
     code: str | None = None  # In a compiled step: the source that was generated for it.
+    span: Span | None = None  # Where its call stands in `Graph.listings`,
+    expression: str = ""  # and what stands there, if that is this call alone.
+    tracked: bool = True  # It needs a gradient.
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,7 @@ class Graph(Record):
     caption: str = ""
     compiled: bool = False  # Its nodes are kernels, which have no values and no gradients to show.
     memory: MemoryLayout | None = None  # Of a compiled step.
+    listings: tuple[Listing, ...] = ()
 
     @property
     def edges(self) -> tuple[Edge, ...]:

@@ -29,6 +29,8 @@ class Buffer:
     source: str  # The user's line.
     node: int | None = None  # In a compiled step: the id, in its graph, of the kernel that wrote it.
     call: int | None = None  # The id of the call that made it, as in `te.record`.
+    shape: tuple[int, ...] | None = None
+    reason: str = ""  # Why it is alive for as long as it is.
 
 
 @replaceable
@@ -88,8 +90,15 @@ class MemoryLayout(Record):
     def to_svg(self) -> str:
         return memory_picture.draw([self])
 
-    def for_widget(self) -> dict[str, Any]:
-        return memory_picture.for_widget([self])
+    def panes(self) -> dict[str, Any]:
+        fields = ("offset", "nbytes", "born", "dies", "role", "name", "shape", "reason")
+        buffers = [
+            {name: getattr(each, name) for name in fields}
+            | {"item": -1 if each.node is None else each.node, "source": each.source.partition(": ")[2] or each.source}
+            for each in self.buffers
+        ]
+        about = {"title": self.title, "unit": self.unit, "length": len(self._alive), "needs": self.peak_bytes}
+        return {"memory": [about | {"outside": self.outside, "buffers": buffers, "caption": self.caption}]}
 
 
 @dataclass(frozen=True, repr=False)
@@ -107,5 +116,5 @@ class MemoryLayouts(Record):
     def to_svg(self) -> str:
         return memory_picture.draw(self.layouts)
 
-    def for_widget(self) -> dict[str, Any]:
-        return memory_picture.for_widget(self.layouts)
+    def panes(self) -> dict[str, Any]:
+        return {"memory": [layout.panes()["memory"][0] for layout in self.layouts]}

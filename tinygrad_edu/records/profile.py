@@ -47,6 +47,13 @@ class Event:
     thread: int
     call: int  # The id of the call that ran it, as in `te.record`.
     serves: tuple[Served, ...] = ()  # If it is a kernel of a compiled step.
+    backend: str = ""
+    product: tuple[int, ...] = ()  # If it multiplies matrices: m, n and k.
+
+    def pane(self) -> dict[str, Any]:
+        names = "op", "primitive", "shapes", "start", "seconds", "flops", "nbytes", "backend", "product"
+        serves = [f"{each.op} in {each.source.partition(': ')[2] or each.source}" for each in self.serves]
+        return {name: getattr(self, name) for name in names} | {"serves": serves, "items": []}
 
 
 @dataclass(frozen=True)
@@ -113,18 +120,21 @@ class Profile(Record):
         lines = (name.ljust(width) + "".join(cell.rjust(9) for cell in cells) for name, *cells in table)
         return "\n".join([self._title(), *lines])
 
+    def panes(self) -> dict[str, Any]:
+        return {"kernels": [event.pane() for event in self.events]} if self.events else super().panes()
+
     def to_svg(self) -> str:
         rows = self._rows()
-        left, longest = 24 + 6.8 * max(len(cells[0]) for _, cells in rows), max(op.seconds for op, _ in rows) or 1
+        left, longest = 24 + 7.4 * max(len(cells[0]) for _, cells in rows), max(op.seconds for op, _ in rows) or 1
         shapes = [svg.text(12, 20, self._title())]
         for number, (op, (name, *cells)) in enumerate([(None, list(self._HEADINGS)), *rows]):
             y, colour = 44 + 18 * number, "ink" if op else "faint"
             shapes.append(svg.text(12, y, name, colour, 11))
-            shapes += [svg.text(left + 190 + 62 * at, y, cell, colour, 11, "end") for at, cell in enumerate(cells)]
+            shapes += [svg.text(left + 196 + 68 * at, y, cell, colour, 11, "end") for at, cell in enumerate(cells)]
             if op:
                 fill = "line" if not op.kernels else "gradient" if op.name.endswith(" backward") else "value"
                 shapes.append(svg.box(left, y - 10, 130 * op.seconds / longest, 12, fill, fill))
-        return svg.picture(left + 512, 56 + 18 * len(rows), shapes)
+        return svg.picture(left + 550, 56 + 18 * len(rows), shapes)
 
     def to_dot(self) -> str:
         """Each op, and the primitives that its time went to."""

@@ -33,9 +33,9 @@ class Record(ABC):
     def to_svg(self) -> str:
         """The picture."""
 
-    def for_widget(self) -> dict[str, Any]:
-        """What `te.explore` shows it from: "view" names a function in the widgets' views.js, which gets the rest."""
-        raise NotImplementedError
+    def panes(self) -> dict[str, Any]:
+        """The data from which the workbench draws it, by the names of its panes."""
+        return {"picture": self.to_svg()}
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
         return {"image/svg+xml": self.to_svg(), "text/plain": repr(self)}

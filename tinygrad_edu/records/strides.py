@@ -14,7 +14,7 @@ from .record import Record
 from .text import counted, format_numbers
 
 MOST_ROWS, MOST_COLUMNS, MOST_MATRICES, MOST_PLACES = 6, 12, 4, 96
-_WIDTH, _HEIGHT, _PER_LINE, _MARGIN = 54, 36, 12, 12
+_WIDTH, _HEIGHT, _PER_LINE, _MARGIN = 68, 38, 12, 12
 
 
 def shown_indices(shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
@@ -48,8 +48,8 @@ class Strides(Record):
             lines += [f'cell{number} [label="{list(index)}"]', f"cell{number} -> storage:p{place}"]
         return "\n".join([*lines, "}"])
 
-    def for_widget(self) -> dict[str, Any]:
-        return {"view": "strides", "svg": self.to_svg()}
+    def panes(self) -> dict[str, Any]:
+        return {"picture": self.to_svg(), "hint": "Point at a cell to see where it lies."}
 
     def _address(self, index: tuple[int, ...], place: int) -> str:
         terms = "".join(f" + {i} × {stride}" for i, stride in zip(index, self.strides))
@@ -90,7 +90,7 @@ def _cell(column: int, y: float, place: int, value: Any, uses: int, note: str) -
     return (
         f'<g class="cell" data-place="{place}"><title>{note}</title>'
         + svg.box(x, y, _WIDTH - 3, _HEIGHT - 3, fill, line, 'rx="3"')
-        + svg.text(middle, y + 15, number, ink, min(12, 80 // len(number)), "middle")
-        + svg.text(middle, y + 28, where, faint, min(10, 80 // len(where)), "middle")
+        + svg.text(middle, y + 15, number, ink, 12, "middle")
+        + svg.text(middle, y + 30, where, faint, 12, "middle")
         + "</g>"
     )

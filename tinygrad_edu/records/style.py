@@ -1,7 +1,7 @@
 """The colours of every picture: blue for values, orange for gradients, purple for faults, grey for the rest.
 
-These stay apart in every common kind of colour blindness, and no meaning rests on colour alone. A static picture
-brings its own light background. Widgets follow the notebook's theme.
+These stay apart in every common kind of colour blindness, and no meaning rests on colour alone. Every picture
+follows the theme of the notebook or the page that it is in.
 """
 
 BACKGROUND = "#ffffff"
@@ -27,6 +27,13 @@ THEME = {
     "gradient": (GRADIENT, "#ffb066"),
     "gradient-fill": (GRADIENT_FILL, "#4a2c10"),
     "fault": (FAULT, "#dba2f7"),
+    "fault-fill": ("#f6ecfd", "#38214a"),
+    "update": ("#00706b", "#5fd4cc"),
+    "update-fill": ("#d7f2ef", "#123a38"),
+    "chosen": ("#ffdf57", "#c9a91c"),
+    "chosen-fill": ("#fff6cf", "#3d3612"),
+    "stage": ("#f7f9fb", "#1b2027"),
+    "rule": ("#dde2e8", "#343d48"),
 }
 
 FONT = "Helvetica,Arial,sans-serif"

@@ -154,16 +154,14 @@ class Tiling(Record):
             self, self._first_step(), self._title(), notes + [(x, "faint") for x in self._facts()]
         )
 
-    def _pane(self) -> dict[str, Any]:
-        flows = [sorted(f"{origin} {target}" for origin, target in tiling_picture.flows(step)) for step in self.steps]
-        picture = svg.picture(tiling_picture.WIDTH, *self._drawn())
-        return {**self.to_dict(), "first": self._first_step(), "flows": flows, "svg": picture}
+    def pane(self) -> dict[str, Any]:
+        return {**self.to_dict(), "first": self._first_step(), "title": self._title(), "facts": self._facts()}
 
     def to_svg(self) -> str:
         return self.beside().to_svg()
 
-    def for_widget(self) -> dict[str, Any]:
-        return self.beside().for_widget()
+    def panes(self) -> dict[str, Any]:
+        return self.beside().panes()
 
 
 @dataclass(frozen=True, repr=False)
@@ -191,5 +189,5 @@ class Tilings(Record):
         placed = (f'<g transform="translate({at * width})">{"".join(shapes)}</g>' for at, shapes in enumerate(pictures))
         return svg.picture(width * len(pictures), max(heights), placed)
 
-    def for_widget(self) -> dict[str, Any]:
-        return {"view": "tiling", "tilings": [each._pane() for each in self.tilings]}
+    def panes(self) -> dict[str, Any]:
+        return {"tilings": [each.pane() for each in self.tilings]}

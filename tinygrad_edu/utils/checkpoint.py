@@ -17,6 +17,7 @@ from ..core.generator import drawing_privately
 from ..core.missing import missing_from
 from ..core.storage import tick
 from ..nn.containers import Sequential
+from ..nn.functional.attention import in_parts
 from ..nn.functional.normalization import recomputing
 from ..nn.module import Module
 from ..ops import precision
@@ -34,7 +35,7 @@ class _Stretch:
         self._run, self._random_state = run, get_rng_state() if same_random else None
         self._shapes: list[list[Any]] = []  # Of what each node saved, in the order in which they were made.
         self._recomputed: dict[int, tuple[Any, ...]] = {}
-        self._autocast, self.ended_at = precision.in_force(), 0
+        self._autocast, self._in_parts, self.ended_at = precision.in_force(), in_parts.get(), 0
 
     def forget(self, node: Operation) -> None:
         if node.reload is None and node.ctx.saved_tensors:
@@ -54,6 +55,7 @@ class _Stretch:
             nullcontext() if self._random_state is None else drawing_privately(),
             setting(grad_enabled, True),
             setting(recomputing, True),
+            setting(in_parts, self._in_parts),
             setting(visiting, None),
             precision.restored(self._autocast),
             setting(observers, (nodes.append,)),

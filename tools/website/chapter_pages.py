@@ -1,7 +1,6 @@
 """A chapter as a page of Markdown, with its pictures and explorers in files beside it."""
 
 import base64
-import html
 import json
 import re
 import tempfile
@@ -9,6 +8,8 @@ from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
+
+from tinygrad_edu_widgets.page import page
 
 
 def with_explorers(notebook: nbformat.NotebookNode) -> None:
@@ -30,8 +31,8 @@ def shown(output: nbformat.NotebookNode, name: str, beside: dict[str, str | byte
     data = output.data
     text = data.get("text/plain", "")
     label = re.sub(r"[^\w ,.:]+", " ", text.partition("\n")[0]).strip()
-    if page := re.search(r'srcdoc="([^"]*)"', data.get("text/html", "")):
-        beside[f"{name}.html"] = html.unescape(page[1])
+    if scene := re.search(r'data-scene="([^"]*)"', data.get("text/html", "")):
+        beside[f"{name}.html"] = page(scene[1])
         return f'<iframe src="{Path(name).name}.html" title="{label}" loading="lazy" sandbox="allow-scripts"></iframe>'
     if "image/svg+xml" in data:
         beside[f"{name}.svg"] = data["image/svg+xml"]

@@ -1,4 +1,4 @@
-"""The interactive views behind `te.explore`. They display what the engine has recorded, and compute nothing."""
+"""The workbench behind `te.explore`. It displays what the engine has recorded, and computes nothing."""
 
 from .explorer import Explorer
 

@@ -2,71 +2,74 @@
 
 from __future__ import annotations
 
-import html
 import importlib.util
 import os
+import secrets
+import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tinygrad_edu.inspection.graph.answers import all_answers
-from tinygrad_edu.inspection.graph.session import Session
-from tinygrad_edu.inspection.tilings import tiling
-from tinygrad_edu.records import Graph
+from tinygrad_edu.inspection.workbench.answers import IN_A_FILE, IN_A_NOTEBOOK, Budget, beforehand, key_of
+from tinygrad_edu.inspection.workbench.session import LiveSession, Refused, Session
 from tinygrad_edu.records.draw import svg
-from tinygrad_edu.records.record import Record
+from tinygrad_edu.records.text import printable
 from tinygrad_edu.serialization.files import write_report
 
-from .page import page
+from .page import fragment, packed, page
+
+if TYPE_CHECKING:
+    from .live import Workbench
 
 Bundle = dict[str, Any]  # By MIME type.
 
+MOST_REMEMBERED = 200  # Answers that are saved with the notebook, besides those that were worked out beforehand.
 _CLOSED = "This view is closed, and has let go of its tensors. Call te.explore again."
 
 
 class Explorer:
-    """A live widget in a notebook, a self-contained page where widgets cannot run, and else a picture or text."""
+    """The workbench in a notebook, a page or a picture in a file, and text in a terminal."""
 
-    def __init__(self, subject: Any, reopen: Callable[[], Any], gradients: bool, live: bool) -> None:
+    def __init__(self, session: Session, reopen: Callable[[], Session | None], gradients: bool, live: bool) -> None:
+        self._session: Session | None = session
         self._reopen, self._gradients, self._live = reopen, gradients, live
-        self._views: list[Any] = []
-        self._shown: Session | Record | None = None
-        self._show(subject)
+        self._key = secrets.token_hex(8)
+        self._state: dict[str, Any] = {"coloured": gradients}  # How the user has left it.
+        self._asked: dict[str, Any] = {}
+        self._widget: Workbench | None = None
+        self._memo: Any = None  # The hidden output that keeps those two with the notebook.
+        self._cell: str | None = None
+        self._is_answering = False
 
-    def _show(self, subject: Any) -> None:
-        as_it_is = subject is None or (isinstance(subject, Record) and not isinstance(subject, Graph))
-        self._shown = subject if as_it_is else Session(subject)
-
-    def _open(self) -> Session | Record:
-        if self._shown is None:
-            self._show(self._reopen())
-        if self._shown is None:
+    def _open(self) -> Session:
+        if (session := self._session or self._reopen()) is None:
             raise RuntimeError(_CLOSED)
-        return self._shown
+        if isinstance(session, LiveSession):
+            session.is_invited = self._gradients
+        self._session = session
+        return session
 
     def close(self) -> None:
         """Lets go of every tensor. That also happens when the output is cleared, or the cell is run again."""
-        while self._views:
-            self._views.pop().close()
-        self._shown = None
+        if self._widget:
+            self._widget.close()
+        if self._cell:
+            _shell().events.unregister("pre_run_cell", self._before_a_cell)
+        self._session = self._widget = self._cell = self._memo = None
+        self._key, self._asked = secrets.token_hex(8), {}
 
     # Files.
 
     def to_svg(self) -> str:
         """The picture as it stands: with the same groups open, and at the same step."""
-        shown = self._open()
-        return (shown if isinstance(shown, Record) else shown.static(self._gradients)).to_svg()
+        return self._open().static(self._state).to_svg()
 
     def to_dot(self) -> str:
-        shown = self._open()
-        return (shown if isinstance(shown, Record) else shown.static(False)).to_dot()
+        return self._open().static({**self._state, "coloured": False}).to_dot()
 
     def to_html(self) -> str:
         """One page that needs no kernel and no network."""
-        shown = self._open()
-        answers = {"start": self._start(shown)} if isinstance(shown, Record) else all_answers(shown, self._gradients)
-        answers["start"]["coloured"] = self._gradients
-        return page(answers)
+        return page(packed(self._data(IN_A_FILE) | {"key": secrets.token_hex(8)}))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes an .html, .svg or .dot file."""
@@ -75,58 +78,140 @@ class Explorer:
             raise ValueError(f"The name {path.name!r} must end in one of {', '.join(formats)}, to choose the format.")
         write_report(path, formats[path.suffix.lower()]())
 
+    def _data(self, budget: Budget) -> dict[str, Any]:
+        session = self._open()
+        scene = session.scene()
+        answers = self._quietly(beforehand, session, scene, budget) | self._asked
+        state = self._state | ({} if session.cursor is None or "cursor" in self._state else {"cursor": session.cursor})
+        return {"key": self._key, "scene": scene, "answers": answers, "state": state, "summary": repr(session)}
+
+    # Answering.
+
+    def _quietly(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """If that moves the stepper, the workbench has asked for it, and need not be told."""
+        try:
+            self._is_answering = True
+            return function(*args, **kwargs)
+        finally:
+            self._is_answering = False
+
+    def _answer(self, question: str, arguments: dict[str, Any]) -> Any:
+        try:
+            if question == "closed":
+                return None if self._widget and self._widget._scene else self.close()
+            if question == "state":
+                return self._remember(arguments)
+            if question == "html":
+                return {"html": self.to_html()}
+            if question not in (session := self._open()).QUESTIONS:
+                raise ValueError(f"There is no question {question!r}.")
+            answer = self._quietly(getattr(session, question), **arguments)
+        except Refused as reason:
+            return {"error": str(reason)}
+        except (Exception, KeyboardInterrupt) as error:  # A user's own backward can raise anything.
+            return {"error": " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])}
+        if question not in ("run", "steps"):
+            self._asked = dict(list(self._asked.items())[1 - MOST_REMEMBERED :]) | {key_of(question, arguments): answer}
+        return answer
+
+    def _remember(self, state: dict[str, Any]) -> None:
+        self._state = state
+        if self._memo:
+            steps = self._session.steps_so_far() if isinstance(self._session, LiveSession) else None
+            memo = packed({"state": state, "answers": self._asked, "steps": steps})
+            self._memo.update(
+                {"text/html": f'<span hidden data-te-memo="{self._key}" data-memo="{memo}"></span>'}, raw=True
+            )
+
+    def _follow_the_cursor(self, change: Any) -> None:
+        if isinstance(self._session, LiveSession) and self._widget and not self._is_answering:
+            try:
+                self._quietly(self._session.seek, change.new)
+            except Exception as error:  # The workbench has no cell to show it under.
+                self._widget.send({"notice": f"{type(error).__name__}: {error}"})
+
+    def moved(self) -> None:
+        """The stepper says so, whoever moved it."""
+        if not self._is_answering and self._session and (cursor := self._session.cursor) is not None:
+            self._state["cursor"] = cursor
+            if self._widget:
+                self._quietly(setattr, self._widget, "cursor", cursor)
+
     # The notebook.
 
-    def _start(self, shown: Session | Record) -> dict[str, Any]:
-        return shown.for_widget() if isinstance(shown, Record) else {**shown.start(), "coloured": self._gradients}
+    @property
+    def widget(self) -> Workbench:
+        """The workbench as an ipywidgets object, with the traits `cursor` and `selection`."""
+        if not (widget := self._connected())._scene:
+            widget._scene = packed(data := self._data(IN_A_NOTEBOOK))
+            self._start_at(data)
+        return widget
 
-    def _answer(self, question: str, **arguments: Any) -> Any:
-        if question == "html":
-            return {"html": self.to_html()}
-        if question == "coloured":
-            self._gradients = arguments["on"]
-            return {}
-        if question == "tiling":  # A slider has moved.
-            return tiling(**arguments)._pane()
-        if question not in Session.QUESTIONS:
-            raise ValueError(f"There is no question {question!r}.")
-        return getattr(self._open(), question)(**arguments)
+    def _start_at(self, data: dict[str, Any]) -> None:
+        cursor = data["state"].get("cursor", data["scene"].get("cursor", 0))
+        self._quietly(setattr, self._widget, "cursor", cursor)
 
-    def _closed(self, view: Any) -> None:
-        if view not in self._views:
-            return
-        self._views.remove(view)
-        view.close()
-        if not self._views:
+    def _connected(self) -> Workbench:
+        if not importlib.util.find_spec("anywidget"):
+            raise ImportError('The widget needs anywidget. Run: pip install "tinygrad-edu[notebook]"')
+        from .live import Workbench
+
+        session = self._open()
+        if self._widget is None:
+            self._widget = Workbench(self._key, session.cursor or 0, self._answer)
+            self._widget.observe(self._follow_the_cursor, "cursor")
+            if session.stepper:
+                session.stepper._watchers.add(self)
+        if not self._cell and _in_notebook() and (kernel := getattr(_shell(), "kernel", None)):
+            self._cell = kernel.get_parent().get("metadata", {}).get("cellId")
+            if self._cell:
+                _shell().events.register("pre_run_cell", self._before_a_cell)
+        return self._widget
+
+    def _before_a_cell(self, about: Any) -> None:
+        """A front end that could not draw this view never says that it has gone."""
+        if about.cell_id == self._cell:
             self.close()
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Bundle | tuple[Bundle, Bundle]:
         try:
-            shown = self._open()
+            self._open()
         except RuntimeError as error:
             return {"text/plain": str(error), "image/svg+xml": svg.card([str(error)])}
         if not _in_notebook():
             return {"text/plain": repr(self)}
-        bundle = {"text/plain": repr(self), "image/svg+xml": self.to_svg()}
-        if not (self._live and importlib.util.find_spec("anywidget")):
-            frame = '<iframe sandbox="allow-scripts" title="tinygrad-edu" style="width: 100%; height: 620px; border: 0"'
-            return {**bundle, "text/html": f'{frame} srcdoc="{html.escape(self.to_html())}"></iframe>'}
-        from .live import LiveView
+        bundle = {"text/plain": repr(self), "image/svg+xml": self._quietly(self.to_svg)}
+        is_live = self._live and importlib.util.find_spec("anywidget")
+        if is_live and ("google.colab.output" in sys.modules or "VSCODE_PID" in os.environ):
+            # These keep each output apart from the widgets, so only a widget can reach the kernel there.
+            widget, metadata = self.widget._repr_mimebundle_() or ({}, {})
+            return {**widget, **bundle}, metadata
+        # A widget's output would say "model not found" once the notebook is opened again. Plain HTML lasts.
+        data = self._data(IN_A_NOTEBOOK)
+        data["cell"] = _this_cell()
+        if is_live:
+            self._connected()
+            self._start_at(data)
+            if self._cell:
+                from IPython.display import display
 
-        self._views.append(view := LiveView(self._start(shown), self._answer, self._closed))
-        if isinstance(shown, Session) and shown.stepper is not None:
-            shown.stepper._watchers.add(view)
-        widget, metadata = view._repr_mimebundle_() or ({}, {})  # Colab draws it only if the metadata says how.
-        return {**widget, **bundle}, metadata
+                self._memo = display({"text/html": "<span hidden data-te-memo></span>"}, raw=True, display_id=True)
+        return {**bundle, "text/html": fragment(packed(data), bundle["image/svg+xml"])}
 
     def __repr__(self) -> str:
-        if not isinstance(shown := self._shown, Session):
-            return _CLOSED if shown is None else repr(shown)
-        steps = [] if shown.stepper is None else [shown.stepper, *filter(None, [shown.stepper.current])]
-        return "\n".join(map(repr, [shown.outline.graph, *steps]))
+        return _CLOSED if self._session is None else repr(self._session)
+
+
+def _shell() -> Any:
+    return (ipython := sys.modules.get("IPython")) and ipython.get_ipython()
+
+
+def _this_cell() -> str | None:
+    """How to tell the user which cell is running. Its number would be another after a restart."""
+    kernel = getattr(_shell(), "kernel", None)
+    lines = kernel.get_parent().get("content", {}).get("code", "").strip().splitlines() if kernel else []
+    return f"the cell that ends with “{printable(lines[-1].strip(), 60)}”" if lines else None
 
 
 def _in_notebook() -> bool:
-    from IPython import get_ipython  # Only IPython asks for a bundle.
-
-    return hasattr(get_ipython(), "kernel")
+    return hasattr(_shell(), "kernel")

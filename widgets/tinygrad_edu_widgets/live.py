@@ -1,4 +1,4 @@
-"""The widget that carries a view's questions to the kernel."""
+"""The workbench as a widget: it carries questions to the kernel, and has the selection and the cursor as traits."""
 
 from __future__ import annotations
 
@@ -7,53 +7,27 @@ from typing import Any
 
 import anywidget
 import traitlets
-from IPython import get_ipython
 
-from tinygrad_edu.inspection.graph.session import Hooked
-
-from .page import script, style_sheet
+from .page import script
 
 
-class LiveView(anywidget.AnyWidget):
-    _esm = script("widget.js")
-    _css = style_sheet()
-    start = traitlets.Dict().tag(sync=True)  # Enough to draw while the kernel is still busy with later cells.
+class Workbench(anywidget.AnyWidget):
+    """`cursor` is the number of calls or steps that have been done. `selection` has the `kind`, `id` and `name` of what
+    is selected. To select a node or a module, set it to `{"name": "hidden"}`.
+    """
 
-    def __init__(self, start: dict[str, Any], answer: Callable[..., Any], closed: Callable[[LiveView], None]) -> None:
-        super().__init__(start=start)
-        self._answer, self._closed, self._answering = answer, closed, False
+    _esm = script()
+    cursor = traitlets.Int(0).tag(sync=True)
+    selection = traitlets.Dict().tag(sync=True)
+    _key = traitlets.Unicode().tag(sync=True)  # By which the outputs that show it find it.
+    _scene = traitlets.Unicode().tag(sync=True)  # Only if it is shown as a widget itself.
+
+    def __init__(self, key: str, cursor: int, answer: Callable[[str, dict[str, Any]], Any]) -> None:
+        super().__init__(_key=key, cursor=cursor)
+        self._answer = answer
         self.on_msg(self._receive)
-        self._shell: Any = get_ipython()
-        self._cell = self._shell and self._shell.kernel.get_parent().get("metadata", {}).get("cellId")
-        if self._cell:
-            self._shell.events.register("pre_run_cell", self._before_a_cell)
-
-    def _before_a_cell(self, about: Any) -> None:
-        """A front end that could not draw this view never says that it has gone."""
-        if about.cell_id == self._cell:
-            self._closed(self)
-
-    def close(self) -> None:
-        if self._cell and self.comm is not None:
-            self._shell.events.unregister("pre_run_cell", self._before_a_cell)
-        super().close()
 
     def _receive(self, _: object, message: dict[str, Any], buffers: object) -> None:
-        if message["question"] == "closed":
-            self._closed(self)
-            return
-        self._answering = True
-        try:
-            answer = self._answer(message["question"], **message["arguments"])
-        except Hooked as reason:
-            answer = {"error": str(reason)}
-        except (Exception, KeyboardInterrupt) as error:  # A user's own backward can raise anything.
-            answer = {"error": " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])}
-        finally:
-            self._answering = False
-        self.send({"ticket": message["ticket"], "answer": answer})
-
-    def moved(self) -> None:
-        """The stepper says so, whoever moved it."""
-        if not self._answering:
-            self.send({"moved": True})
+        answer = self._answer(message["question"], message["arguments"])
+        if "ticket" in message:
+            self.send({"ticket": message["ticket"], "answer": answer})

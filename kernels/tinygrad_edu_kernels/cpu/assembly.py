@@ -1,5 +1,6 @@
 """Reads the machine's own code for a kernel, and finds the loop in which its time goes."""
 
+import math
 import re
 
 from llvmlite import ir
@@ -26,8 +27,15 @@ def is_arithmetic(instruction: str) -> bool:
     return bool(_ARITHMETIC.match(instruction)) and bool(re.search(r"[xyz]mm|\b[vs]\d", instruction))
 
 
-def inner_loop(assembly: str) -> list[str]:
-    """Of the loops that have none inside, the one that does the most arithmetic a turn."""
+def _products(loop: list[str]) -> int:
+    return sum(lanes(line) for line in loop if is_arithmetic(line) and re.search("madd|mla|mul", line))
+
+
+def inner_loop(assembly: str, length: float = math.inf) -> list[str]:
+    """Of the loops that have none inside, the one that does the most arithmetic a turn.
+
+    A compiler makes a long loop and shorter ones for what is left. One that takes over `length` products never starts.
+    """
     loops, label, body = [], "", list[str]()
     for line in (" ".join(re.sub(r"(//|#(?![-\d])|;).*", "", line).split()) for line in assembly.splitlines()):
         if found := _LABEL.match(line):
@@ -36,6 +44,7 @@ def inner_loop(assembly: str) -> list[str]:
             body.append(line)
             if label and line.endswith(label):
                 loops.append([f"{label}:", *body])
+    loops = [loop for loop in loops if _products(loop) <= length]
     return max(loops, key=lambda loop: sum(lanes(line) for line in loop if is_arithmetic(line)), default=[])
 
 

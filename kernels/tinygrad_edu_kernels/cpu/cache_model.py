@@ -4,6 +4,7 @@ Each level keeps lines of 64 bytes. An address may lie only in one set of a few 
 that was used longest ago. Writing a line counts as reading it. Real caches also fetch ahead, and choose otherwise.
 """
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,14 +48,23 @@ def count_misses(rectangles: Any, held: Any, shapes: Any, misses: Any) -> None:
                     misses[level] += 1
 
 
-def bytes_delivered(threads: list[NDArray[np.int64]]) -> list[int]:
+def bytes_delivered(
+    threads: list[NDArray[np.int64]], pauses: Sequence[int] = (), look: Callable[[NDArray[np.int64]], None] = print
+) -> list[int]:
     """By each cache from level 1 on, and last by main memory. The caches start empty, and threads share only the last.
 
-    Each thread's accesses are rectangles, in order: an address, a number of rows, their stride and their bytes.
+    Each thread's accesses are rectangles, in order: an address, a number of rows, their stride and their bytes. After
+    so many accesses as each of the `pauses` says, `look` is shown the lines that each level holds, with -1 for none.
     """
     shapes = np.array([(cache.nbytes // LINE // cache.ways, cache.ways) for cache in caches()], np.int64)
     held, misses = np.full((len(shapes), *shapes.max(0)), -1, np.int64), np.zeros(len(shapes), np.int64)
+    done = 0
     for rectangles in threads:
         held[:-1] = -1
-        compile_kernel(_KERNEL)(np.ascontiguousarray(rectangles), held, shapes, misses)
+        cuts = [pause - done for pause in pauses if done < pause <= done + len(rectangles)]
+        for at, stretch in enumerate(np.split(rectangles, cuts)):
+            compile_kernel(_KERNEL)(np.ascontiguousarray(stretch), held, shapes, misses)
+            if at < len(cuts):
+                look(held.reshape(len(shapes), -1))
+        done += len(rectangles)
     return [sum(int(each[:, 1] @ each[:, 3]) for each in threads), *(LINE * misses).tolist()]

@@ -226,9 +226,11 @@ class _Stretch:
     def conclude(self, outcome: tuple[list[Any], ...], retain_graph: bool) -> None:
         """Leaves the same without visiting them."""
         remembered, grads, sent, have_run = outcome
+        undone = self._nodes[0].call
         for node, gradient, has_run in zip(self._nodes, remembered, have_run):
             self._pending.pop(node, None)
-            node.visited_at, node.gradient = tick(), gradient
+            undone = node.call if node.sources else undone
+            node.visited_at, node.visited_by, node.gradient = tick(), undone.id, gradient
             if has_run:
                 node.rule = node.function.backward  # type: ignore[attr-defined]
             if not retain_graph:

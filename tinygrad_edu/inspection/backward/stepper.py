@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -31,6 +31,7 @@ class Breakpoint(NamedTuple):
     kind: str  # "op", "module", "nan" or "predicate".
     name: str
     stops: Callable[[Step], object]
+    numbers: Sequence[int] | None = None  # Of the steps that it stops at, if those are known beforehand.
 
     def __str__(self) -> str:
         return "the first NaN or infinity" if self.kind == "nan" else f"{self.kind} {self.name}"
@@ -73,12 +74,14 @@ class BackwardStepper:
     def _trial(cls, calls: Calls, seed: Tensor | None = None) -> Self:
         """A stepper that only looks: it runs no hook and changes no tensor. Its seed is that of the root's sum."""
         stepper = object.__new__(cls)
+        assert calls.root
         shape, _, dtype, device = calls.root.signature
         stepper._start(calls, full(shape, 1, dtype, device) if seed is None else seed, is_trial=True)
         return stepper
 
     def _start(self, calls: Calls, seed: Tensor, is_trial: bool) -> None:
-        root = calls.root
+        assert calls.root
+        self._root = root = calls.root
         if any(getattr(node, "lost_saved", False) or (node.released and not is_trial) for node in calls.users):
             raise RuntimeError(
                 "backward() has already run on this graph and freed it. "
@@ -88,7 +91,7 @@ class BackwardStepper:
         self._calls, self._seed, self._is_trial = calls, seed, is_trial
         # The graph holds large values weakly. Those that are still alive stay so for as long as this does.
         self._values = [node.value() for nodes in calls.nodes[: calls.count] for node in nodes]
-        self._plan = _by_call(order)
+        self._plan = by_call(order)
         self._visits = engine.walk(order, {root: seed}, retain_graph=True, depositing=() if is_trial else None)
         self._totals: dict[Node, Any] = {}
         self._steps: list[Step] = []
@@ -180,7 +183,7 @@ class BackwardStepper:
         if name not in places:
             raise ValueError(f"This graph has no {kind} {name!r}. It has: {', '.join(list(places)[:40]) or 'none'}.")
         numbers = set(places[name])
-        self._breakpoints.append(Breakpoint(kind, name, lambda step: step.number in numbers))
+        self._breakpoints.append(Breakpoint(kind, name, lambda step: step.number in numbers, places[name]))
 
     def break_on_nan(self) -> None:
         """Makes `run` stop at the first NaN or infinity. That step's `anomaly` names the forward line behind it."""
@@ -206,7 +209,7 @@ class BackwardStepper:
     def _compute(self, nodes: list[Node]) -> Step:
         if self._failure:
             raise RuntimeError("This step has failed. Mend the cause and make a new stepper.") from self._failure
-        if not self._is_trial and _deposits.get(self._calls.root) is not self._deposits:
+        if not self._is_trial and _deposits.get(self._root) is not self._deposits:
             raise RuntimeError("A newer stepper on this loss has taken over its gradients. Go on with that one.")
         mode: AbstractContextManager[object] = undone() if self._is_trial else nullcontext()
         try:
@@ -243,7 +246,7 @@ class BackwardStepper:
 
     def _progress(self) -> Progress:
         calls, flows, turns = self._calls, [], dict[int, int]()
-        grads = {calls.part_id[calls.root]: self._seed}
+        grads = {calls.part_id[self._root]: self._seed}
         for step in self._steps[: self._cursor]:
             for part in step.parts or [step]:
                 turns.setdefault(part.node, step.number)
@@ -266,7 +269,7 @@ class BackwardStepper:
         return {"image/svg+xml": self.graph().to_svg(), "text/plain": repr(self)}
 
 
-def _by_call(order: list[Node]) -> list[list[Node]]:
+def by_call(order: list[Node]) -> list[list[Node]]:
     """Cuts the order where the call changes. A leaf goes with the step that completes its gradient."""
     steps: list[list[Node]] = []
     call = None

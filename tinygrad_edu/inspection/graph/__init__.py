@@ -1,1 +1,1 @@
-"""The live graph under a tensor, turned into records and into answers for the explorer."""
+"""The graph under a tensor or behind a run: sorted into the user's calls, and made into a record."""

@@ -2,33 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import inspect
+from collections.abc import Iterable, Sequence
+from types import CodeType
 from typing import Any
 from weakref import ref
 
-from ...autograd.calls import Scope
-from ...autograd.engine import inputs_of
+from ...autograd.calls import Call, Scope
+from ...autograd.engine import inputs_of, topological_order
 from ...autograd.node import Constant, Leaf, Node, Operation, Output
-from ...core.site import describe
+from ...core.array import Array
+from ...core.dtypes import EXACT
+from ...core.site import describe, is_ours
+from ...core.storage import tick
 from ...nn.hooks import BackwardHook
 from ...records.graph import ModuleCall
 from ..names import Names, identity, user_variables
 
 MOST_NODES = 200_000
+_NAMES_OF_PARTS = {("scaled_dot_product_attention", "softmax"): "weights"}
+
+
+class Result(Constant):
+    """A tensor that a call in a run gave, whether or not it needed a gradient. It holds neither that nor its node."""
+
+    def __init__(self, value: Any, call: Call, reads: Sequence[Node], args: Sequence[Any]) -> None:
+        super().__init__(value, tick())
+        self.storage = ref(value._storage)  # Even if it is tiny, or a compiled function would have to store it.
+        self.call, self.reads, self.was_tracked = call, reads, value._node is not None
+        self.real = ref(value._node) if value._node and value._node.call is call else None
+        self.arguments = [... if isinstance(x, Array) else x for x in args if isinstance(x, Array) or type(x) in EXACT]
+
+
+def is_op(node: Node) -> bool:
+    return bool(node.sources) or isinstance(node, Result)
 
 
 class Calls:
-    """Gives every call, leaf and constant an id, and goes on counting through the parts of composed calls."""
+    """Gives every call, leaf and constant an id, and goes on counting through the parts of composed calls.
 
-    def __init__(self, root: Node, variables: dict[str, Any] | None = None) -> None:
+    The `results` of a run add the calls that autograd knows nothing of, or no longer does.
+    """
+
+    def __init__(
+        self, root: Node | None, variables: dict[str, Any] | None = None, results: Sequence[Result] = ()
+    ) -> None:
         self.root = root
-        self.users = _users(root)
+        self._real = {each: node for each in results if each.real and (node := each.real())}
+        self.users = _users([*filter(None, [root]), *self._real.values()])
+        self._recorded = {each.call: each for each in reversed(results)}
+        tracked = {node.call for node in self.users}
+        untracked = [each for each in self._recorded.values() if each.call not in tracked]
+        outside = {x for each in results for x in each.reads if isinstance(x, Leaf) and x not in self.users}
         members: dict[object, list[Node]] = {}
-        for node in sorted(self.users, key=lambda node: node.time):
+        for node in sorted([*self.users, *untracked, *outside], key=lambda node: node.time):
             if not isinstance(node, Leaf) and node.call not in members:
-                for x in constants_of(node.call):
-                    members.setdefault(identity(x), []).append(x)
+                for x in self._given(node.call):
+                    if type(x) is Constant:
+                        members.setdefault(identity(x), []).append(x)
             members.setdefault(node if isinstance(node, Leaf) else node.call, []).append(node)
+        if len(members) > MOST_NODES:
+            raise ValueError(
+                f"This run has more than {MOST_NODES:,} calls. Record fewer steps, or a part of the model."
+            )
 
         #: The nodes behind each id. They are oldest first, so the last is the result.
         self.nodes = list(members.values())
@@ -38,16 +74,23 @@ class Calls:
         self.parts: dict[int, range] = {}
         for number in range(self.count):
             self._split(number)
-        self._constants = {key: number for number, key in enumerate(members) if isinstance(members[key][0], Constant)}
+        self._numbers = {key: number for number, key in enumerate(members)}
+        self.inputs = [self._inputs(number) for number in range(self.count)]
 
-        scopes = (node.call.scope for node in self.users if not isinstance(node, Leaf))
-        self._names = Names(scopes, user_variables() if variables is None else variables)
+        ops = [nodes[-1] for nodes in self.nodes[: self.count] if is_op(nodes[-1])]
+        self._names = Names((node.call.scope for node in ops), user_variables() if variables is None else variables)
         self._lines: dict[tuple[int, int], str] = {}
         self._scope_ids: dict[int, int] = {}
         self.scopes: list[ModuleCall] = []
-        self.names = [self._name(nodes[-1]) for nodes in self.nodes[: self.count]]
-        self.names += [None] * (len(self.nodes) - self.count)
-        self.scope_of = [self._scope(nodes[-1].call.scope) if nodes[-1].sources else None for nodes in self.nodes]
+        self._goes_on = {source for number in range(self.count) for source in self._within_its_line(number)}
+        self.names = [self._name(number) for number in range(self.count)]
+        self.names += [
+            _NAMES_OF_PARTS.get((nodes[-1].call.name, nodes[-1].name())) for nodes in self.nodes[self.count :]
+        ]
+        for part in [at for at in range(self.count, len(self.nodes)) if self.names[at] == "weights"]:
+            for scores in self.reads(part):
+                self.names[scores] = self.names[scores] or "scores"
+        self.scope_of = [self._scope(nodes[-1].call.scope) if is_op(nodes[-1]) else None for nodes in self.nodes]
         self.modules = [
             self._names.owner_of(nodes[-1]) if scope is None else self.scopes[scope].path
             for nodes, scope in zip(self.nodes, self.scope_of)
@@ -68,12 +111,21 @@ class Calls:
                 self.nodes.append(list(nodes))
                 self.part_id.update(dict.fromkeys(nodes, part))
 
-    def _name(self, node: Node) -> str | None:
-        """A layer leaves several nodes on the user's one line, and only the last is what the line assigns."""
-        ends_its_line = not (node.sources and node.call.scope) or all(
-            user.call is node.call or user.call.site != node.call.site for user in self.users[node]
-        )
-        return self._names.of_node(node, ends_its_line)
+    def _within_its_line(self, number: int) -> list[int]:
+        """A layer leaves several calls on the user's one line, and only the last is what the line assigns."""
+        call, sources = self.nodes[number][-1].call, [(each, self.nodes[each][-1]) for each in self.inputs[number]]
+        return [each for each, node in sources if is_op(node) and node.call.scope and node.call.site == call.site]
+
+    def _name(self, number: int) -> str | None:
+        return self._names.of_node(self.nodes[number][-1], number not in self._goes_on)
+
+    def expression_is_its_own(self, number: int) -> bool:
+        """Not so for one of a built-in layer, or a part of a call."""
+        call = self.nodes[number][-1].call
+        return number < self.count and bool(call) and not (call.scope and is_ours(_code_of(call.scope.module)))
+
+    def order(self) -> list[Node]:
+        return topological_order([self.root]) if self.root else []
 
     def _scope(self, scope: Scope | None) -> int | None:
         if scope is not None and id(scope) not in self._scope_ids:
@@ -93,24 +145,58 @@ class Calls:
 
     def op(self, number: int) -> str:
         node = self.nodes[number][-1]
-        return "constant" if isinstance(node, Constant) else node.call.name if number < self.count else node.name()
+        return "constant" if type(node) is Constant else node.call.name if number < self.count else node.name()
 
     def label(self, number: int) -> str:
         return self.names[number] or self.op(number)
 
-    def reads(self, number: int) -> Iterator[int]:
+    # Edges.
+
+    def _given(self, call: Call) -> Sequence[Node]:
+        return self._recorded[call].reads if call in self._recorded else constants_of(call)
+
+    def _number_of(self, node: Node) -> int | None:
+        """The id of the very part that something which a call was given stands for."""
+        if isinstance(node, Result):
+            number = self._numbers.get(node.call)
+            return None if number is None else self.part_id[self._real.get(node) or self.nodes[number][-1]]
+        return self.part_id.get(node) if type(node) is not Constant else self._numbers.get(identity(node))
+
+    def stands_for(self, node: Node) -> Node:
+        """The node that is drawn for one of a run's."""
+        number = self._number_of(node)
+        is_another_result = isinstance(node, Result) and node not in self.part_id and node not in self._real
+        return node if number is None or is_another_result else self._real.get(node) or self.nodes[number][-1]  # type: ignore[call-overload]
+
+    def reads(self, number: int) -> list[int]:
         """The inputs of a part, or of a call that has none."""
-        for node in self.operations(number):
-            for source, given in zip(node.sources, node.arguments or node.sources):
-                if source is not None:
-                    yield self.part_id[source]
-                elif isinstance(given, Constant) and identity(given) in self._constants:
-                    yield self._constants[identity(given)]
-            # A constant that the call made others from, as an index does, is drawn into its first op.
-            call = self.call_id[node]
-            if node is self.nodes[call][0]:
-                read = {identity(x) for each in self.operations(call) for x in constants_of(each)}
-                yield from (self.call_id[x] for x in constants_of(node.call) if identity(x) not in read)
+        found: list[Node] = []
+        for node in self.nodes[number]:
+            if isinstance(node, Result):
+                found += node.reads
+            elif isinstance(node, Operation):
+                constants = {
+                    identity(x): x for x in self._given(node.call) if isinstance(x, Constant) and x not in self._real
+                }
+                for source, given in zip(node.sources, node.arguments or node.sources):
+                    constant = constants.get(identity(given)) if isinstance(given, Constant) else None
+                    found += filter(None, [source or constant])
+                # A constant that the call made others from, as an index does, is drawn into its first op.
+                if node is self.nodes[self.call_id[node]][0]:
+                    read = {identity(x) for each in self.operations(self.call_id[node]) for x in constants_of(each)}
+                    found += [x for key, x in constants.items() if key not in read]
+        return [each for each in map(self._number_of, found) if each is not None and each != number]
+
+    def _inputs(self, number: int) -> list[int]:
+        """Of a whole call. Inside, it may read an input often, but the user passed it once."""
+        inputs = [
+            self.call_id[self.nodes[each][-1]] for part in self.parts.get(number, [number]) for each in self.reads(part)
+        ]
+        return [each for each in dict.fromkeys(inputs) if each != number] if number in self.parts else inputs
+
+
+def _code_of(module: Any) -> CodeType:
+    return getattr(inspect.unwrap(type(module).forward), "__code__", _code_of.__code__)
 
 
 def hook_among(nodes: Iterable[Node]) -> Node | None:
@@ -131,8 +217,9 @@ def _is_parameter(x: Any) -> bool:
     return isinstance(x._node, Leaf) or type(x).__name__ == "Parameter"
 
 
-def _users(root: Node) -> dict[Node, list[Node]]:
-    stack, users = [root], {root: list[Node]()}
+def _users(roots: list[Node]) -> dict[Node, list[Node]]:
+    users = {root: list[Node]() for root in roots}
+    stack = list(users)
     while stack:
         for source in inputs_of(node := stack.pop()):
             if source not in users:

@@ -16,13 +16,15 @@ from ...core.site import is_ours
 from ...ops.pointwise import Pointwise
 from ...records import plugged
 from ...records.graph import Graph, GraphNode
+from ...records.listing import Listings
 from ...records.values import size_of
-from .calls import Calls
+from .calls import Calls, is_op
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
 SHOWN_ELEMENTS = 12  # Values and gradients up to this size are written out.
+_OPERATORS = {"add", "sub", "mul", "div", "pow"}
 
 
 class Progress(NamedTuple):
@@ -70,21 +72,23 @@ def _is_plugged_in(rule: Any) -> bool:
     return hasattr(rule, "__wrapped__") or (hasattr(rule, "__code__") and not is_ours(rule.__code__))
 
 
-def _node(calls: Calls, number: int, progress: Progress) -> GraphNode:
+def _node(calls: Calls, number: int, progress: Progress, listings: Listings) -> GraphNode:
     node, operations = calls.nodes[number][-1], calls.operations(number)
-    kind = "constant" if isinstance(node, Constant) else "leaf" if isinstance(node, Leaf) else "op"
-    parts = tuple([_node(calls, part, progress) for part in calls.parts.get(number, ())])
+    kind = "op" if is_op(node) else "leaf" if isinstance(node, Leaf) else "constant"
+    parts = tuple([_node(calls, part, progress, listings) for part in calls.parts.get(number, ())])
     reads = () if parts else tuple(calls.reads(number))
-    inputs = [calls.call_id[calls.nodes[source][-1]] for each in (reads, *(p.reads for p in parts)) for source in each]
-    if parts:  # Inside, it may read an input often. The user passed it once.
-        inputs = [source for source in dict.fromkeys(inputs) if source != number]
     rules = [each.rule or each.function.backward for each in operations if each.rule or each.function.builtin]
     foreign = [rule.__name__ for rule in rules if _is_plugged_in(rule)]
     # Only an operator's numbers speak for themselves. Those of other calls are in the user's line.
     is_operator = len(operations) == 1 and (
         issubclass(operations[0].function, Pointwise) or not operations[0].function.builtin
     )
-    given = operations[0].arguments if is_operator else ()
+    given = (
+        operations[0].arguments if is_operator else node.arguments if node.call and node.call.name in _OPERATORS else ()
+    )
+    span, expression = (
+        listings.add(*node.call.site) if node.call and (kind == "op" or not calls.modules[number]) else (None, "")
+    )
     grad = progress.grads.get(parts[-1].id if parts else number)
     shape, strides, dtype, device = node.signature
     value, value_state = _value(calls, node)
@@ -97,7 +101,7 @@ def _node(calls: Calls, number: int, progress: Progress) -> GraphNode:
         strides=strides,
         dtype=dtype.name,
         device=str(device),
-        inputs=tuple(inputs) if number < calls.count else reads,
+        inputs=tuple(calls.inputs[number]) if number < calls.count else reads,
         reads=reads,
         parts=parts,
         arguments=_arguments(given),
@@ -112,21 +116,32 @@ def _node(calls: Calls, number: int, progress: Progress) -> GraphNode:
         turn=progress.turns.get(number),
         user_rule=foreign[0] if foreign and all(each.function.builtin for each in operations) else None,
         saved_freed=any(each.lost_saved for each in operations),
+        span=span,
+        expression=expression if kind == "op" and calls.expression_is_its_own(number) else "",
+        tracked=not isinstance(node, Constant) or getattr(node, "was_tracked", False),
     )
 
 
 def record(calls: Calls, progress: Progress) -> Graph:
-    nodes = tuple([_node(calls, number, progress) for number in range(calls.count)])
-    return Graph(nodes, tuple(calls.scopes), tuple(progress.flows), progress.current, plugged.caption())
+    listings = Listings()
+    nodes = tuple([_node(calls, number, progress, listings) for number in range(calls.count)])
+    return Graph(
+        nodes,
+        tuple(calls.scopes),
+        tuple(progress.flows),
+        progress.current,
+        plugged.caption(),
+        listings=listings.records(),
+    )
 
 
 def left_by_backward(calls: Calls) -> Progress:
-    """Backward keeps the gradients of leaves, and those that are tiny."""
-    grads = {}
+    """Backward keeps the gradients of leaves, and those that are tiny. A `.grad` from another graph is left out."""
+    grads, ours = {}, {node.call.id for node in calls.users if node.sources and node.visited_at}
     for node, number in calls.part_id.items():
         owner = node.owner() if node.owner else None
         grad = node.gradient if owner is None else owner._grad
-        if grad is not None:
+        if grad is not None and node.visited_by in ours:
             grads[number] = grad
     ends = [nodes[-1] for nodes in calls.nodes[: calls.count]]
     visited = sorted((node.visited_at, number) for number, node in enumerate(ends) if node.sources and node.visited_at)

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import prod
 from time import perf_counter
 from typing import Any, Self
 
@@ -26,6 +27,11 @@ def _compiling_seconds() -> float:
 def _shapes(arrays: Sequence[Array]) -> str:
     result, *operands = ("×".join(map(str, x._layout.shape)) or "1" for x in arrays)
     return f"{', '.join(operands)} → {result}".strip()
+
+
+def _sides(out: Array, flops: int) -> tuple[int, ...]:
+    *_, m, n = (1, *out._layout.shape)
+    return m, n, flops // (2 * prod(out._layout.shape))
 
 
 def _timers() -> list[Timer]:
@@ -75,6 +81,7 @@ class Timer(Listener):
         counts: Any = work.flops(primitive, kernel.args), work.least_bytes(primitive, kernel.args)
         about = op, primitive, _shapes(work.arrays_of(primitive, kernel.args))
         where: Any = backend.device.type, threading.get_native_id(), call.id, getattr(kernel, "serves", ())
+        where += backend.name, _sides(kernel.args[0], counts[0]) if primitive.startswith("matmul") else ()
         for timer, start in zip(timers, starts):
             timer.timed(Event(*about, start, end - compiled - starts[-1], *counts, *where), call)
             timer._compiling += compiled

@@ -3,117 +3,69 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary, ref
 
-from ...autograd.calls import Call, Scope
-from ...autograd.node import Constant
+from ...autograd.calls import Call
+from ...autograd.node import Constant, Leaf, Node
 from ...core.array import Array
 from ...core.storage import Storage
-from ...records.graph import Graph, GraphNode, ModuleCall
-from ...records.run import CallRecord
-from ..names import Names, assigned_name
+from ..graph.calls import Result
+from .keeping import Keeper, Kept
 
 
 def tensors_in(things: Iterable[Any]) -> list[Any]:
-    """Those among them, and in their lists and tuples."""
-    flat = (x for thing in things for x in (thing if isinstance(thing, (list, tuple)) else [thing]))
-    return [x for x in flat if isinstance(x, Array)]
-
-
-class _Value(NamedTuple):
-    """A call's result, or a tensor from outside the run."""
-
-    tensor: ref[Any]
-    signature: Any
-    call: Call | None = None
-    inputs: Sequence[int] = ()
+    """Those among them, and in their lists, tuples and dicts."""
+    found = []
+    for x in things:
+        if isinstance(x, Array):
+            found.append(x)
+        elif isinstance(x, (list, tuple, dict)):
+            found += tensors_in(x.values() if isinstance(x, dict) else x)
+    return found
 
 
 class Dataflow:
-    """It holds no tensor, so a recorded program frees its memory just when it would otherwise."""
+    """It holds no tensor and no op's node, so a recorded program frees its memory just when it would otherwise."""
 
-    def __init__(self) -> None:
-        self._values: list[_Value] = []  # Each goes by its position here.
-        self._makers: dict[int, tuple[ref[Any], int]] = {}  # By the id of the tensor.
-        self._writers: WeakKeyDictionary[Storage, int] = WeakKeyDictionary()
+    def __init__(self, keeper: Keeper) -> None:
+        self.results: list[Result] = []
+        self.values: dict[Node, Kept | None] = {}  # Of those, and of what came from outside, when it was first read.
+        self._keeper = keeper
+        self._makers: dict[int, tuple[ref[Any], Node]] = {}  # By the id of the tensor.
+        self._writers: WeakKeyDictionary[Storage, Result] = WeakKeyDictionary()
 
-    def makers_of(self, args: Sequence[Any]) -> list[int]:
+    def makers_of(self, args: Sequence[Any], time: int) -> list[Node]:
         """For each tensor, the call that made it, or that has since written to its memory."""
         found = []
         for x in tensors_in(args):
-            known, number = self._makers.get(id(x), (None, 0))
-            if not (known and known() is x):
-                number = len(self._values)
-                self._values.append(_Value(ref(x), x._signature))
-                self._makers[id(x)] = ref(x), number
-            found.append(max(number, self._writers.get(x._storage, 0)))
+            known, maker = self._makers.get(id(x), (None, None))
+            is_leaf = isinstance(x._node, Leaf)
+            is_known = known is not None and id(known()) == id(x)
+            if not (maker and is_known) or (is_leaf and maker is not x._node):
+                maker = x._node if is_leaf else Constant(x, time)
+                self._makers[id(x)] = ref(x), maker
+                self.values.setdefault(maker, self._keeper.keep(x))
+            writer = self._writers.get(x._storage)
+            found.append(writer if writer and writer.time > maker.time and not is_leaf else maker)
         return found
 
-    def add(self, call: Call, inputs: Sequence[int], args: Sequence[Any], results: Sequence[Any]) -> None:
+    def add(self, call: Call, reads: Sequence[Node], args: Sequence[Any], results: Sequence[Any]) -> list[Result]:
         written = [x for x in tensors_in(args) if x._storage.version > call.id]
-        for first in (*results, *written)[:1]:
-            number = len(self._values)
-            self._values.append(_Value(ref(first), first._signature, call, inputs))
-            self._writers.update((x._storage, number) for x in written)
-            self._makers.update((id(x), (ref(x), number)) for x in results)
+        made = []
+        for x in results or written[:1]:
+            made.append(result := Result(x, call, reads, args))
+            self._makers[id(x)] = ref(x), result
+            self.values[result] = self._keeper.keep(x)
+        self._writers.update((x._storage, made[0]) for x in written)
+        self.results += made
+        return made
 
-    def close(self, names: Names) -> None:
-        """Keeps what lies behind the last result, with the names that it has now."""
-        needed = {number for number, value in enumerate(self._values) if value.call}
-        needed = {max(needed)} if needed else needed
-        for number in reversed(range(len(self._values))):
-            needed.update(self._values[number].inputs if number in needed else ())
-        scopes: dict[int, int] = {}
-        self._scopes: list[ModuleCall] = []
+    def close(self) -> None:
+        self._makers = {}
 
-        def position(scope: Scope | None) -> int | None:
-            if scope and id(scope) not in scopes:
-                module = ModuleCall(names.of_module(scope), type(scope.module).__name__, position(scope.parent))
-                scopes[id(scope)] = len(self._scopes)
-                self._scopes.append(module)
-            return scopes[id(scope)] if scope else None
-
-        self._kept: dict[int, tuple[Any, ...]] = {}
-        for number in sorted(needed):
-            _, signature, call, inputs = value = self._values[number]
-            self._kept[number] = (
-                call and call.id,
-                signature,
-                inputs,
-                _name(value, names),
-                position(call.scope) if call else None,
-            )
-        self._values, self._makers = [], {}
-
-    def graph(self, calls: Sequence[CallRecord]) -> Graph:
-        if not self._kept:
-            raise RuntimeError("No op gave a tensor in this run, so it has no graph. Call your model inside the block.")
-        by_id, positions, nodes = {call.id: call for call in calls}, dict[int, int](), list[GraphNode]()
-        for number, (call_id, (shape, strides, dtype, device), inputs, name, scope) in self._kept.items():
-            call, reads = by_id.get(call_id), tuple(positions[each] for each in inputs)
-            positions[number] = len(nodes)
-            node = GraphNode(
-                id=len(nodes),
-                kind="op" if call else "constant",
-                op=call.op if call else "constant",
-                name=name,
-                shape=shape,
-                strides=strides,
-                dtype=dtype.name,
-                device=str(device),
-                inputs=reads,
-                reads=reads,
-                source=call.source if call else None,
-                module=call.module if call else None,
-                scope=scope,
-                call=call_id,
-            )
-            nodes.append(node)
-        return Graph(tuple(nodes), tuple(self._scopes))
-
-
-def _name(value: _Value, names: Names) -> str | None:
-    tensor = value.tensor()
-    name = None if tensor is None else names.of_node(tensor._node or Constant(tensor, 0), False)
-    return name or (assigned_name(value.call.site) if value.call and not value.call.scope else None)
+    def behind_the_last(self) -> list[Result]:
+        needed = set(self.results[-1:])
+        for result in reversed(self.results):
+            needed.update(result.reads if result in needed else ())  # type: ignore[arg-type]
+        return [result for result in self.results if result in needed]

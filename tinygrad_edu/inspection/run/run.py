@@ -13,10 +13,12 @@ from weakref import ref
 from ...autograd.calls import Call, current_call
 from ...autograd.engine import Visit
 from ...autograd.modes import looking
-from ...autograd.node import Node
+from ...autograd.node import Leaf, Node, Operation
+from ...core.array import Array
 from ...core.device import Device
 from ...core.site import Site, describe, is_ours
 from ...core.storage import Storage
+from ...memory.origin import origin_of
 from ...records.graph import Graph
 from ...records.memory import MemoryLayout
 from ...records.profile import Event, Profile, duration
@@ -28,6 +30,7 @@ from ..graph.calls import Calls
 from ..names import Names, user_variables
 from ..profiling.timer import Timer
 from .dataflow import Dataflow, tensors_in
+from .keeping import Keeper, Kept
 from .lifetimes import Lifetimes
 
 
@@ -36,14 +39,34 @@ class _Notes:
     """On one call. That of a composed op's gradient is heard once for each node."""
 
     call: Call
+    start: float
     shape: tuple[int, ...] | None = None
     seconds: float = 0.0
     nbytes: int = 0
     kernels: list[Event] = field(default_factory=list)
 
 
+@dataclass
+class Passed:
+    """The gradients of one call in backward."""
+
+    received: Kept | None
+    #: To a leaf or to the id of a call: the gradient, the total there so far, and whether it is the first to arrive.
+    sent: list[tuple[Node | int, Kept | None, Kept | None, bool]] = field(default_factory=list)
+
+
 class _Open(threading.local):
     inner_seconds = 0.0  # Of the calls that have run inside the present one, as a checkpointed forward does.
+    is_keeping_books = False
+
+
+def _made_by(call: Call, nodes: list[Node]) -> list[Operation]:
+    found = set(nodes)
+    for node in nodes:  # It grows meanwhile.
+        fresh = {source for source in node.sources if source and source.call is call} - found
+        found |= fresh
+        nodes += fresh
+    return [node for node in nodes if isinstance(node, Operation)]
 
 
 def _last_line_of_user(step: TracebackType) -> Site:
@@ -64,18 +87,23 @@ class Run(Timer):
         super().__enter__()
         self._calls, self.error = None, None
         self._notes: dict[int, _Notes] = {}
-        self._open, self._dataflow, self._lifetimes = _Open(), Dataflow(), Lifetimes()
+        self._keeper, self._is_looking = Keeper(), looking.get()  # It leaves out what is run only to be looked at.
+        self._open, self._dataflow, self._lifetimes = _Open(), Dataflow(self._keeper), Lifetimes()
+        self._gradients: dict[int, Passed] = {}  # By the id of the call, as is the leaf that each update was for.
+        self._updated: dict[int, Node] = {}
         self._loss: Node | None = None  # Where the last backward began.
         self._latest: Callable[[], Node | None] = lambda: None  # Weak, since it holds all that forward has saved.
         return self
 
     def _on(self, call: Call) -> _Notes:
-        return self._notes.get(call.id) or self._notes.setdefault(call.id, _Notes(call))
+        return self._notes.get(call.id) or self._notes.setdefault(call.id, _Notes(call, self._clock()))
 
     def on_call(self, call: Call, args: Sequence[Any], run: Callable[[], Any]) -> Any:
-        if looking.get():
+        if self._is_aside():
             return run()
-        notes, inputs = self._on(call), self._dataflow.makers_of(args) if call.phase == "forward" else ()
+        self._lifetimes.last_call = call.id
+        inputs = self._keeping_books(self._before, call, args)
+        notes = self._on(call)
         outer, self._open.inner_seconds, start = self._open.inner_seconds, 0.0, self._clock()
         try:
             result = run()
@@ -86,24 +114,72 @@ class Run(Timer):
             seconds = self._clock() - start
             notes.seconds += seconds - self._open.inner_seconds
             self._open.inner_seconds = outer + seconds
-        results = tensors_in([result.grad if isinstance(result, Visit) else result])
-        if notes.shape is None and (shown := results or (call.is_update and tensors_in(args))):
-            notes.shape = tuple(shown[0]._layout.shape)
-        if isinstance(result, Visit) and (self._loss is None or result.node.time > self._loss.time):
-            self._loss = result.node
-        elif call.phase == "forward":
-            self._dataflow.add(call, inputs, args, results)
-            if results and results[0]._node and results[0]._node.call is call:
-                self._latest = ref(results[0]._node)
+        self._keeping_books(self._after, notes, inputs, args, result)
         return result
 
+    def _is_aside(self) -> bool:
+        return self._open.is_keeping_books or looking.get() != self._is_looking
+
+    def _keeping_books(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Copying values takes time, and on a GPU kernels, which are not the program's."""
+        start = self._clock()
+        try:
+            self._open.is_keeping_books = True
+            return function(*args)
+        finally:
+            self._open.is_keeping_books = False
+            self._stop_clocks_for(self._clock() - start)
+
+    def _before(self, call: Call, args: Sequence[Any]) -> Sequence[Node]:
+        tensors = tensors_in(args)
+        for x in tensors:
+            self._lifetimes.of(x)
+        if call.is_update and tensors and isinstance(tensors[0]._node, Leaf):
+            self._updated[call.id] = tensors[0]._node
+        return self._dataflow.makers_of(args, call.id) if call.phase == "forward" else ()
+
+    def _after(self, notes: _Notes, inputs: Sequence[Node], args: Sequence[Any], result: Any) -> None:
+        call, results = notes.call, tensors_in([result.grad if isinstance(result, Visit) else result])
+        if notes.shape is None and (shown := results or (call.is_update and tensors_in(args))):
+            notes.shape = tuple(shown[0]._layout.shape)
+        if isinstance(result, Visit):
+            self._visited(call, result)
+        elif call.phase == "forward":
+            self._dataflow.add(call, inputs, args, results)
+            for x in results:
+                self._lifetimes.of(x)
+            nodes = [x._node for x in results if x._node and x._node.call is call]
+            self._latest = ref(nodes[0]) if nodes else self._latest
+            for node in _made_by(call, nodes):
+                for life in map(self._lifetimes.of, tensors_in(node.ctx.saved_tensors)):
+                    if life and not life.saved_by:
+                        life.saved_by = origin_of(call)
+
+    def _visited(self, call: Call, visit: Visit) -> None:
+        node, keep = visit.node, self._keeper.keep
+        if self._loss is None or node.time > self._loss.time:
+            self._loss = node
+        if isinstance(node, Leaf):
+            owner = node.owner() if node.owner else None
+            grad = None if owner is None else owner._grad
+            if grad is not None and (life := self._lifetimes.of(grad, "gradient")):
+                life.gradient_of = node
+            return
+        passed = self._gradients.get(call.id) or self._gradients.setdefault(call.id, Passed(keep(visit.grad)))
+        for to, grad, total in visit.sent:
+            if to.call is not node.call and isinstance(grad, Array):
+                target, kept = to if isinstance(to, Leaf) else to.call.id, keep(grad)
+                passed.sent.append((target, kept, kept if total is grad else keep(total), total is grad))
+                if (life := self._lifetimes.of(total)) and life.gradient_of is None and not life.saved_by:
+                    life.gradient_of = target
+
     def timed(self, event: Event, call: Call) -> None:
-        if not looking.get():
+        if not self._is_aside():
             super().timed(event, call)
             self._on(call).kernels.append(event)
 
     def on_allocation(self, storage: Storage) -> None:
-        if not looking.get():
+        if not self._is_aside():
             self._on(call := current_call()).nbytes += storage.nbytes
             self._lifetimes.add(storage, call)
 
@@ -127,7 +203,8 @@ class Run(Timer):
             )
             for each in notes
         )
-        self._dataflow.close(names)
+        self._starts = [each.start for each in notes]
+        self._dataflow.close()
         self._lifetimes.close()
         if exception[1] is not None:
             self.error = self._failure(*exception[1:])
@@ -150,11 +227,11 @@ class Run(Timer):
 
     def graph(self) -> Graph:
         """That of the loss, as `te.graph` gives it. A run with no gradients shows the calls behind its last result."""
-        calls = self.calls
-        if root := self.root():
-            live = Calls(root)
-            return snapshot.record(live, snapshot.left_by_backward(live))
-        return self._dataflow.graph(calls)
+        root = self.root() if self.calls else None
+        if not (root or self._dataflow.results):
+            raise RuntimeError("No op gave a tensor in this run, so it has no graph. Call your model inside the block.")
+        live = Calls(root, results=() if root else self._dataflow.behind_the_last())
+        return snapshot.record(live, snapshot.left_by_backward(live))
 
     def root(self) -> Node | None:
         """Where the last backward began, or else the newest node, if the program still has it."""

@@ -70,7 +70,7 @@ def _measure(product: Product, m: int, n: int, k: int) -> float:
     return 2 * m * n * k / min(times)
 
 
-def _memories(trace: tracing.Trace, buffers: list[Buffer], in_panels: bool) -> tuple[Memory, ...]:
+def _memories(trace: tracing.Trace, buffers: list[Buffer], in_panels: bool) -> dict[str, Any]:
     """Each buffer starts on a page of its own. The engine's panels lie one after another."""
     number, _, row, column, rows, columns = trace.accesses.T
     strides = np.array([buffer.columns for buffer in buffers])[number]
@@ -81,7 +81,28 @@ def _memories(trace: tracing.Trace, buffers: list[Buffer], in_panels: bool) -> t
     pages = np.cumsum([0, *(-(-4 * buffer.rows * buffer.columns // 4096) for buffer in buffers)])
     rectangles = np.stack([4096 * pages[number] + 4 * start, rows, 4 * strides, 4 * columns], 1)
     names = [*(cache.name for cache in machine.caches()), "main memory"]
-    return tuple(map(Memory, names, cache_model.bytes_delivered(np.split(rectangles, trace.threads[1:]))))[::-1]
+    held, nearest, firsts = [], [], pages * (4096 // cache_model.LINE)
+
+    def look(levels: NDArray[np.int64]) -> None:
+        held.append(tuple(tuple(np.histogram(lines[lines >= 0], firsts - 0.5)[0].tolist()) for lines in levels))
+        lines = np.sort(levels[0][levels[0] >= 0])
+        stretches = np.split(lines, np.flatnonzero((np.diff(lines) > 1) | np.isin(lines[1:], firsts)) + 1)
+        owners = [int(firsts.searchsorted(each[0], "right")) - 1 for each in stretches]
+        per_line = cache_model.LINE // 4
+        nearest.append(
+            tuple((at, int(x[0] - firsts[at]) * per_line, len(x) * per_line) for at, x in zip(owners, stretches))
+        )
+
+    delivered = cache_model.bytes_delivered(
+        np.split(rectangles, trace.threads[1:]), [end for _, end in _stretches(trace)], look
+    )
+    return {"memories": tuple(map(Memory, names, delivered))[::-1], "held": tuple(held), "nearest": tuple(nearest)}
+
+
+def _stretches(trace: tracing.Trace) -> list[tuple[Any, int]]:
+    """For each step, its mark and the end of its accesses."""
+    ends = [*(mark.start for mark in trace.marks[1:]), len(trace.accesses)]
+    return [(mark, end) for mark, end in zip(trace.marks, ends) if end > mark.start]
 
 
 def _boxes(accesses: NDArray[np.int64]) -> dict[tuple[int, bool], Box]:
@@ -115,9 +136,7 @@ def _steps(trace: tracing.Trace, buffers: list[Buffer]) -> Iterator[Step]:
     def touch(buffer: int, writes: bool, box: Box, origins: tuple[Touch, ...] = ()) -> Touch:
         return Touch(buffer, writes, box[0] * buffers[buffer].columns + box[1], 0, *box[2:], origins=origins)
 
-    ends = [*(mark.start for mark in trace.marks[1:]), len(trace.accesses)]
-    stretches = [(mark, end) for mark, end in zip(trace.marks, ends) if end > mark.start]
-    for tile, group in itertools.groupby(stretches, lambda stretch: stretch[0].tile):
+    for tile, group in itertools.groupby(_stretches(trace), lambda stretch: stretch[0].tile):
         marks = list(group)
         whole = _boxes(trace.accesses[marks[0][0].start : marks[-1][1]])
         outlines = [
@@ -147,7 +166,9 @@ def record(rung: str, m: int, n: int, k: int, **options: Any) -> CpuTiling:
     if (trace.accesses[:, 0] == PANEL).any():
         buffers.append(Buffer("panels" if rung == ladder.BEST else "panel", "packed", tile_k, tile_n))
     panels = [Tile(0, PANEL, 0, left, tile_k, min(ACROSS, tile_n - left)) for left in range(0, tile_n, ACROSS)]
-    loop = assembly.inner_loop(compiler.assembly_of(product.kernel.source))
+    across = min(n, tile_n) if knobs else k if rung == RUNGS[0] else n
+    length = min(m, machine.ROWS) * -(-across // LANES) * LANES if rung in _USES_MICROKERNEL else across
+    loop = assembly.inner_loop(compiler.assembly_of(product.kernel.source), length)
     listing = tuple(Instruction(line, assembly.lanes(line), assembly.is_arithmetic(line)) for line in loop)
     lanes = max((each.lanes for each in listing if each.arithmetic), default=1)
     register_tile = (machine.ROWS, ACROSS) if rung in _USES_MICROKERNEL else (1, lanes)
@@ -158,7 +179,7 @@ def record(rung: str, m: int, n: int, k: int, **options: Any) -> CpuTiling:
         k,
         source=tuple(trace.source[:-1]),
         levels=(Level("matrices", m, n), Level("tile", m, tile_n if knobs else n), Level("inner loop", *register_tile)),
-        memories=_memories(trace, buffers, rung == ladder.BEST),
+        **_memories(trace, buffers, rung == ladder.BEST),
         buffers=tuple(buffers),
         steps=tuple(_steps(trace, buffers)),
         flops=2 * m * n * k,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextvars import ContextVar
 from typing import Any
 
 from tinygrad_edu_kernels.table import replaceable
@@ -18,6 +19,9 @@ from .dense import dropout
 
 __all__ = ["scaled_dot_product_attention"]
 
+
+#: Attention leaves a node for each of its ops, so that the workbench can show its scores and its weights.
+in_parts: ContextVar[bool] = ContextVar("in_parts", default=False)
 
 _CAUSAL = formula("causal", lambda do, seen, x, scale: do.where(seen, x * scale, -math.inf), conditions=1)
 
@@ -92,6 +96,6 @@ def scaled_dot_product_attention(
     if enable_gqa:
         key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
         return scaled_dot_product_attention(query, key, value, attn_mask, dropout_p, is_causal, scale=scale)
-    if dropout_p == 0 and min(query.ndim, key.ndim, value.ndim) > 1:
+    if dropout_p == 0 and min(query.ndim, key.ndim, value.ndim) > 1 and not in_parts.get():
         return Attention.apply(query, key, value, attn_mask, is_causal, scale)
     return dropout(attention_weights(query, key, attn_mask, is_causal, scale), dropout_p) @ value

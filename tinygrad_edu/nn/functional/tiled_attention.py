@@ -18,7 +18,7 @@ from ...core.dispatch import backends
 from ...core.generator import default_generator
 from ...ops.probabilities import softmax_rule
 from ...ops.random import unit_floats
-from .attention import attention_weights, scale_for, scaled_dot_product_attention
+from .attention import attention_weights, in_parts, scale_for, scaled_dot_product_attention
 
 
 def _run(size: int, how: Attending, mask: Tensor | None, random_key: Tensor | None, *inputs: Tensor) -> Tensor:
@@ -79,7 +79,11 @@ def can_tile(
 ) -> bool:
     """Anything else, and every mistake, is left to the ops that attention is made of."""
     three, mask = (query, key, value), attn_mask
-    if min(x.ndim for x in three) < 2 or not 0 < query.shape[-1] <= backends[query.device].widest_head:
+    if (
+        in_parts.get()
+        or min(x.ndim for x in three) < 2
+        or not 0 < query.shape[-1] <= backends[query.device].widest_head
+    ):
         return False
     alike = all((x.dtype, x.device, x.shape[-1]) == (query.dtype, query.device, query.shape[-1]) for x in three)
     if not (alike and key.shape == value.shape and query.numel() and key.numel() and 0 <= dropout_p < 1):

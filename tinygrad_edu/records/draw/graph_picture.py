@@ -1,7 +1,4 @@
-"""The picture of a graph with some of its groups open. Graphviz says where things go, and this draws them.
-
-The static picture and the widgets show the same SVG. A widget only changes its classes and its gradients' text.
-"""
+"""The picture of a graph with some of its groups open. Graphviz says where things go, and this draws them."""
 
 from __future__ import annotations
 
@@ -27,14 +24,14 @@ _MARGIN = 10
 class Line(NamedTuple):
     text: str
     colour: str
-    size: float
+    size: float = 12
 
 
 class Drawing:
-    """`live` leaves room in each box for a gradient that is yet to come. `coloured` colours edges by gradient."""
+    """`coloured` colours the edges by the size of their gradients."""
 
-    def __init__(self, outline: Outline, opened: Collection[int], live: bool = False, coloured: bool = False) -> None:
-        self.outline, self.view, self.live, self.coloured = outline, outline.view(opened), live, coloured
+    def __init__(self, outline: Outline, opened: Collection[int], coloured: bool = False) -> None:
+        self.outline, self.view, self.coloured = outline, outline.view(opened), coloured
         uses = Counter(source for source, _ in set(self.view.edges))
         shared = {box for box in uses if uses[box] > MOST_USES and outline.result(box).kind != "op"}
         #: By its name in DOT: the item that a box shows, and the item whose frame it stands in.
@@ -45,7 +42,7 @@ class Drawing:
             self._boxes.setdefault(tail, (source, target))
             self._edges.append((tail, f"n{target}"))
         self._lines = {box: self._lines_of(box) for box in self.view.boxes}
-        self._current = outline.graph.current if not live else None
+        self._current = outline.graph.current
 
     @property
     def too_large(self) -> bool:
@@ -60,26 +57,22 @@ class Drawing:
             facts = [*shape, *([in_module(node.module or "")] if self._module_is_news(node) else [])]
         else:
             facts = [counted(group.calls, "call"), *shape] if node.kind == "op" else []
-        lines = [Line(self.title(item), "ink", 12)]
-        lines += (
-            [Line(group.note, "faint", 10)] if group and group.kind != "turn" and group.note not in group.title else []
-        )
-        lines += [Line(" · ".join(facts), "faint", 10)] if facts else []
-        lines += [Line(row, "value", 11) for row in _written_out(node.value)]
-        if self.live and node.kind != "constant":
-            lines.append(Line("\0" * _room_for_gradient(node), "gradient", 11))
-        elif node.grad_size is not None:
+        lines = [Line(self.title(item), "ink")]
+        lines += [Line(group.note, "faint")] if group and group.kind != "turn" and group.note not in group.title else []
+        lines += [Line(" · ".join(facts), "faint")] if facts else []
+        lines += [Line(row, "value") for row in _written_out(node.value)]
+        if node.grad_size is not None:
             text = _written_out(node.grad, "grad ") or [short_gradient(None, node.grad_size)]
-            lines += [Line(row, "gradient", 11) for row in text]
+            lines += [Line(row, "gradient") for row in text]
         if group is None:
-            lines += [Line(f"rule: {node.user_rule}", "gradient", 10)] if node.user_rule else []
-            notes = [f"step {node.turn}"] if node.turn and not self.live else []
+            lines += [Line(f"rule: {node.user_rule}", "gradient")] if node.user_rule else []
+            notes = [f"step {node.turn}"] if node.turn else []
             if node.saved_freed or (notes and node.value_state == "freed"):
                 notes.append("freed")
             if node.value_state == "changed":
                 notes.append("changed since forward")
-            lines += [Line(" · ".join(notes), "faint", 9)] if notes else []
-        return [line if "\0" in line.text else line._replace(text=printable(line.text, 120)) for line in lines]
+            lines += [Line(" · ".join(notes), "faint")] if notes else []
+        return [line._replace(text=printable(line.text, 120)) for line in lines]
 
     def title(self, item: int) -> str:
         return printable(title_of(self.outline, item), 56)
@@ -91,7 +84,6 @@ class Drawing:
 
     def _size(self, item: int) -> tuple[float, float]:
         widths = [columns(line.text) * line.size * style.LETTER_WIDTH for line in self._lines[item]]
-        widths[0] += 28 * bool(self.live and self.outline.members(item))  # For the button that opens it.
         return max(widths) + 16, sum(line.size + 3 for line in self._lines[item]) + 8
 
     # Where it goes.
@@ -113,15 +105,15 @@ class Drawing:
                 if isinstance(member, str):
                     item = self._boxes[member][0]
                     width, height = (f"{points / 72:.3f}" for points in self._size(item))
-                    texts = [line.text.replace("\0", "") for line in self._lines[item]]
+                    texts = [line.text for line in self._lines[item]]
                     dot.node(member, label(texts), width=width, height=height)
                     continue
                 with dot.subgraph(name=f"cluster_{member}") as cluster:
-                    cluster.attr(label=label([self._frame_title(member) + "    "]), labeljust="l", fontsize="11")
+                    cluster.attr(label=label([self._frame_title(member) + "    "]), labeljust="l", fontsize="13")
                     fill(cluster, member)
 
         # A notebook is about four boxes wide, and as long as need be.
-        sideways = len(self.outline.graph.nodes) <= 12 and not self.live and rows(self.view) <= 4
+        sideways = len(self.outline.graph.nodes) <= 12 and rows(self.view) <= 4
         dot = library.Digraph(node_attr={"shape": "box", "fixedsize": "true", "fontname": "Courier", "fontsize": "10"})
         dot.attr(rankdir="LR" if sideways else "TB", nodesep="0.17", fontname="Courier")
         dot.attr(ranksep="0.45" if sideways else "0.27")
@@ -170,7 +162,7 @@ class Drawing:
             shapes.append(self._edge(source, target, list(map(point, edge["pos"].split())), sizes))
         shapes += titles
         shapes += [self._box(item, point(objects[name]["pos"])) for name, (item, _) in self._boxes.items()]
-        footer = [] if self.live else list(self._footer(height + 2 * _MARGIN + 8))
+        footer = list(self._footer(height + 2 * _MARGIN + 8))
         width = max([width, *(needed for _, needed in footer)]) + 2 * _MARGIN
         return svg.picture(width, height + 2 * _MARGIN + 18 * len(footer), [*shapes, *(shape for shape, _ in footer)])
 
@@ -187,13 +179,11 @@ class Drawing:
         body = svg.box(
             x, y, size.real, size.imag, "plain-fill", "line", 'rx="7" fill-opacity=".45" stroke-dasharray="4 3"'
         )
-        left = x + 6 + 16 * self.live
+        left = x + 6
         backing = svg.box(
-            left - 2, y + 4, columns(title) * 6.8 + 4, 14, "background", "background", 'rx="3" opacity=".85"'
+            left - 2, y + 4, columns(title) * 7.4 + 4, 14, "background", "background", 'rx="3" opacity=".85"'
         )
-        heading = (
-            backing + svg.text(left, y + 15, title, "faint", 11) + (_button(x + 5, y + 5, "−") if self.live else "")
-        )
+        heading = backing + svg.text(left, y + 15, title, "faint")
         return f'<g class="frame" data-id="{item}">{body}</g>', f'<g class="frame" data-id="{item}">{heading}</g>'
 
     def _edge(self, source: int, target: int, points: list[complex], sizes: dict[tuple[int, int], float]) -> str:
@@ -205,9 +195,7 @@ class Drawing:
         line = f'<path d="{path}" fill="none" stroke-width="{width}"' + (
             f' stroke-dasharray="{dashes}"/>' if dashes else "/>"
         )
-        heads = _arrowhead(points, "forward") * (not active) + _arrowhead(points[::-1], "backward") * (
-            active or self.live
-        )
+        heads = _arrowhead(points[::-1], "backward") if active else _arrowhead(points, "forward")
         ends = f'data-from="{source}" data-to="{target}"'
         return f'<g class="edge" {ends} stroke="{colour}" fill="{colour}">{line}{heads}</g>'
 
@@ -219,18 +207,16 @@ class Drawing:
         kind = "group" if item in self.outline.groups else node.kind
         x, y = centre.real - width / 2, centre.imag - height / 2
         fill = {"op": "background", "leaf": "value-fill"}.get(kind, "plain-fill")
-        line = "gradient" if node.turn and not self.live else "value" if kind == "leaf" else "line"
+        line = "gradient" if node.turn else "value" if kind == "leaf" else "line"
         more = 'rx="6"' if kind in ("op", "group") else ""
         shapes = [svg.box(x + 3, y + 3, width, height, fill, "line", more)] if kind == "group" else []
         if self._is_current(item):
             fill, more = "gradient-fill", f'{more} stroke-width="2"'
         shapes.append(svg.box(x, y, width, height, fill, line, more))
-        shapes += [_button(x + width - 17, y + 5, "+")] if self.live and self.outline.members(item) else []
         y += 2
         for text, colour, size in self._lines[item]:
             y += size + 3
-            shape = svg.text(centre.real, y - 1, text.replace("\0", ""), colour, size, "middle")
-            shapes.append(shape.replace("<text", f'<text data-room="{len(text)}"') if "\0" in text else shape)
+            shapes.append(svg.text(centre.real, y - 1, text, colour, size, "middle"))
         return f'<g class="box {kind}" data-id="{item}">{"".join(shapes)}</g>'
 
     def _footer(self, y: float) -> Iterator[tuple[str, float]]:
@@ -241,14 +227,14 @@ class Drawing:
             [f"{len(graph.nodes):,} nodes, {counted(folded, 'group')} folded. te.explore opens them."] if folded else []
         )
         for note in filter(None, [*notes, graph.caption]):
-            yield svg.text(_MARGIN, y, note, "faint", 10), columns(note) * 6.1
+            yield svg.text(_MARGIN, y, note, "faint", 10), columns(note) * 7.4
             y += 18
         if self.coloured:
-            x, shapes = _MARGIN + 90.0, [svg.text(_MARGIN, y, "gradient size", "faint", 10)]
+            x, shapes = _MARGIN + 108.0, [svg.text(_MARGIN, y, "gradient size", "faint", 10)]
             for label, _, colour, width, dashes in LEVELS:
                 look = f'stroke="{colour}" stroke-width="{width}" stroke-dasharray="{dashes or "none"}"'
                 shapes += [f'<path d="M{x},{y - 3}h18" {look}/>', svg.text(x + 22, y, label, "faint", 10)]
-                x += 32 + len(label) * 6.1
+                x += 32 + len(label) * 7.4
             yield "".join(shapes), x - _MARGIN
 
 
@@ -272,17 +258,6 @@ def _written_out(numbers: Any, label: str = "") -> list[str]:
     """Nothing, if they would make the box large."""
     text = [] if numbers is None else (label + format_numbers(numbers)).split("\n")
     return text if len(text) <= 4 and all(len(row) <= 36 for row in text) else []
-
-
-def _room_for_gradient(node: GraphNode) -> int:
-    """In letters. See `short_gradient`."""
-    count = math.prod(node.shape)
-    return 13 if not node.shape else 8 + 7 * count if count <= 4 else 17
-
-
-def _button(x: float, y: float, sign: str) -> str:
-    shapes = svg.box(x, y, 12, 12, "background", "line", 'rx="3"') + svg.text(x + 6, y + 10, sign, "ink", 12, "middle")
-    return f'<g class="fold">{shapes}</g>'
 
 
 def _arrowhead(points: list[complex], name: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..style import THEME
 from ..text import bytes_text, columns, counted, printable
@@ -18,7 +18,7 @@ LOOKS = {
     "parameter": ("line", "ink"),
     "activation": ("value-fill", "value"),
     "gradient": ("gradient-fill", "gradient"),
-    "optimizer state": ("fault", "ink"),
+    "optimizer state": ("update-fill", "update"),
     "scratch": ("plain-fill", "line"),
 }
 MOST_DRAWN = 1500  # The largest so many. Others would be thinner than a line.
@@ -43,11 +43,11 @@ def _panel(layout: MemoryLayout, x: float, width: float, top: int) -> Iterator[s
     across, up, bottom = width / moments, _HEIGHT / top, _TOP + _HEIGHT
     yield svg.text(x, 18, printable(layout.title, int(width / 8)), "ink", 13)
     yield svg.text(x, 34, f"needs {bytes_text(layout.peak_bytes)}", "ink", 11)
-    yield svg.text(x, 48, f"at most {bytes_text(layout.lower_bound_bytes)} alive, at ▼", "faint", 11)
+    yield svg.text(x, 48, f"{bytes_text(layout.lower_bound_bytes)} alive at ▼", "faint", 11)
     yield svg.box(x, bottom - layout.peak_bytes * up, width, layout.peak_bytes * up, "background", "line")
-    for number, each in enumerate(_drawn(layout)):
+    for each in _drawn(layout):
         height, length = max(each.nbytes * up, 0.4), max((each.dies - each.born) * across, 0.4)
-        more = f'stroke-width="0.5" data-buffer="{number}"'
+        more = 'stroke-width="0.5"'
         yield svg.box(
             x + each.born * across, bottom - each.offset * up - height, length, height, *LOOKS[each.role], more
         )
@@ -83,24 +83,8 @@ def draw(layouts: Sequence[MemoryLayout]) -> str:
     for role, look in LOOKS.items():
         if any(buffer.role == role for layout in layouts for buffer in layout.buffers):
             shapes += [svg.box(x, y - 10, 14, 12, *look), svg.text(x + 19, y, role, "ink", 11)]
-            x += 36 + 6.7 * columns(role)
+            x += 36 + 7.4 * columns(role)
     for note in _notes(layouts):
         y += 16
-        shapes.append(svg.text(_LEFT, y, printable(note, 115), "faint", 10))
+        shapes.append(svg.text(_LEFT, y, printable(note, 95), "faint", 10))
     return svg.picture(_LEFT + len(layouts) * (width + _GAP), y + 10, shapes)
-
-
-def for_widget(layouts: Sequence[MemoryLayout]) -> dict[str, Any]:
-    width = _panel_width(len(layouts))
-    panels = [
-        {
-            "title": layout.title,
-            "unit": layout.unit,
-            "frame": [_LEFT + number * (width + _GAP), _TOP, width, _HEIGHT],
-            "alive": layout._alive,
-            "peak": layout.peak_moment,
-            "buffers": [vars(buffer) for buffer in _drawn(layout)],
-        }
-        for number, layout in enumerate(layouts)
-    ]
-    return {"view": "memory", "svg": draw(layouts), "panels": panels}

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 SMALL = 16  # So many calls are shown as they are.
 MOST_TURNS, MOST_MEMBERS = 20, 40  # Longer lists are cut into stretches.
+MOST_UNFOLDED = 8  # Turns of a loop, which is left unfolded if that would hide its skip connections.
 SCREEN_BOXES, SCREEN_ROWS = 28, 10  # What the first picture aims to stay within.
 
 
@@ -42,8 +43,13 @@ class View(NamedTuple):
 class Outline:
     """An item is a node, a part or a group, and is known by its id. A node with parts folds like a group."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, frame_layers: bool = False) -> None:
+        """With `frame_layers`, a layer of one call is a group too if it has parameters, so that those fold away."""
+        self.graph, self._frame_layers = graph, frame_layers
+        self._readers: dict[int, list[int]] = {}
+        for node in graph.nodes:
+            for source in node.inputs:
+                self._readers.setdefault(source, []).append(node.id)
         self.nodes = [*graph.nodes, *(part for node in graph.nodes for part in node.parts)]
         self.groups: dict[int, Group] = {}
         calls = [node for node in graph.nodes if node.kind == "op"]
@@ -95,13 +101,41 @@ class Outline:
 
         def module(scope: int) -> int:
             members = items(scope)
-            if len(members) == 1 and members[0] not in self.groups:
+            if len(members) == 1 and members[0] not in self.groups and not self._is_framed(members[0]):
                 return members[0]  # A layer that is one call needs no frame.
             return self._group("module", scopes[scope].path, scopes[scope].kind, members)
 
         for node in calls:
             enter(node.scope).append(node.id)
         return items(None)
+
+    def _is_framed(self, call: int) -> bool:
+        inputs = (self.nodes[source] for source in self.nodes[call].inputs)
+        return self._frame_layers and any(
+            x.kind != "op" and x.module and x.module == self.nodes[call].module for x in inputs
+        )
+
+    def _has_skips(self, run: list[int], period: int) -> bool:
+        """Whether its turns each have partners of their own elsewhere, as the two halves of a U-Net do."""
+        if len(run) > MOST_UNFOLDED * period:
+            return False
+        turns = [
+            {x for item in run[at : at + period] for x in self._calls_in(item)} for at in range(0, len(run), period)
+        ]
+        inside = set[int]().union(*turns)
+        readers = [{reader for x in turn for reader in self._readers.get(x, ())} - inside for turn in turns]
+        sources = [
+            {each for x in turn for each in self.nodes[x].inputs if self.nodes[each].kind == "op"} - inside
+            for turn in turns
+        ]
+        return _each_has_its_own(readers) or _each_has_its_own(sources)
+
+    def _calls_in(self, item: int) -> list[int]:
+        return (
+            [x for member in self.groups[item].members for x in self._calls_in(member)]
+            if item in self.groups
+            else [item]
+        )
 
     def _arranged(self, items: list[int]) -> list[int]:
         while not self._small and len(looped := list(self._with_loops(items))) < len(items):
@@ -116,7 +150,11 @@ class Outline:
         while start < len(items):
             period, turns = _longest_repeat(keys, start, next_same)
             run = items[start : start + period * turns]
-            if turns >= (2 if run[0] in self.groups else 3) and self._calls(run) >= 6:
+            if (
+                turns >= (2 if run[0] in self.groups else 3)
+                and self._calls(run) >= 6
+                and not self._has_skips(run, period)
+            ):
                 yield self._loop(run, period)
                 start += len(run)
             else:
@@ -204,7 +242,9 @@ class Outline:
     def first_opened(self) -> set[int]:
         """Opens modules from the outside in, while the picture fits a screen. Whatever repeats stays folded."""
         if self.graph.compiled and not self._small:
-            return set()  # The phases of a step stand side by side, and would be too small to read.
+            # Side by side in a picture that cannot be panned, the phases of a step would be too small to read.
+            phases = [item for item in self.top if item in self.groups]
+            return set(phases[:1] if self._frame_layers else ())
         opened, waiting, view = set[int](), deque(self.top), self.view(())
         for _ in range(4 * SCREEN_BOXES):
             while waiting and not self._is_module(waiting[0]):
@@ -212,6 +252,12 @@ class Outline:
             if not waiting:
                 break
             item = waiting.popleft()
+            if (
+                self._frame_layers
+                and self.groups[item].calls == 1
+                and sum(self.groups[each].calls for each in self.top if each in self.groups) > 1
+            ):
+                continue  # A layer among others says enough by its name.
             wider = self.view({*opened, item})
             fits = len(wider.boxes) <= SCREEN_BOXES and rows(wider) <= max(SCREEN_ROWS, rows(view))
             if fits or self._small or not opened and len(view.boxes) <= 6:
@@ -241,6 +287,11 @@ def _longest_repeat(keys: list[Hashable], start: int, next_same: list[int]) -> t
         if turns > 1 and period * turns > best[0] * best[1]:
             best = period, turns
     return best
+
+
+def _each_has_its_own(partners: list[set[int]]) -> bool:
+    counts = Counter(partner for each in partners for partner in each)
+    return sum(any(counts[partner] == 1 for partner in each) for each in partners) > 1
 
 
 def _all_equal(values: tuple[int, ...]) -> bool:

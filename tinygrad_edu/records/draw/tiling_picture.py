@@ -1,7 +1,6 @@
 """Draws one step of a `Tiling`: the matrices at the top, the buffers below them, and the registers at the bottom.
 
-Each buffer is an <svg> of its own whose unit is one element. So the widget zooms by changing a viewBox, and shows
-another step by changing a few paths.
+Each buffer is an <svg> of its own, whose unit is one element.
 """
 
 from __future__ import annotations
@@ -16,14 +15,13 @@ from . import svg
 if TYPE_CHECKING:
     from ..tiling import Buffer, Step, Tile, Tiling, Touch
 
-WIDTH = 480
+WIDTH = 520
 C, REGISTERS = 2, "registers"
-_MARGIN, _SLOT, _GAP, _LARGEST_CELL = 12, 142, 15, 14
+_MARGIN, _SLOT, _GAP, _LARGEST_CELL = 12, 154, 16, 14
 _TOP, _BUFFER_HEIGHT, _ARROW, _REGISTERS_HEIGHT = 58, 112, 44, 74
 
 #: From the back to the front: what each layer of a buffer shows, its colour, and how solid it is.
 LAYERS = {
-    "others": ("line", 0.4),
     "copied": ("value", 0.4),
     "read": ("value", 1),
     "written": ("gradient", 1),
@@ -83,15 +81,15 @@ def _buffer(tiling: Tiling, step: Step, number: int, place: _Place) -> str:
     shapes = [f'<rect class="fill-plain-fill" width="{columns}" height="{rows}" fill="{style.PLAIN_FILL}"/>']
     for name, (colour, opacity) in LAYERS.items():
         look = f'fill="{style.THEME[colour][0]}" opacity="{opacity}"'
-        shapes.append(f'<path class="{name} fill-{colour}" d="{paths.get(name, "")}" {look}/>')
+        shapes.append(f'<path class="{name} fill-{colour}" d="{paths[name]}" {look}/>')
     mesh = "".join([*(f"M{x} 0v{rows}" for x in range(columns)), *(f"M0 {y}h{columns}" for y in range(rows))])
     fine = min(place.width / columns, place.height / rows) < 3
     shapes.append(_stroke("mesh", mesh, "background", 0.6, 'opacity="0"' if fine else ""))
     shapes.append(_stroke("fixed", _outlines(tiling.tiles, number), "line", 1))
-    shapes += [_stroke("tiles", _outlines(step.tiles, number), "ink", 1), _stroke("chosen", "", "ink", 0.8)]
+    shapes += [_stroke("tiles", _outlines(step.tiles, number), "ink", 1)]
     frame = " ".join(f'{name}="{value:.1f}"' for name, value in place._asdict().items())
     return (
-        f'<g class="buffer" data-slot="{_SLOT}">'
+        '<g class="buffer">'
         + svg.text(place.x, place.y - 5, f"{printable(buffer.name, 10)} {rows} × {columns}", size=11)
         + f'<svg {frame} viewBox="0 0 {columns} {rows}" preserveAspectRatio="none">{"".join(shapes)}</svg></g>'
     )
@@ -126,7 +124,7 @@ def _arrows(tiling: Tiling, step: Step, places: list[_Place], floor: float) -> I
         x = upper.x + (_SLOT + 7 if passes else 12)
         tail, tip, back = (top, bottom, -6) if start else (bottom, top, 6)
         path = f"M{x:.1f} {tail:.1f}V{tip:.1f}m-4 {back}l4 {-back}l4 {back}"
-        shown = f'data-flow="{origin} {target}" opacity="{1 if (origin, target) in flows(step) else 0.15}"'
+        shown = f'opacity="{1 if (origin, target) in flows(step) else 0.15}"'
         yield _stroke("arrow", path, "gradient" if end else "value", 2, shown)
 
 
@@ -151,5 +149,5 @@ def draw(tiling: Tiling, at: int, title: str, notes: list[tuple[str, str]]) -> t
     ]
     y = floor + _REGISTERS_HEIGHT + 4
     for words, colour in notes:
-        shapes.append(svg.text(_MARGIN, y := y + 15, printable(words, 70), colour, 10.5))
+        shapes.append(svg.text(_MARGIN, y := y + 15, printable(words, 68), colour, 10.5))
     return y + 8, shapes
