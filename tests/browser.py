@@ -16,12 +16,13 @@ import nbformat
 import pytest
 
 BASE_URL = "/hosted/user/"  # As on a JupyterHub.
+PATIENCE = int(os.environ.get("BROWSER_PATIENCE", 60))  # Seconds. With fewer, a failing test fails sooner.
 
 
 @contextlib.contextmanager
 def chromium():
     api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
-    api.expect.set_options(timeout=60_000)
+    api.expect.set_options(timeout=1000 * PATIENCE)
     with api.sync_playwright() as playwright:
         installed = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
         try:
@@ -34,8 +35,8 @@ def chromium():
 
 def watched_page(browser, origin, **options):
     """A page that reaches only `origin`. Its `.complaints` are console errors and requests to other places."""
-    page = browser.new_page(viewport={"width": 1280, "height": 1000}, **options)
-    page.set_default_timeout(90_000)
+    page = browser.new_page(viewport={"width": 1366, "height": 768}, **options)
+    page.set_default_timeout(1500 * PATIENCE)
     page.complaints = complaints = []
 
     def refuse(route):
@@ -115,12 +116,20 @@ class Lab:
             nbformat.write(notebook, self.folder / name)
         page = watched_page(browser, self.origin, color_scheme="dark" if dark else "light")
         page.goto(f"{self.url}lab/workspaces/{secrets.token_hex(4)}/tree/{name}?token={self.token}")
-        return Notebook(page)
+        return Notebook(page, self.folder / name)
 
 
 class Notebook:
-    def __init__(self, page):
-        self.page = page
+    def __init__(self, page, path):
+        self.page, self.path = page, path
+        self._wait_until_ready()
+
+    def reload(self):
+        self.page.reload()
+        self._wait_until_ready()
+
+    def _wait_until_ready(self):
+        page = self.page
         page.wait_for_function(
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
         )

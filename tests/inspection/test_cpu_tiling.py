@@ -51,11 +51,12 @@ def test_a_record_has_steps_on_the_rungs_own_lines_and_can_be_drawn(rung):
 
 
 def test_the_assembly_shows_what_each_rung_gains():
-    def lanes(rung):
-        return [each.lanes for each in te.tiling(f"cpu/{rung}", m=8, n=8, k=8).assembly if each.arithmetic]
+    def lanes(rung, n=64):
+        return [each.lanes for each in te.tiling(f"cpu/{rung}", m=8, n=n, k=8).assembly if each.arithmetic]
 
     assert set(lanes("naive")) == {1} and min(lanes("loop_order")) >= 4
     assert lanes("registers") == lanes("threads") == [machine.VECTOR_BYTES // 4] * machine.ROWS * machine.VECTORS
+    assert len(lanes("registers", n=4)) == machine.ROWS  # So narrow a product runs the loop that has one vector.
 
 
 def test_a_tile_moves_over_b():

@@ -45,7 +45,7 @@ class Observer:
 
 
 def answers_in(page):
-    return json.loads(gzip.decompress(base64.b64decode(re.search(r'showPage\("(.*)"\)', page)[1])))
+    return json.loads(gzip.decompress(base64.b64decode(re.search(r'data-scene="(.*?)"', page)[1])))
 
 
 @pytest.mark.parametrize("subject", [lambda loss: loss, te.BackwardStepper], ids=["loss", "stepper"])
@@ -53,15 +53,21 @@ def test_drawing_and_saving_run_no_function_of_ones_own(subject):
     observer = Observer()
     view = te.explore(subject(observer.loss))
     view.to_svg(), te.graph(observer.loss).to_svg()
-    (check,) = answers_in(view.to_html())["check_all"]["checks"]
-    assert check["ok"] is None and "Observed" in check["message"]
+    page = answers_in(view.to_html())
+    (suspect,) = page["scene"]["suspects"]
+    assert f'check {{"id":{suspect}}}' not in page["answers"]
     assert observer.runs == ["forward"] and observer.is_as_after_forward()
+
+
+def check_own_op(view):
+    (suspect,) = view._session.suspects()
+    return view._answer("check", {"id": suspect})
 
 
 ASKING = {
     "gradients": lambda o: te.explore(o.loss, gradients=True).to_html(),
     "why": lambda o: te.why_no_grad(o.loss, o.weight),
-    "check": lambda o: te.explore(o.loss)._answer("check_all"),
+    "check": lambda o: check_own_op(te.explore(o.loss)),
 }
 
 
@@ -78,10 +84,11 @@ def test_a_page_has_the_checks_and_steps_that_were_asked_for_before():
     stepper = te.BackwardStepper(Observer().loss)
     view = te.explore(stepper)
     early = answers_in(view.to_html())
-    assert len(early["steps"]) == 2 and "stepper.run()" in early["note"]
-    stepper.run(), view._answer("check_all")
-    late = answers_in(view.to_html())
-    assert len(late["steps"]) == len(stepper) and late["check_all"]["checks"][0]["ok"] is True
+    assert len(early["scene"]["backward"]["steps"]) == 2
+    stepper.run()
+    verdict, late = check_own_op(view), answers_in(view.to_html())
+    assert len(late["scene"]["backward"]["steps"]) == len(stepper)
+    assert verdict["ok"] is True and verdict in late["answers"].values()
 
 
 def test_saving_a_page_does_not_run_a_checkpointed_function_again():
@@ -103,8 +110,8 @@ def test_no_gradient_is_shown_that_a_hook_would_change(hooked):
     view = te.explore(loss, gradients=True)
     words = " ".join(re.findall(r">([^<]+)<", view.to_svg()))
     assert "133" not in words and "A hook" in words
-    assert "A hook" in answers_in(view.to_html())["gradients"]["error"]
-    assert "133" not in json.dumps(answers_in(te.explore(te.BackwardStepper(loss)).to_html())["step"])
+    assert "A hook" in view._answer("steps", {"first": 0, "last": 4})["error"]
+    assert "133" not in json.dumps(answers_in(te.explore(te.BackwardStepper(loss)).to_html())["scene"]["backward"])
     assert te.why_no_grad(loss, weight).kind == "hooked"
 
 
@@ -141,8 +148,8 @@ def test_exploring_a_model_leaves_it_and_its_input(wrap, device):
 def test_the_picture_is_of_the_call_as_it_ran():
     layer, x = nn.Linear(2, 1, bias=False), te.tensor([[-5.0, 3.0]])
     view = te.explore(nn.Sequential(nn.ReLU(inplace=True), layer), x, gradients=True)
-    (step,) = view._shown._finished_trial()._steps
-    assert step.sent[0].grad.tolist() == [[0, 3]] and x.tolist() == [[-5, 3]]
+    steps = answers_in(view.to_html())["scene"]["backward"]["steps"]
+    assert steps[-1]["sent"][0]["grad"]["numbers"] == [0, 3] and x.tolist() == [[-5, 3]]
 
 
 def test_exploring_a_whole_step_trains_nothing():

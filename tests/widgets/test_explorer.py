@@ -17,11 +17,12 @@ WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 @pytest.fixture
-def notebook(monkeypatch):
+def in_a_notebook(monkeypatch):
     monkeypatch.setattr(explorer_module, "_in_notebook", lambda: True)
+    monkeypatch.delenv("VSCODE_PID", raising=False)
 
 
-def test_looking_changes_no_result(notebook):
+def test_looking_changes_no_result(in_a_notebook):
     def train(look):
         te.manual_seed(0)
         model, fired = nn.Sequential(nn.Linear(3, 40), nn.BatchNorm1d(40), nn.Dropout(), nn.Linear(40, 1)), []
@@ -43,7 +44,7 @@ def test_looking_changes_no_result(notebook):
 
 
 @pytest.mark.parametrize("subject", [lambda loss: loss, te.BackwardStepper])
-def test_a_closed_view_keeps_no_tensor(notebook, subject):
+def test_a_closed_view_keeps_no_tensor(in_a_notebook, subject):
     x = te.ones(1000, requires_grad=True)
     y = x.exp()
     storages = [weakref.ref(each._storage) for each in (x, y)]
@@ -69,18 +70,22 @@ def test_a_closed_view_opens_again_while_its_tensor_lives():
 
 def test_exploring_a_model_keeps_every_value():
     model = nn.Sequential(nn.Linear(3, 100), nn.Linear(100, 100), nn.ReLU(inplace=True))
-    nodes = te.explore(model, te.ones(5, 3))._shown.outline.graph.nodes
-    assert {node.value_state for node in nodes} == {"alive"}
+    view = te.explore(model, te.ones(5, 3))
+    answers = [view._answer("value", {"id": node.id}) for node in view._session.graph.nodes]
+    assert len(answers) == 8 and all(answer["value"] and not answer["note"] for answer in answers)
 
 
 def test_each_surrounding_gets_what_it_can_show(monkeypatch):
+    monkeypatch.delenv("VSCODE_PID", raising=False)
     loss = te.ones(2, requires_grad=True).sum()
     assert te.explore(loss)._repr_mimebundle_() == {"text/plain": "Graph of 2 nodes: 1 leaf, 1 sum"}
     monkeypatch.setattr(explorer_module, "_in_notebook", lambda: True)
+    assert set(te.explore(loss)._repr_mimebundle_()) == {"text/plain", "image/svg+xml", "text/html"}
+    monkeypatch.setenv("VSCODE_PID", "1")
     assert set(te.explore(loss)._repr_mimebundle_()[0]) == {"text/plain", "image/svg+xml", WIDGET}
     assert set(te.explore(loss, live=False)._repr_mimebundle_()) == {"text/plain", "image/svg+xml", "text/html"}
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    assert "<iframe" in te.explore(te.graph(loss))._repr_mimebundle_()["text/html"]
+    assert "te-root" in te.explore(te.graph(loss))._repr_mimebundle_()["text/html"]
 
 
 def arena_layout():
@@ -99,13 +104,13 @@ def arena_layout():
         arena_layout,
     ],
 )
-def test_colab_is_told_which_manager_draws_the_widget(notebook, monkeypatch, subject):
+def test_colab_is_told_which_manager_draws_the_widget(in_a_notebook, monkeypatch, subject):
     """Colab adds that by itself to what `display` sends, but not to the result of a cell."""
     colab = SimpleNamespace(enable_custom_widget_manager=lambda: None, _widgets=SimpleNamespace(_installed_url="m.js"))
     monkeypatch.setitem(sys.modules, "google.colab.output", colab)
     data, metadata = DisplayFormatter().format(explorer := te.explore(subject()))
     assert metadata == {WIDGET: {"colab": {"custom_widget_manager": {"url": "m.js"}}}}
-    assert data[WIDGET]["model_id"] == explorer._views[0].model_id and data["text/plain"] == repr(explorer)
+    assert data[WIDGET]["model_id"] == explorer.widget.model_id and data["text/plain"] == repr(explorer)
 
 
 @pytest.mark.parametrize(("suffix", "start"), [(".html", "<!DOCTYPE"), (".svg", "<svg"), (".dot", "digraph")])
@@ -122,7 +127,6 @@ def test_saving_picks_the_format_by_the_name(tmp_path, thing, suffix, start):
     ("arguments", "message"),
     [
         ((nn.ReLU(),), r"te.explore\(model, x\)"),
-        ((nn.ReLU(), te.ones(2)), "requires_grad=True"),
         (([1, 2],), "not list"),
         ((te.ones(2), te.ones(2)), "only after a model"),
         ((lambda: 3,), "returned int"),

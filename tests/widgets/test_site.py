@@ -13,6 +13,7 @@ import pytest
 
 from browser import watched_page
 from tinygrad_edu.course.copies import shipped_chapters
+from viewing import expect_position, position, press
 
 ROOT = Path(__file__).parents[2]
 pytest.importorskip("mkdocs", reason="MkDocs is not installed")
@@ -61,10 +62,9 @@ def test_the_three_explorers_work_with_no_kernel(page):
     for frame in frames:
         frame.scroll_into_view_if_needed()
         view = frame.content_frame.locator(".te")
-        slider = view.locator("input[type=range]").first
-        before, position = view.inner_text(), int(slider.input_value())
-        slider.press("ArrowLeft" if position else "ArrowRight")
-        pytest.importorskip("playwright.sync_api").expect(view).not_to_have_text(before, use_inner_text=True)
+        before = position(view)
+        press(view, "Step")
+        expect_position(view, before + 1)
     assert not page.complaints
 
 
