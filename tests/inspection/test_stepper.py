@@ -55,7 +55,7 @@ def test_a_step_has_the_rule_the_numbers_and_the_growing_sum():
     _, loss = reused()
     first, second, _ = te.BackwardStepper(loss)
     assert first.chain_rule[0] == "∂L/∂h += ∂L/∂loss × ∂loss/∂h = 1 × 12 = 12"
-    assert first.rule.startswith("y = a * b") and "dy * b" in first.rule_source
+    assert first.formula.startswith("y = a * b") and "dy * b" in first.rule_source
     assert [x.item() for x in (second.sent[0].before, second.sent[0].grad, second.sent[0].total)] == [12, 9, 21]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -17,7 +17,9 @@ from ...core.array import Array
 from ...core.primitives import full
 from ...core.site import describe
 from ...records.graph import Graph
-from ..graph.calls import Calls
+from ..derivation.comparison import Comparison, compare
+from ..derivation.derivation import Derivation, Source
+from ..graph.calls import Calls, hook_among
 from ..graph.snapshot import Progress, record
 from ..undo import undone
 from .check import Check, check_call
@@ -95,6 +97,7 @@ class BackwardStepper:
         self._visits = engine.walk(order, {root: seed}, retain_graph=True, depositing=() if is_trial else None)
         self._totals: dict[Node, Any] = {}
         self._steps: list[Step] = []
+        self._derivation = Derivation(calls, seed)
         self._cursor = 0
         self._culprit: int | None = None  # The id of the call that caused the first NaN or infinity.
         self._breakpoints: list[Breakpoint] = []
@@ -214,11 +217,11 @@ class BackwardStepper:
         mode: AbstractContextManager[object] = undone() if self._is_trial else nullcontext()
         try:
             with mode:
-                visits = [self._visit(node) for node in nodes]
+                visits, lines = self._derivation.step(nodes, self._visit)
         except BaseException as error:
             self._failure = error
             raise
-        step = make_step(self._calls, len(self._steps) + 1, visits, self._totals)
+        step = make_step(self._calls, len(self._steps) + 1, visits, self._totals, "\n".join(lines))
         suspect = step.number == 1 or not all(math.isfinite(flow.size) for flow in step.sent)
         if suspect and self._culprit is None and (anomaly := find_anomaly(visits, step.number == 1)):
             self._culprit = self._calls.call_id[anomaly.node]
@@ -244,10 +247,32 @@ class BackwardStepper:
             raise RuntimeError("No step has been taken yet, so there is none to check. Call step() first.")
         return check_call(self._calls, self.current.node)
 
-    def _progress(self) -> Progress:
+    def source(self) -> Source:
+        """All of backward as the text of a function, in your own names. Calling that text runs it."""
+        return self._whole_derivation().source()
+
+    def compare(self, gradients: Mapping[str, Any] | None = None, /, **more: Any) -> Comparison:
+        """Checks gradients that you have derived, each under the name of its tensor: `compare(h=dh, b2=db2)`.
+
+        The result is true if all are right. If not, it names the first that is wrong, and the likely slip.
+        """
+        return compare(self._whole_derivation(), {**(gradients or {}), **more})
+
+    def _whole_derivation(self) -> Derivation:
+        """If steps are still to come, it is that of a trial. So asking neither moves this nor changes a `.grad`."""
+        if len(self._steps) == len(self):
+            return self._derivation
+        if hooked := hook_among(self._calls.users):
+            name = self._calls.label(self._calls.call_id[hooked])
+            raise RuntimeError(f"A hook at {name} may change the gradients, so backward has to run first. Call run().")
+        trial = self._trial(self._calls, self._seed)
+        trial.run()
+        return trial._derivation
+
+    def _progress(self, cursor: int) -> Progress:
         calls, flows, turns = self._calls, [], dict[int, int]()
         grads = {calls.part_id[self._root]: self._seed}
-        for step in self._steps[: self._cursor]:
+        for step in self._steps[:cursor]:
             for part in step.parts or [step]:
                 turns.setdefault(part.node, step.number)
                 grads[part.node] = part.grad  # type: ignore[assignment]
@@ -255,11 +280,14 @@ class BackwardStepper:
                 # In a wrong order a gradient can arrive after its node has had its turn, and is lost.
                 grads.update({flow.edge[0]: flow.total for flow in part.sent if flow.edge[0] not in turns})
             turns.setdefault(step.node, step.number)
-        return Progress(grads, turns, flows, None if self.current is None else self.current.node)
+        return Progress(grads, turns, flows, self._steps[cursor - 1].node if cursor else None)
 
     def graph(self) -> Graph:
         """The graph with the gradients that have arrived as of the current step."""
-        return record(self._calls, self._progress())
+        return self._graph_after(self._cursor)
+
+    def _graph_after(self, number: int) -> Graph:
+        return record(self._calls, self._progress(number))
 
     def __repr__(self) -> str:
         stopped = f", stopped by {self._stopped_by}" if self._stopped_by else ""

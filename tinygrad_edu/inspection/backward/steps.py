@@ -47,7 +47,8 @@ class Step:
     sent: tuple[Flow, ...]
     parts: tuple[Step, ...]  # If the call is composed of several ops, a step for each.
     function: Callable[..., Any] | None  # The `backward` that ran, or else the function that composes the call.
-    rule: str  # As a formula: the first line of the op's docstring.
+    formula: str  # For any call of this op: the first line of its docstring.
+    rule: str  # For this call, as code in the user's names. A part has only its formula.
     anomaly: str | None = None  # At the first NaN or infinity: the forward line that caused it.
 
     @property
@@ -56,19 +57,20 @@ class Step:
 
     @property
     def chain_rule(self) -> list[str]:
-        """For scalars, a line for each input with the numbers in. The local derivative is what was sent per unit."""
+        """A line for each input. For scalars it has the numbers in: the local derivative is what was sent per unit."""
         arrived, here, lines = numbers(self.grad), self.name or self.op, []
-        for flow in self.sent if isinstance(arrived, float) and arrived and math.isfinite(arrived) else ():
-            if isinstance(sent := numbers(flow.grad), float):
+        for flow in self.sent:
+            sent, symbols = numbers(flow.grad), f"∂L/∂{flow.name} += ∂L/∂{here} × ∂{here}/∂{flow.name}"
+            if isinstance(sent, float) and isinstance(arrived, float) and arrived and math.isfinite(arrived):
                 product = " × ".join(map(format_numbers, (arrived, sent / arrived)))
-                lines.append(
-                    f"∂L/∂{flow.name} += ∂L/∂{here} × ∂{here}/∂{flow.name} = {product} = {format_numbers(sent)}"
-                )
+                lines.append(f"{symbols} = {product} = {format_numbers(sent)}")
+            elif self.grad is not None:
+                lines.append(f"{symbols}, from shape {tuple(self.grad.shape)} to {tuple(flow.grad.shape)}")
         return lines
 
     def __repr__(self) -> str:
         lines = [f"step {self.number}: {self.name + ' = ' if self.name else ''}{self.op}   [{self.source}]"]
-        lines += [f"  rule      {self.rule}"] if self.rule else []
+        lines += [f"  {'' if at else 'rule':10}{line}" for at, line in enumerate(self.rule.splitlines())]
         lines.append(f"  received  {_short(self.grad)}")
         for flow in self.sent:
             total = "" if flow.before is None else f", which had {_short(flow.before)} and now has {_short(flow.total)}"
@@ -105,7 +107,7 @@ def rule_of(calls: Calls, node: int) -> tuple[Callable[..., Any] | None, str]:
     return operation.rule or operation.function.backward, _first_line(operation.function)
 
 
-def make_step(calls: Calls, number: int, visits: Sequence[Visit], totals: dict[Any, Any]) -> Step:
+def make_step(calls: Calls, number: int, visits: Sequence[Visit], totals: dict[Any, Any], rule: str) -> Step:
     """`visits` are of one call, and of the leaves that it completes. `totals` has what each node had received."""
     visits = [visit for visit in visits if not isinstance(visit.node, Leaf)] or visits
     by_part: dict[int, list[Flow]] = {}
@@ -125,7 +127,9 @@ def make_step(calls: Calls, number: int, visits: Sequence[Visit], totals: dict[A
 
     def step(node: int, grad: Any, flows: Sequence[Flow], parts: Sequence[Step] = ()) -> Step:
         facts = calls.op(node), calls.names[node], calls.modules[node], calls.line(visits[0].node)
-        return Step(number, node, *facts, grad, tuple(flows), tuple(parts), *rule_of(calls, node))
+        function, formula = rule_of(calls, node)
+        code = rule if node == call else formula
+        return Step(number, node, *facts, grad, tuple(flows), tuple(parts), function, formula, code)
 
     call = calls.call_id[visits[0].node]
     leaving = [flow for flows in by_part.values() for flow in flows if flow.node < calls.count]
