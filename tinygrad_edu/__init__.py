@@ -66,6 +66,7 @@ from .ops import *
 from .ops.conversion import PRESERVE as preserve_format
 from .ops.conversion import ROW_MAJOR as contiguous_format
 from .ops.creation import strided
+from .ops.own_kernels import kernel
 from .ops.pointwise import scalar_op
 from .serialization import load, save
 from .sparse import mm as spmm
@@ -79,7 +80,7 @@ numel, is_floating_point, is_complex = Tensor.numel, Tensor.is_floating_point, T
 
 __all__ = [
     # Ours.
-    "Arena", "Pool", "best_device", "compile", "override", "scalar_op", "serving",
+    "Arena", "Pool", "best_device", "compile", "kernel", "override", "scalar_op", "serving",
     "BackwardStepper", "datasets", "explain", "explore", "graph", "strides", "use_backend", "why_no_grad",
     "simulate", "tiling",
     "profile", "record", "use_rung",

@@ -151,3 +151,9 @@ def test_each_rung_and_a_learners_kernel_train_on_a_gpu(kernel):
 def test_rungs_and_a_learners_kernel_are_timed():
     table = cuda.time_rungs("cuda/naive", GEMM.reference, size=300)
     assert "| cuda/naive |" in table and "| your gemm |" in table
+
+
+def test_a_gemm_that_is_right_but_slow_can_be_used():
+    with cuda.use_matmul(GEMM.wrong["uncoalesced"]) as plug:
+        assert plug and "does not pass yet" in repr(plug)
+        assert (te.ones(3, 5) @ te.ones(5, 2)).tolist() == [[5, 5]] * 3

@@ -101,4 +101,4 @@ def _traced(plans: Plans, /, *args: Any, **kwargs: Any) -> Any:
 def _source(replay: Replay, kernel: Kernel) -> str:
     if kernel.primitive in ("fused", "matmul", "matmul_views"):
         return target.replaying_backend(kernel.device).source(kernel.primitive, *replay.arguments(kernel))
-    return ""
+    return kernel.args[0].source if kernel.primitive == "own_kernel" else ""

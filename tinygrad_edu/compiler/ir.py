@@ -95,7 +95,7 @@ class Kernel:
 
     @property
     def needs_python(self) -> bool:
-        return self.primitive in ("require", "call", "transfer")
+        return self.primitive in ("require", "call", "transfer", "own_kernel")
 
     @property
     def device(self) -> Device:
@@ -112,6 +112,8 @@ class Kernel:
             return " + ".join(dict.fromkeys(part.name for part in self.parts))
         if self.primitive == "transfer":
             return f"transfer to {self.device.type}"
+        if self.primitive == "own_kernel":
+            return self.args[0].name
         if self.primitive != "fused":
             return self.primitive.removesuffix("_views").removesuffix("_windows")
         program, op = self.args[:2]

@@ -178,6 +178,11 @@ class Backend(ABC):
     def random_bits(self, out: Array, key: Array, offset: int) -> None:
         """Row i of the (n, 4) int32 `out` is Philox4x32-10 of the counter `key[1] + offset + i` under `key[0]`."""
 
+    def own_kernel(self, out: Array, kernel: Callable[..., None], *operands: Array | Number) -> None:
+        """Runs one of a user's on the arrays of `library`, which are row-major. Its result starts as zeros."""
+        (result := self.native(out)).fill(0)
+        kernel(result, *(self.native(x) if hasattr(x, "_layout") else x for x in operands))  # type: ignore[arg-type]
+
     def holds(self, condition: Array, error: Exception) -> bool:
         """Reads one bool that the caller will raise over. A replay has no caller, and raises `error`."""
         return bool(self.download(condition))

@@ -32,6 +32,7 @@ from .showing import Note
 
 __all__ = ["device", "draw", "grade", "show_kernel", "sources", "task", "time_rungs", "train_digits", "use_matmul"]
 
+_ONLY_SLOW = ("atomics", "uncoalesced", "traffic", "shared_traffic", "bank_conflicts", "slow")
 _YOURS = ("gemm", "gemm")  # The task and the kernel, for a picture to say that it ran.
 
 
@@ -63,7 +64,7 @@ def multiplying_with(gemm: Gemm, device: Device) -> override:
 
 
 class use_matmul:
-    """Has the engine multiply with a rung, such as "cuda/naive", or with CUDA C that passes the task `gemm`.
+    """Has the engine multiply with a rung, such as "cuda/naive", or with CUDA C that is right for the task `gemm`.
 
     It is true if that worked. It holds until `.unplug()`, or to the end of a `with` block.
     """
@@ -101,6 +102,10 @@ class use_matmul:
             return Verdict(False, f"{error} The engine keeps its own kernel.")
         if result:
             return Verdict(True, "It passes. The engine now runs your gemm.")
+        if result.reason in _ONLY_SLOW:
+            return Verdict(
+                True, f"It is right, so the engine now runs your gemm. It does not pass yet ({result.reason})."
+            )
         return Verdict(False, f"It does not pass the task yet ({result.reason}). The engine keeps its own kernel.")
 
     @staticmethod

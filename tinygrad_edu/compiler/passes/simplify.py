@@ -77,7 +77,8 @@ def _must_move(source: Value, out: View, step: Step) -> bool:
 
 def _is_constant(kernel: Kernel) -> bool:
     """One that reads no tensor at all does not count: fusion does better with it."""
-    return bool(kernel.views) and all(value.buffer.kind == "constant" for value in kernel.reads)
+    is_ours = kernel.primitive != "own_kernel"
+    return is_ours and bool(kernel.views) and all(value.buffer.kind == "constant" for value in kernel.reads)
 
 
 def _always_holds(check: Kernel) -> bool:

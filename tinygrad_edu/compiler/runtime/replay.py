@@ -140,6 +140,8 @@ class Replay:
 
     def _in_python(self, kernel: Kernel) -> Callable[[], None]:
         out, *args = [x.thing if isinstance(x, Same) else x for x in self.arguments(kernel)]
+        if kernel.primitive == "own_kernel":  # By way of the table, so that a listener hears of it.
+            return lambda: backends[out.device].own_kernel(out, *args)
         if kernel.primitive == "transfer":
             return partial(_transfer, out, *args)
         return partial(_check, *args) if kernel.primitive == "require" else partial(args[0], *args[2:])

@@ -78,6 +78,7 @@ class Timer(Listener):
         end = self._clock()
         compiled, call = _compiling_seconds() - compiled, current_call()
         op = getattr(kernel, "name", None) or (f"{call.name} backward" if call.phase == "backward" else call.name)
+        op = kernel.args[1].name if primitive == "own_kernel" else op
         counts: Any = work.flops(primitive, kernel.args), work.least_bytes(primitive, kernel.args)
         about = op, primitive, _shapes(work.arrays_of(primitive, kernel.args))
         where: Any = backend.device.type, threading.get_native_id(), call.id, getattr(kernel, "serves", ())
