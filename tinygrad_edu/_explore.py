@@ -22,24 +22,29 @@ from .inspection.run.dataflow import tensors_in
 from .inspection.run.keeping import Keeper, Kept
 from .inspection.strides import strides
 from .inspection.undo import undone
+from .inspection.workbench.activity import curve_of
 from .inspection.workbench.session import GraphSession, LiveSession, Session
 from .memory import Arena, Pool
 from .nn import Module
 from .nn.functional.attention import in_parts
 from .records.graph import Graph
 from .records.memory import MemoryLayout, MemoryLayouts
+from .records.memory_curves import MemoryCurves
 from .records.record import Record
 
 if TYPE_CHECKING:
     from tinygrad_edu_widgets import Explorer
 
 
-def explore(thing: Any, /, *inputs: Any, gradients: bool = False, live: bool = True, **keywords: Any) -> Explorer:
+def explore(
+    thing: Any, /, *inputs: Any, gradients: bool = False, quiz: bool = False, live: bool = True, **keywords: Any
+) -> Explorer:
     """Opens the workbench on a run, a loss, a stepper, a compiled function, a profile, an allocator or a record.
 
-    A model is called on `inputs` and `keywords`, and left as it was. Several memory layouts stand side by side, and a
-    tensor that has no graph shows its strides. `gradients=True` starts after backward, with edges coloured by the size
-    of their gradients. With `live=False` the view asks the kernel for nothing.
+    A model is called on `inputs` and `keywords`, and left as it was. Several memory layouts stand side by side, a dict
+    of runs shows their memory on one plot, and a tensor that has no graph shows its strides. `gradients=True` starts
+    after backward, with edges coloured by the size of their gradients. `quiz=True` hides each gradient until the
+    reader has tried it. With `live=False` the view asks the kernel for nothing.
     """
     from tinygrad_edu_widgets import Explorer
 
@@ -53,7 +58,7 @@ def explore(thing: Any, /, *inputs: Any, gradients: bool = False, live: bool = T
         end = len(again) - len(names)
         return _session(again[0], again[1:end], dict(zip(names, again[end:])), vars(sys.modules["__main__"]))
 
-    return Explorer(_session(thing, list(inputs), keywords, user_variables()), reopen, gradients, live)
+    return Explorer(_session(thing, list(inputs), keywords, user_variables()), reopen, gradients, quiz, live)
 
 
 def _weakly(x: Any) -> Callable[[], Any]:
@@ -70,6 +75,10 @@ def _session(thing: Any, inputs: list[Any], keywords: dict[str, Any], variables:
         return GraphSession((thing._compiled if isinstance(thing, CompiledModule) else thing)._graphs())
     if callable(thing):
         return _of_a_model(thing, inputs, keywords, variables)
+    if isinstance(thing, dict) and not (inputs or keywords):
+        if not all(isinstance(run, Run) for run in thing.values()):
+            raise TypeError('A dict must hold runs from te.record(), as in te.explore({"training": run}).')
+        return Session(MemoryCurves(tuple(curve_of(str(name), run) for name, run in thing.items())))
     layouts = [each.layout() if isinstance(each, (Arena, Pool)) else each for each in (thing, *inputs)]
     if all(isinstance(each, MemoryLayout) for each in layouts) and not keywords:
         return Session(MemoryLayouts(tuple(layouts)) if inputs else layouts[0])

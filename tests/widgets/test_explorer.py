@@ -119,8 +119,8 @@ def test_saving_picks_the_format_by_the_name(tmp_path, thing, suffix, start):
     explorer = te.explore(thing(te.ones(2, 3, requires_grad=True)))
     explorer.save(tmp_path / f"picture{suffix}")
     assert (tmp_path / f"picture{suffix}").read_text(encoding="utf-8").startswith(start)
-    with pytest.raises(ValueError, match=".html, .svg, .dot"):
-        explorer.save(tmp_path / "picture.png")
+    with pytest.raises(ValueError, match=".html, .svg, .png, .pdf, .dot"):
+        explorer.save(tmp_path / "picture.jpg")
 
 
 @pytest.mark.parametrize(

@@ -155,3 +155,20 @@ def test_the_strides_view_lights_up_one_place(show):
     bench.locator(".cell").nth(4).hover()
     expect(bench.locator(".picture [role=status]")).to_have_text("[1, 1] is at 0 + 1 × 0 + 1 × 1 = 1")
     expect(bench.locator(".cell.chosen")).to_have_count(3)
+
+
+def test_a_quiz_hides_each_gradient_until_it_has_been_tried(show):
+    bench = show(SCALARS + "view = te.explore(stepper, quiz=True)")
+    press(bench, "Step")
+    expect(bench.locator(".card")).to_contain_text("What does loss send on?")
+    expect(bench.locator(".box", has_text="grad12")).to_have_count(0)
+    bench.get_by_label("The value of what goes to h", exact=True).click()
+    for text in ("12", "8"):
+        bench.page.keyboard.type(text)
+        keys(bench, "Enter")
+    expect(bench.locator(".mark")).to_contain_text(["✓ 12 is right for h", "✗ It is not 8"])
+    expect(bench.locator(".rule")).to_contain_text("dh = dloss * add")
+    keys(bench, "ArrowRight")
+    expect(box(bench, "x")).not_to_contain_text("grad9")
+    keys(bench, "ArrowRight")  # The reader passes.
+    expect(box(bench, "x")).to_contain_text("grad9")

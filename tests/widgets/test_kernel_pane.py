@@ -5,7 +5,7 @@ import re
 import tinygrad_edu as te
 from tinygrad_edu_kernels import tasks
 from tinygrad_edu_kernels.cpu import machine
-from viewing import choose, expect, expect_position, keys, press
+from viewing import choose, expect, expect_position, find, keys, press
 
 
 def drawn(bench, matrix, layer):
@@ -87,3 +87,42 @@ def test_the_caches_fill_and_the_vector_instructions_are_marked(saved):
     choose(bench, "More", "Go to the end")
     most = 4 * (12 * 16 + 16 * 64 + 12 * 64) + 4 * 16 * min(64, machine.VECTORS * machine.VECTOR_BYTES // 4)
     expect(bench.locator(".caches")).to_contain_text(f"holds {most / 1000:.3g} kB")  # A, B, C and the panel.
+
+
+LOOPS = """
+import numpy as np
+def by_rows(x):
+    for i in range(16):
+        for j in range(16):
+            x[i, j] = 0
+def by_columns(x):
+    for j in range(16):
+        for i in range(16):
+            x[i, j] = 0
+a, b = (te.tiling(each, args=(np.ones((16, 16), np.float32),), cache_bytes=512) for each in (by_rows, by_columns))
+view = te.explore(a.beside(b))
+"""
+
+
+def test_ones_own_loops_step_side_by_side_and_the_reader_sets_the_cache(show):
+    bench = show(LOOPS)
+    keys(bench, "ArrowRight")
+    expect(bench.locator(".phase")).to_have_text(["writes x[0, 1]: a hit", "writes x[1, 0]: a miss"])
+    expect(bench.locator(".total")).to_have_text(["16 of 256 miss", "256 of 256 miss"])
+    bench.locator(".tiling").last.click()
+    expect(bench.locator(".line.main")).to_contain_text("x[i, j] = 0256 miss")
+    bench.get_by_label("Cache size").press("ArrowRight")
+    expect(bench.locator(".total")).to_have_text(["16 of 256 miss", "16 of 256 miss"])
+    expect_position(bench, 2)
+
+
+def test_a_kernel_of_ones_own_has_its_time_and_its_source(show):
+    code = "@te.kernel\ndef doubled(out, x):\n    out[:] = 2 * x\n"
+    bench = show(code + "with te.record() as run:\n    y = doubled(te.ones(250))\nview = te.explore(run)")
+    find(bench, "doubled")
+    press(bench, "Kernel", "tab")
+    expect(bench.locator(".about")).to_contain_text("at least 2 kB")
+    bench = show(code + "f = te.compile(lambda x: doubled(x) + 1)\nf(te.ones(9)), f(te.ones(9))\nview = te.explore(f)")
+    find(bench, "doubled")
+    press(bench, "Kernel", "tab")
+    expect(bench.locator("pre.source")).to_contain_text("out[:] = 2 * x")

@@ -18,6 +18,10 @@ FLAWS = """bench => {
     };
     const parts = bench.querySelectorAll(".card, .bar > *, .tools > *, .timebar button, .legend > *, .switch");
     const cut = [...bench.querySelectorAll(".card, .detail")].filter(each => each.scrollWidth > each.clientWidth + 1);
+    const placeOf = css => bench.querySelector(css)?.getBoundingClientRect();
+    const [card, box] = [placeOf(".card:not([hidden])"), placeOf(".box.chosen")];
+    if (card && box && card.left < box.right && box.left < card.right && card.top < box.bottom && box.top < card.bottom)
+        return ["The card hides its box."];
     return [...[...bench.querySelectorAll("*")].filter(isSmall), ...[...parts].filter(isOutside), ...cut]
         .map(each => each.outerHTML.slice(0, 200));
 }"""

@@ -70,9 +70,9 @@ class CpuTiling(Tiling):
         multiplying = [at for at, step in enumerate(self.steps) if step.phase == "multiply"]
         return multiplying[len(multiplying) * 2 // 3 if self.knobs else min(2, len(multiplying) - 1)]
 
-    def _drawn(self) -> tuple[float, list[str]]:
+    def _drawn(self, step: int | None) -> tuple[float, list[str]]:
         notes = [(words, "ink") for words in self._measured()]
-        y, shapes = tiling_picture.draw(self, self._first_step(), self._title(), notes)
+        y, shapes = tiling_picture.draw(self, self._place_of(step), self._title(), notes)
         shapes += [svg.text(12, y := y + 12, "Bytes handed on, in a model of the caches", "faint", 10.5)]
         shapes += [svg.text(WIDTH - 12, y, "reuse", "faint", 10.5, "end")]
         scale = 150 / max(8 * self.flops, *(memory.bytes_moved for memory in self.memories))  # Alike for all rungs.

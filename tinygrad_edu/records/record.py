@@ -7,6 +7,8 @@ import math
 from abc import ABC, abstractmethod
 from typing import Any
 
+from .draw.slide import Frame
+
 
 def plain(value: Any) -> Any:
     """Only what strict JSON can hold: NaN, infinities and complex numbers become text."""
@@ -36,6 +38,14 @@ class Record(ABC):
     def panes(self) -> dict[str, Any]:
         """The data from which the workbench draws it, by the names of its panes."""
         return {"picture": self.to_svg()}
+
+    def _steps(self) -> int:
+        """If it can be stepped through."""
+        return 0
+
+    def _frame(self, step: int | None) -> Frame:
+        """For a slide. Steps count from 1."""
+        return Frame(self.to_svg())
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
         return {"image/svg+xml": self.to_svg(), "text/plain": repr(self)}

@@ -12,6 +12,7 @@ from typing import Any
 from tinygrad_edu_kernels.text import printable
 
 from .draw import svg, tiling_picture
+from .draw.slide import Frame
 from .record import Record
 from .text import counted
 
@@ -148,11 +149,22 @@ class Tiling(Record):
         steps = [fault.step for fault in self.faults if fault.step is not None]
         return steps[0] if steps else next((at for at, step in enumerate(self.steps) if step.touches), 0)
 
-    def _drawn(self) -> tuple[float, list[str]]:
+    def _place_of(self, step: int | None) -> int:
+        return min(step, len(self.steps)) - 1 if step else self._first_step()
+
+    def _drawn(self, step: int | None) -> tuple[float, list[str]]:
         notes = [(f"✗ {fault.kind} on line {fault.line}", "fault") for fault in self.faults]
         return tiling_picture.draw(
-            self, self._first_step(), self._title(), notes + [(x, "faint") for x in self._facts()]
+            self, self._place_of(step), self._title(), notes + [(x, "faint") for x in self._facts()]
         )
+
+    def _steps(self) -> int:
+        return len(self.steps)
+
+    def _frame(self, step: int | None) -> Frame:
+        now = self.steps[at := self._place_of(step)]
+        code = [self.source[line - 1].strip() for line in now.lines]
+        return Frame(self.beside()._frame(step).picture, f"{at + 1}. {now.words}", code)
 
     def pane(self) -> dict[str, Any]:
         return {**self.to_dict(), "first": self._first_step(), "title": self._title(), "facts": self._facts()}
@@ -184,10 +196,13 @@ class Tilings(Record):
         return "".join(each.to_dot() for each in self.tilings)
 
     def to_svg(self) -> str:
-        heights, pictures = zip(*(each._drawn() for each in self.tilings))
-        width = tiling_picture.WIDTH
-        placed = (f'<g transform="translate({at * width})">{"".join(shapes)}</g>' for at, shapes in enumerate(pictures))
-        return svg.picture(width * len(pictures), max(heights), placed)
+        return self._frame(None).picture
+
+    def _steps(self) -> int:
+        return max(each._steps() for each in self.tilings)
+
+    def _frame(self, step: int | None) -> Frame:
+        return Frame(svg.side_by_side(tiling_picture.WIDTH, [each._drawn(step) for each in self.tilings]))
 
     def panes(self) -> dict[str, Any]:
         return {"tilings": [each.pane() for each in self.tilings]}

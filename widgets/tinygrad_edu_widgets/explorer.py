@@ -6,16 +6,18 @@ import importlib.util
 import os
 import secrets
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tinygrad_edu.inspection.workbench import frames
 from tinygrad_edu.inspection.workbench.answers import IN_A_FILE, IN_A_NOTEBOOK, Budget, beforehand, key_of
 from tinygrad_edu.inspection.workbench.session import LiveSession, Refused, Session
 from tinygrad_edu.records.draw import svg
 from tinygrad_edu.records.text import printable
 from tinygrad_edu.serialization.files import write_report
 
+from .files import PICTURES, write_slides
 from .page import fragment, packed, page
 
 if TYPE_CHECKING:
@@ -30,11 +32,13 @@ _CLOSED = "This view is closed, and has let go of its tensors. Call te.explore a
 class Explorer:
     """The workbench in a notebook, a page or a picture in a file, and text in a terminal."""
 
-    def __init__(self, session: Session, reopen: Callable[[], Session | None], gradients: bool, live: bool) -> None:
+    def __init__(
+        self, session: Session, reopen: Callable[[], Session | None], gradients: bool, quiz: bool, live: bool
+    ) -> None:
         self._session: Session | None = session
         self._reopen, self._gradients, self._live = reopen, gradients, live
         self._key = secrets.token_hex(8)
-        self._state: dict[str, Any] = {"coloured": gradients}  # How the user has left it.
+        self._state: dict[str, Any] = {"coloured": gradients, "quiz": quiz}  # How the user has left it.
         self._asked: dict[str, Any] = {}
         self._widget: Workbench | None = None
         self._memo: Any = None  # The hidden output that keeps those two with the notebook.
@@ -72,11 +76,26 @@ class Explorer:
         return page(packed(self._data(IN_A_FILE) | {"key": secrets.token_hex(8)}))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes an .html, .svg or .dot file."""
-        path, formats = Path(path), {".html": self.to_html, ".svg": self.to_svg, ".dot": self.to_dot}
-        if path.suffix.lower() not in formats:
-            raise ValueError(f"The name {path.name!r} must end in one of {', '.join(formats)}, to choose the format.")
-        write_report(path, formats[path.suffix.lower()]())
+        """Writes an .html or .dot file, or a 16:9 slide as .svg, .png or .pdf."""
+        path, texts = Path(path), {".html": self.to_html, ".dot": self.to_dot}
+        if (suffix := _suffix_of(path, (".html", *PICTURES, ".dot"))) in texts:
+            write_report(path, texts[suffix]())
+        else:
+            write_slides(path, [self._quietly(frames.as_it_stands, self._open(), self._state)])
+
+    def save_steps(self, path: str | os.PathLike[str], steps: Sequence[int] | None = None) -> list[Path]:
+        """Writes a slide for each step of backward or of a tiling, or for those `steps`, and returns the files.
+
+        A .pdf is one handout. For .svg and .png, each file has the number of its step after the name.
+        """
+        suffix = _suffix_of(path := Path(path), PICTURES)
+        slides = self._quietly(frames.of_steps, self._open(), self._state, steps)
+        digits = len(str(max(slides)))
+        each = {path.with_stem(f"{path.stem}-{number:0{digits}}"): [slide] for number, slide in slides.items()}
+        files = {path: list(slides.values())} if suffix == ".pdf" else each
+        for file, pages in files.items():
+            write_slides(file, pages)
+        return list(files)
 
     def _data(self, budget: Budget) -> dict[str, Any]:
         session = self._open()
@@ -200,6 +219,12 @@ class Explorer:
 
     def __repr__(self) -> str:
         return _CLOSED if self._session is None else repr(self._session)
+
+
+def _suffix_of(path: Path, known: Sequence[str]) -> str:
+    if path.suffix.lower() not in known:
+        raise ValueError(f"The name {path.name!r} must end in one of {', '.join(known)}, to choose the format.")
+    return path.suffix.lower()
 
 
 def _shell() -> Any:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any
 
 from ...memory.origin import ROLES
 from ...records.draw.chart import Chart
+from ...records.memory_curves import Curve
 from ...records.profile import Event
 from ..graph.calls import Calls
 from ..run import Run
@@ -84,3 +85,12 @@ def memory_of(run: Run, moments: Mapping[int, int], items: Mapping[int, int], ca
     top = max((each["offset"] + each["nbytes"] for each in buffers if each["offset"] is not None), default=0)
     outside = sorted(run._lifetimes.outside.items())
     return {"title": "", "unit": "call", "length": end, "needs": top, "outside": outside, "buffers": buffers}
+
+
+def curve_of(name: str, run: Run) -> Curve:
+    buffers = memory_of(run, {call.id: at for at, call in enumerate(run.calls)}, {}, None)["buffers"]
+    ends = [(each["dies"], -each["nbytes"]) for each in buffers if each["dies"] <= len(run.calls)]
+    changes = [(0, 0), *sorted([*ends, *((each["born"], each["nbytes"]) for each in buffers)]), (len(run.calls), 0)]
+    times, steps = zip(*changes)
+    backward = next((at for at, call in enumerate(run.calls) if call.phase == "backward"), None)
+    return Curve(name, tuple(zip(times, accumulate(steps))), backward)

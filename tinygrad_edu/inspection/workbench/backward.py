@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ...ops.pointwise import Pointwise
 from ...records.draw.chart import Chart
 from ..backward.steps import Step, rule_of
 from ..graph.calls import Calls
@@ -33,7 +34,7 @@ def of_run(run: Run, calls: Calls, chart: Chart, tensors: Tensors, items: Mappin
         if not passed or item is None:
             steps.append(None)
             continue
-        own, sent = calls.parts.get(item, [item]), []
+        own, sent = calls.parts.get(item, [item]), list[Data]()
         for to, grad, total, is_first in passed.sent:
             target = items.get(to) if isinstance(to, int) else calls.call_id.get(to)
             if target is not None:
@@ -42,5 +43,16 @@ def of_run(run: Run, calls: Calls, chart: Chart, tensors: Tensors, items: Mappin
                 flow = {"to": target, "grad": (added := tensors.add_gradient(grad)), "links": links}
                 sent.append(flow | {"total": added if is_first else tensors.add_gradient(total), "before": None})
         received = tensors.add_gradient(passed.received)
-        steps.append({"item": item, "received": received, "sent": sent, "parts": [], "rule": rule_of(calls, item)[1]})
+        rule = rule_of(calls, item)[1]
+        if received and any(_was_broadcast(flow["grad"], received) for flow in sent) and _is_pointwise(calls, item):
+            rule += " Each is then summed over the dimensions along which its input was broadcast."
+        steps.append({"item": item, "received": received, "sent": sent, "parts": [], "rule": rule})
     return steps
+
+
+def _was_broadcast(sent: Data | None, received: Data) -> bool:
+    return sent is not None and sent["shape"] != received["shape"]
+
+
+def _is_pointwise(calls: Calls, item: int) -> bool:
+    return all(issubclass(operation.function, Pointwise) for operation in calls.operations(item))

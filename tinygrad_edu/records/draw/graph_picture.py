@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 MOST_BOXES = 500
 MOST_USES = 3  # A tensor with more is drawn once for each use. Long edges to shared weights make layout hang.
-_MARGIN = 10
+MARGIN = 10
 
 
 class Line(NamedTuple):
@@ -145,7 +145,7 @@ class Drawing:
 
         def point(pair: str) -> complex:
             x, y = map(float, pair.split(","))
-            return complex(x + _MARGIN, height - y + _MARGIN)
+            return complex(x + MARGIN, height - y + MARGIN)
 
         objects, shapes = {each["name"]: each for each in placed["objects"]}, []
         names = {each["_gvid"]: name for name, each in objects.items()}
@@ -162,9 +162,9 @@ class Drawing:
             shapes.append(self._edge(source, target, list(map(point, edge["pos"].split())), sizes))
         shapes += titles
         shapes += [self._box(item, point(objects[name]["pos"])) for name, (item, _) in self._boxes.items()]
-        footer = list(self._footer(height + 2 * _MARGIN + 8))
-        width = max([width, *(needed for _, needed in footer)]) + 2 * _MARGIN
-        return svg.picture(width, height + 2 * _MARGIN + 18 * len(footer), [*shapes, *(shape for shape, _ in footer)])
+        footer = list(self._footer(height + 2 * MARGIN + 8))
+        width = max([width, *(needed for _, needed in footer)]) + 2 * MARGIN
+        return svg.picture(width, height + 2 * MARGIN + 18 * len(footer), [*shapes, *(shape for shape, _ in footer)])
 
     def _flow_sizes(self) -> dict[tuple[int, int], float]:
         """An edge that stands for several shows the largest, and NaN is larger than anything."""
@@ -227,15 +227,15 @@ class Drawing:
             [f"{len(graph.nodes):,} nodes, {counted(folded, 'group')} folded. te.explore opens them."] if folded else []
         )
         for note in filter(None, [*notes, graph.caption]):
-            yield svg.text(_MARGIN, y, note, "faint", 10), columns(note) * 7.4
+            yield svg.text(MARGIN, y, note, "faint", 10), columns(note) * 7.4
             y += 18
         if self.coloured:
-            x, shapes = _MARGIN + 108.0, [svg.text(_MARGIN, y, "gradient size", "faint", 10)]
+            x, shapes = MARGIN + 108.0, [svg.text(MARGIN, y, "gradient size", "faint", 10)]
             for label, _, colour, width, dashes in LEVELS:
                 look = f'stroke="{colour}" stroke-width="{width}" stroke-dasharray="{dashes or "none"}"'
                 shapes += [f'<path d="M{x},{y - 3}h18" {look}/>', svg.text(x + 22, y, label, "faint", 10)]
                 x += 32 + len(label) * 7.4
-            yield "".join(shapes), x - _MARGIN
+            yield "".join(shapes), x - MARGIN
 
 
 def title_of(outline: Outline, item: int) -> str:

@@ -33,7 +33,7 @@ def _drawn(layout: MemoryLayout) -> list[Buffer]:
     return sorted(layout.buffers, key=lambda buffer: -buffer.nbytes)[:MOST_DRAWN]
 
 
-def _ticks(top: int) -> range:
+def ticks(top: int) -> range:
     power = 10 ** max(int(math.log10(top / 2 + 1)), 0)
     return range(0, top + 1, next(step * power for step in (1, 2, 5, 10) if top / (step * power) <= 6))
 
@@ -75,7 +75,7 @@ def draw(layouts: Sequence[MemoryLayout]) -> str:
         svg.text(
             _LEFT - 6, _TOP + _HEIGHT * (1 - tick / top) + 3, bytes_text(tick) if tick else "0", "faint", 10, "end"
         )
-        for tick in _ticks(top)
+        for tick in ticks(top)
     ]
     for number, layout in enumerate(layouts):
         shapes += ['<g class="layout">', *_panel(layout, _LEFT + number * (width + _GAP), width, top), "</g>"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from .. import style
 from ..text import escape
@@ -40,6 +40,12 @@ def picture(width: float, height: float, shapes: Iterable[str]) -> str:
         f'viewBox="0 0 {width:.0f} {height:.0f}" font-family="{style.CODE_FONT}">{_in_the_dark(drawn)}'
         f'<rect class="paper" width="100%" height="100%" fill="{style.BACKGROUND}"/>{drawn}</svg>'
     )
+
+
+def side_by_side(width: float, parts: Sequence[tuple[float, list[str]]]) -> str:
+    """Each part is a height, and shapes."""
+    placed = (f'<g transform="translate({at * width})">{"".join(shapes)}</g>' for at, (_, shapes) in enumerate(parts))
+    return picture(width * len(parts), max(height for height, _ in parts), placed)
 
 
 def card(lines: list[str]) -> str:

@@ -66,7 +66,7 @@ def _outlines(tiles: Iterable[Tile], buffer: int) -> str:
 
 
 def _stroke(name: str, path: str, colour: str, width: float, more: str = "") -> str:
-    look = f'fill="none" stroke="{style.THEME[colour][0]}" stroke-width="{width}" vector-effect="non-scaling-stroke"'
+    look = f'fill="none" stroke="{style.THEME[colour][0]}" stroke-width="{width:.3g}"'
     return f'<path class="{name} line-{colour}" d="{path}" {look} {more}/>'
 
 
@@ -83,10 +83,11 @@ def _buffer(tiling: Tiling, step: Step, number: int, place: _Place) -> str:
         look = f'fill="{style.THEME[colour][0]}" opacity="{opacity}"'
         shapes.append(f'<path class="{name} fill-{colour}" d="{paths[name]}" {look}/>')
     mesh = "".join([*(f"M{x} 0v{rows}" for x in range(columns)), *(f"M0 {y}h{columns}" for y in range(rows))])
-    fine = min(place.width / columns, place.height / rows) < 3
-    shapes.append(_stroke("mesh", mesh, "background", 0.6, 'opacity="0"' if fine else ""))
-    shapes.append(_stroke("fixed", _outlines(tiling.tiles, number), "line", 1))
-    shapes += [_stroke("tiles", _outlines(step.tiles, number), "ink", 1)]
+    cell = min(place.width / columns, place.height / rows)
+    pixel, fine = 1 / max(place.width / columns, place.height / rows), cell < 3
+    shapes.append(_stroke("mesh", mesh, "background", 0.6 * pixel, 'opacity="0"' if fine else ""))
+    shapes.append(_stroke("fixed", _outlines(tiling.tiles, number), "line", pixel))
+    shapes += [_stroke("tiles", _outlines(step.tiles, number), "ink", pixel)]
     frame = " ".join(f'{name}="{value:.1f}"' for name, value in place._asdict().items())
     return (
         '<g class="buffer">'

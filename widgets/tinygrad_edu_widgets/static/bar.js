@@ -95,6 +95,10 @@ export class Bar {
         `${state.coloured ? "✓ " : ""}Colour edges by gradient size`,
         () => bench.change({ coloured: !state.coloured }),
       ],
+      hasGradients && [
+        `${state.quiz ? "✓ " : ""}Quiz: hide each gradient at first`,
+        () => bench.change({ quiz: !state.quiz, answers: {} }),
+      ],
       scene.data.graphs && ["Fold as at first", () => bench.showGraph(scene.graph, null)],
     ];
   }

@@ -3,6 +3,7 @@
 import { button, h } from "./dom.js";
 import { bytes, counted, duration, isNumber, number, shapeText, total } from "./format.js";
 import { smallGrid } from "./heat.js";
+import { marks, question } from "./quiz.js";
 
 const code = (text) => h("code", {}, text);
 const isScalar = (tensor) => tensor?.numbers?.length === 1 && !tensor.shape.length;
@@ -16,6 +17,7 @@ export function stepInSight({ scene, cursor, item }) {
 
 export function card(bench) {
   const step = stepInSight(bench);
+  if (step && bench.isAsking) return question(bench, bench.scene.steps[bench.cursor - 1]);
   return step ? ofStep(bench, step) : bench.item === undefined ? null : ofCosts(bench);
 }
 
@@ -33,9 +35,10 @@ function ofStep(bench, step) {
   const areScalars = isScalar(received) && sent.length <= 3 && sent.every(({ grad }) => isScalar(grad));
   return [
     h("h4", {}, title),
+    step === scene.steps[bench.cursor - 1] && marks(bench, step),
     scene.item(step.item).rule && h("p.faint", {}, "By your rule ", code(scene.item(step.item).rule), "."),
     step.anomaly && h(".fault", {}, `⚠ ${step.anomaly}`),
-    areScalars ? chainRule(bench, step) : [h(".rule", {}, step.rule), gradientsOf(bench, step)],
+    areScalars ? chainRule(bench, step) : [ruleOf(step), gradientsOf(bench, step)],
     idle.length > 0 &&
       h(
         "p.faint",
@@ -46,6 +49,16 @@ function ofStep(bench, step) {
         ".",
       ),
   ];
+}
+
+// The shapes at the ends of its lines are left out, since the card has them below.
+function ruleOf({ rule }) {
+  const lines = rule.split("\n").map((text) => text.replace(/ {2}# .*/, ""));
+  return h(
+    ".rule",
+    {},
+    lines.map((text) => h(`.${text.startsWith("#") ? "faint" : ""}`, {}, text)),
+  );
 }
 
 // The local slope is what was sent for each unit that arrived.
@@ -89,7 +102,7 @@ function chainRule({ scene }, { item, received, sent, rule }) {
       ],
     ];
   });
-  return [h(".chain", {}, rows), h(".rule.faint", {}, rule)];
+  return [h(".chain", {}, rows), ruleOf({ rule })];
 }
 
 // Small gradients are written out. Pointing at an element of one that is sent lights the elements that it came from.

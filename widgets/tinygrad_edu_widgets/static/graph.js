@@ -115,8 +115,9 @@ export class GraphPane {
       this.bench.scene.chart.isSideways ||
       box.isOpen ||
       this.placed.size[0] * scale + 2 * EDGE < this.width - CARD;
-    const right = this.width - EDGE - (hasRoomBeside || this.sideForCard(box) ? 0 : CARD + EDGE);
-    const margin = box.isOpen || this.placed.size[1] * scale + CRUMBS + EDGE <= this.height ? 0 : 56; // So that its neighbours show too.
+    const right = this.width - EDGE - (hasRoomBeside || this.hasRoomForCard(box) ? 0 : CARD + EDGE);
+    // So that its neighbours show too.
+    const margin = box.isOpen || this.placed.size[1] * scale + CRUMBS + EDGE <= this.height ? 0 : 56;
     this.view.x += shift(x + box.x * scale, box.width * scale, EDGE, right);
     this.view.y += shift(
       y + box.y * scale,
@@ -126,13 +127,9 @@ export class GraphPane {
     );
   }
 
-  sideForCard(box) {
+  hasRoomForCard(box) {
     const left = this.view.x + box.x * this.view.scale;
-    return left + box.width * this.view.scale + CARD + 2 * EDGE <= this.width
-      ? "right"
-      : left >= CARD + 2 * EDGE
-        ? "left"
-        : null;
+    return Math.max(left, this.width - left - box.width * this.view.scale) >= CARD + 2 * EDGE;
   }
 
   draw() {
@@ -161,7 +158,7 @@ export class GraphPane {
     if (this.followed !== `${bench.item} ${box?.id} ${bench.cursor}` && box) this.follow(box);
     this.followed = `${bench.item} ${box?.id} ${bench.cursor}`;
 
-    const gradients = scene.gradientsAt(scene.isLastGraph ? bench.cursor : 0);
+    const gradients = scene.gradientsAt(scene.isLastGraph ? bench.revealed : 0);
     const chosen = new Set(bench.items.map((id) => this.boxOf(id)?.id));
     this.faulty = bench.faulty.map((id) => this.boxOf(id));
     const boxes = [...this.placed.boxes.values()];
@@ -248,7 +245,7 @@ export class GraphPane {
     const { scene, state, cursor } = this.bench;
     const [, target] = scene.chart.ends[link];
     const route = points.map((point) => point.map((x) => x * this.view.scale));
-    const flow = scene.steps[cursor - 1]?.sent.find(({ links }) => links.includes(link));
+    const flow = !this.bench.isAsking && scene.steps[cursor - 1]?.sent.find(({ links }) => links.includes(link));
     const isBack = gradients.links.has(link);
     const [, colour, width, dashes] = (isBack && state.coloured && LEVELS[gradients.links.get(link)]) || [];
     const classes = ["edge", isBack && "back", flow && "active", !this.isReached(target) && "later"];

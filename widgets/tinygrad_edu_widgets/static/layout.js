@@ -1,6 +1,6 @@
 // Where each box and each edge goes. Graphviz has laid out each group with its members folded, and that is stretched.
 
-import { clamp, LETTER } from "./format.js";
+import { clamp, LETTER, largest } from "./format.js";
 import { TOP } from "./scene.js";
 
 const [PADDING, HEADER] = [12, 30];
@@ -76,7 +76,9 @@ function placed(scene, id, opened, layoutOf) {
   const has = (side) => main === 1 && level.ports.some((port) => port[0] === side);
   const margins = id === TOP ? [0, 0, 0] : [PADDING, has("i") ? HEADER - 18 : HEADER, has("o") ? -8 : PADDING];
   const { title = "", note = "" } = scene.item(id) ?? {};
-  const content = [stretch[0](width), stretch[1](height)];
+  // Graphviz rounds its sizes, so a member may reach a little past them.
+  const reach = (axis) => [...boxes.values()].map((box) => centres.get(box.id)[axis] + box.had[axis] / 2);
+  const content = [width, height].map((end, axis) => stretch[axis](largest([end, ...reach(axis)])));
   const size = [
     Math.max(content[0] + 2 * margins[0], 48 + (title.length * 1.09 + note.length) * LETTER),
     content[1] + margins[1] + margins[2],

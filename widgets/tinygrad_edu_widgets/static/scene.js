@@ -153,11 +153,9 @@ export class Scene {
     /** @type {number[][]} */
     const ranks = [[], [], []];
     for (const [id, item] of wanted ? this.chart.items.entries() : []) {
-      const names = [item.name, item.title, item.class, item.op, item.kind === "op" && item.module]
-        .filter(Boolean)
-        .map((each) => each.toLowerCase());
+      const names = [item.name, item.title, item.class, item.op].filter(Boolean).map((each) => each.toLowerCase());
       if (names.includes(wanted)) ranks[0].push(id);
-      else if (names.some((name) => name.includes(wanted))) ranks[1].push(id);
+      else if ([...names, item.module?.toLowerCase()].some((name) => name?.includes(wanted))) ranks[1].push(id);
       else if (item.span && lines.has(item.span.slice(0, 2).join()) && !this.isPart(id)) ranks[2].push(id);
     }
     return ranks.flat();

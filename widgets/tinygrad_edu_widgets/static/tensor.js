@@ -98,7 +98,7 @@ export class TensorPanel {
     const { scene, host, item, cursor } = bench;
     const node = scene.node(item);
     const { value, note, more, error } = host.peek("value", { id: node }) ?? { note: "…" };
-    const grad = scene.gradientsAt(cursor).nodes.get(scene.last(item));
+    const grad = scene.gradientsAt(bench.revealed).nodes.get(scene.last(item));
     const { shape, tracked } = scene.item(node);
     const why =
       scene.data.firstStep == null && !scene.data.recorded
@@ -146,7 +146,7 @@ export class TensorPanel {
       root !== undefined &&
       scene.last(root) !== scene.last(item) &&
       !scene.steps
-        .slice(this.bench.cursor)
+        .slice(this.bench.revealed)
         .some((step) => step?.sent.some(({ to }) => scene.last(to) === scene.last(item)));
     const effect = isNumber(slope) &&
       isWhole && [
@@ -183,7 +183,8 @@ export class TensorPanel {
       this.verdict(id),
     ];
     const sizes =
-      this.bench.state.coloured && sizesByCall(scene.steps.slice(0, this.bench.cursor), this.element.clientWidth - 28);
+      this.bench.state.coloured &&
+      sizesByCall(scene.steps.slice(0, this.bench.revealed), this.element.clientWidth - 28);
     return [
       sizes && [h(".heading", {}, h("h3", {}, "Size of the gradient")), sizes],
       h("p", {}, summary.split("\n")[0]),

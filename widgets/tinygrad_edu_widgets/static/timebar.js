@@ -58,7 +58,7 @@ export class TimeBar {
     const { count, position, segments, first } = clock;
     if (!count) return;
     this.back.ariaDisabled = position <= first;
-    this.step.ariaDisabled = position >= count;
+    this.step.ariaDisabled = position >= count && !this.bench.isAsking;
     const words = position ? segments[position - 1].label : "the start";
     Object.assign(this.track, {
       ariaValueMin: first,

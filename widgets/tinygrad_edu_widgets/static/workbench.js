@@ -7,6 +7,7 @@ import { button, fill, h } from "./dom.js";
 import { number } from "./format.js";
 import { GraphPane } from "./graph.js";
 import { KernelPane, kernelFacts } from "./kernel.js";
+import { LoopsPane } from "./loops.js";
 import { MemoryPane, usage } from "./memory.js";
 import { PicturePane } from "./picture.js";
 import { Scene } from "./scene.js";
@@ -20,6 +21,7 @@ const PANES = [
   [MemoryPane, (data) => data.memory],
   [TimelinePane, (data) => data.tracks ?? data.kernels],
   [KernelPane, (data) => data.tilings ?? (data.kernels?.length || data.isCompiled)],
+  [LoopsPane, (data) => data.loops],
   [PicturePane, (data) => data.picture],
 ];
 
@@ -32,13 +34,14 @@ export class Workbench {
     this.onState = onState;
     this.asPage = asPage;
     const peak = scene.memory && !scene.isLive && Math.floor(usage(scene.memory[0]).peak.time) + 1;
-    const cursor = scene.tilings ? scene.tilings[0].first + 1 : peak || (scene.cursor ?? 0);
+    const cursor = scene.tilings ? scene.tilings[0].first + 1 : peak || (scene.cursor ?? (scene.loops ? 1 : 0));
     this.state = { cursor, breakpoints: [], opened: this.scene.chart.opened, graph: this.scene.graph, ...state };
     if (scene.graphs) this.scene.show(this.state.graph);
     this.opened = new Set(this.state.opened);
     this.notice = null;
     this.timer = null;
     this.finding = 0;
+    this.drafts = {}; // What has been typed into a quiz, and not yet checked.
     this.isDrawing = false;
 
     this.element = h(".te", { tabIndex: 0, role: "application", ariaLabel: "Workbench" });
@@ -84,6 +87,18 @@ export class Workbench {
 
   get cursor() {
     return this.state.cursor;
+  }
+
+  // In a quiz, whether the step at the cursor is still to be tried.
+  get isAsking() {
+    return Boolean(
+      this.state.quiz && this.scene.steps[this.cursor - 1]?.sent.length && !this.state.answers?.[this.cursor],
+    );
+  }
+
+  // Gradients are shown as of this cursor.
+  get revealed() {
+    return this.cursor - (this.isAsking ? 1 : 0);
   }
 
   get items() {
@@ -169,7 +184,8 @@ export class Workbench {
   }
 
   move(by) {
-    this.clock.seek((this.clock.wanted ?? this.clock.position) + by);
+    if (by > 0 && this.isAsking) return this.change({ answers: { ...this.state.answers, [this.cursor]: [] } });
+    return this.clock.seek((this.clock.wanted ?? this.clock.position) + by);
   }
 
   run() {
