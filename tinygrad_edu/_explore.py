@@ -118,9 +118,14 @@ def _of_a_model(model: Callable[..., Any], inputs: list[Any], keywords: dict[str
 
     recorded: list[Node] = []
     with undone() as changes, enable_grad(), setting(in_parts, True), setting(observers, (keep,)):
-        with Run() as run:
-            output = model(*inputs, **keywords)
-        if not (outputs := tensors_in([output])) or not run._dataflow.results:
+        try:
+            with Run() as run:
+                output = model(*inputs, **keywords)
+        except Exception:
+            if not run._dataflow.failed:  # Only an op's error has a picture, which says more than a traceback.
+                raise
+            output = None
+        if not ((outputs := tensors_in([output])) or run.error) or not run._dataflow.results:
             raise TypeError(f"The model returned {type(output).__name__}, and only an op's result has a graph.")
         changes.leave_to(recorded)
         root = next((node for y in outputs if (node := y._current_node()) and node.sources), None)

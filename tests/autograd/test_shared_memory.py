@@ -130,7 +130,7 @@ def test_a_graph_with_a_stale_part_is_still_drawn():
     loss = (z.real * z.conj().imag).sum()
     loss.backward()
     te.optim.SGD([z], 0.1).step()
-    assert "real" in te.graph(loss).to_dot() and "real" in te.explore(loss).to_html()
+    assert "real" in te.graph(loss).to_dot() and "real" in (view := te.explore(loss)).to_svg() and view.to_html()
 
 
 def test_views_are_still_tied_in_a_deep_copy():

@@ -171,8 +171,7 @@ def test_exploring_a_whole_step_trains_nothing():
 
 def test_a_model_that_raises_is_left_as_it_was():
     model = nn.Sequential(nn.BatchNorm1d(3), nn.Linear(5, 1))
-    with pytest.raises(RuntimeError, match="3 != 5"):
-        te.explore(model, te.randn(4, 3))
+    assert "3 != 5" in repr(te.explore(model, te.randn(4, 3)))
     assert model[0].num_batches_tracked.item() == 0
 
 

@@ -105,7 +105,7 @@ def test_a_failing_call_is_named_and_the_run_is_kept():
     assert [call.op for call in run.calls] == FORWARD[:5]
     assert (run.error.call, run.error.op, run.error.module) == (run.calls[-1].id, "linear", "4")
     assert "100 != 36" in str(run.error) and str(run.error) in repr(run)
-    assert run.graph().nodes[-1].op == "flatten"
+    assert [node.op for node in run.graph().nodes if node.kind == "op"][-2:] == ["flatten", "linear"]
 
 
 def test_an_error_that_was_caught_is_not_blamed_for_a_later_one():

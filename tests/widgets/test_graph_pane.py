@@ -172,3 +172,30 @@ def test_a_quiz_hides_each_gradient_until_it_has_been_tried(show):
     expect(box(bench, "x")).not_to_contain_text("grad9")
     keys(bench, "ArrowRight")  # The reader passes.
     expect(box(bench, "x")).to_contain_text("grad9")
+
+
+FAULTY = """
+class Net(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.first = nn.Linear(4, 6)
+        self.second = nn.Linear(width, 2)
+
+    def forward(self, x):
+        wide = self.first(x)
+        scores = self.second(wide.relu())
+        logs = (scores - 9).log()
+        return logs.mean()
+"""
+
+
+@pytest.mark.parametrize(
+    ("width", "words", "line"),
+    [(5, "has shape (3, 6), since", "scores = self.second"), (6, "The first NaN, at [0, 0]", "logs = (scores - 9)")],
+)
+def test_a_shape_error_and_a_nan_lead_to_their_line(show, width, words, line):
+    bench = show(FAULTY + f"view = te.explore(Net({width}), te.ones(3, 4))")
+    expect(bench.locator(".finding")).to_contain_text(words)
+    bench.locator(".finding button").first.click()
+    expect(bench.locator(".line.main")).to_contain_text(line)
+    expect(bench.locator(".box.faulty.chosen")).to_be_in_viewport(ratio=1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...autograd.cuts import Cut, cuts_before
 from ...autograd.engine import inputs_of
@@ -12,6 +12,7 @@ from ...autograd.node import Leaf, Node, Operation
 from ...core.array import Array
 from ...core.primitives import to_host
 from ...core.site import describe
+from ...nn import Module
 from ...ops.pointwise import Stepwise
 from ..graph.calls import Calls, hook_among
 from ..names import name_of
@@ -32,12 +33,27 @@ class Reason:
         return self.message
 
 
-def why_no_grad(loss: Tensor, parameter: Tensor) -> Reason:
-    """Why `loss.backward()` leaves `parameter.grad` as None or as zeros. Ask before or after running it."""
-    if not (isinstance(loss, Array) and isinstance(parameter, Array)):
-        raise TypeError("why_no_grad takes two tensors: the loss, and then a parameter.")
+class Reasons(dict[str, Reason]):
+    """For each parameter of a model that will not learn, by its name."""
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self.values())) or "Every parameter gets a gradient from this loss."
+
+
+def why_no_grad(loss: Tensor, parameter: Any) -> Any:
+    """Why `loss.backward()` leaves `parameter.grad` as None or as zeros. Ask before or after running it.
+
+    For a whole model, it gives a dict with the reason for each parameter that is not fine.
+    """
+    if not (isinstance(loss, Array) and isinstance(parameter, (Array.result_class, Module))):
+        raise TypeError("why_no_grad takes two tensors: the loss, and then a parameter. Or a model in place of that.")
     root = loss._current_node()
     calls = Calls(root) if root else None
+    if isinstance(parameter, Module):
+        found = {name: explain(calls, x, f"`{name}`", loss._cuts) for name, x in parameter.named_parameters()}
+        return Reasons(
+            {name: reason for name, reason in found.items() if reason.kind != "none"} | _hidden(calls, found)
+        )
     number = calls.call_id.get(parameter._node) if calls and parameter._node else None
     name = calls.names[number] if calls and number is not None else None
     return explain(calls, parameter, f"`{name}`" if name else name_of(parameter) or "The tensor", loss._cuts)
@@ -61,6 +77,18 @@ def explain(calls: Calls | None, parameter: Tensor, name: str, cuts: Iterable[Cu
         return Reason("not_leaf", describe(node.call.site), f"{name} is the result of {node.call}. {remedy}")
     reason = _connected(calls, node, name, parameter._grad)
     return (reason.kind == "none" and _unlisted(calls, parameter, name)) or reason
+
+
+def _hidden(calls: Calls | None, listed: Iterable[str]) -> dict[str, Reason]:
+    """The parameters of layers that ran, and that the model does not know it has."""
+    leaves = [node for node in calls.users if isinstance(node, Leaf)] if calls else []
+    found = {}
+    for node in leaves:
+        assert calls
+        name, x = calls.label(calls.call_id[node]), node.owner() if node.owner else None
+        if x is not None and name not in listed and (reason := _unlisted(calls, x, f"`{name}`")):
+            found[name] = reason
+    return found
 
 
 def _unlisted(calls: Calls, parameter: Tensor, name: str) -> Reason | None:

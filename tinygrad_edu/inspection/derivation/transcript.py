@@ -221,7 +221,7 @@ class Transcript(Listener):
     def _reduced(self, out: Array, x: Term, op: ScalarOp, dims: Shape) -> None:
         """It is known both with and without `keepdim`, so that neither has to be reshaped into the other."""
         if x.kind == "unknown" or not dims or not x.shape or (op.name == "mul" and len(dims) > 1):
-            return self._store(out, UNKNOWN if dims and x.shape else views.reshaped(x, out._layout.shape))
+            return self._store(out, UNKNOWN if dims and x.shape else views.reshaped(_copy_of(x), out._layout.shape))
         name, along = _REDUCTIONS[op.name], str(dims[0] if len(dims) == 1 else tuple(dims))
         name = {"sum": "any", "prod": "all"}.get(name, name) if out.dtype is dtypes.bool_ else name
         kept = tuple(1 if dim in dims else size for dim, size in enumerate(x.shape))

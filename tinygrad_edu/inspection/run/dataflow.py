@@ -8,10 +8,12 @@ from weakref import WeakKeyDictionary, ref
 
 from ...autograd.calls import Call
 from ...autograd.node import Constant, Leaf, Node
-from ...core.array import Array
+from ...core.array import Array, allocate, lasting
+from ...core.device import CPU
+from ...core.dtypes import float32
 from ...core.storage import Storage
 from ..graph.calls import Result
-from .keeping import Keeper, Kept
+from .keeping import Keeper, Kept, Odd
 
 
 def tensors_in(things: Iterable[Any]) -> list[Any]:
@@ -31,6 +33,7 @@ class Dataflow:
     def __init__(self, keeper: Keeper) -> None:
         self.results: list[Result] = []
         self.values: dict[Node, Kept | None] = {}  # Of those, and of what came from outside, when it was first read.
+        self.failed: Result | None = None  # It stands for the result that a call did not give.
         self._keeper = keeper
         self._makers: dict[int, tuple[ref[Any], Node]] = {}  # By the id of the tensor.
         self._writers: WeakKeyDictionary[Storage, Result] = WeakKeyDictionary()
@@ -60,6 +63,15 @@ class Dataflow:
         self._writers.update((x._storage, made[0]) for x in written)
         self.results += made
         return made
+
+    def add_failure(self, call: Call, reads: Sequence[Node]) -> None:
+        with lasting():
+            self.failed = Result(allocate((), float32, CPU), call, reads, ())
+        self.results.append(self.failed)
+        self.values[self.failed] = None
+
+    def odd(self, node: Node) -> Odd | None:
+        return kept.odd if (kept := self.values.get(node)) else None
 
     def close(self) -> None:
         self._makers = {}

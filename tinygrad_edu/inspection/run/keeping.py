@@ -8,13 +8,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.array import Array, restrided
-from ...core.primitives import to_host
+from ...core import scalar
+from ...core.array import Array, lasting, restrided
+from ...core.primitives import reduce, to_host
 from ...core.tracing import tracing
 
 #: The most elements to keep of one tensor, by how many bytes have been kept so far.
 _LIMITS = ((2**27, 2**18), (2**28, 2**10))
 _AT_LEAST = 16
+
+
+Odd = tuple[tuple[int, ...], Any]  # The place of a NaN, or else of an infinity, and that value.
+
+
+def _odd_in(values: NDArray[Any]) -> Odd | None:
+    if values.dtype.kind not in "fc" or np.isfinite(values).all():
+        return None
+    place = np.unravel_index((2 * np.isnan(values) + np.isinf(values)).argmax(), values.shape)
+    return tuple(map(int, place)), values[place]
 
 
 class Kept(NamedTuple):
@@ -23,15 +34,20 @@ class Kept(NamedTuple):
     values: NDArray[Any]
     shape: tuple[int, ...]
     dtype: str
+    odd_beyond: Odd | None = None  # What `odd` gives, if only a part is kept.
 
     @property
     def is_whole(self) -> bool:
         return self.values.shape == self.shape
 
+    @property
+    def odd(self) -> Odd | None:
+        return _odd_in(self.values) if self.is_whole else self.odd_beyond
+
 
 class Keeper:
-    def __init__(self) -> None:
-        self._nbytes = 0
+    def __init__(self, finds_odd: bool = False) -> None:
+        self._nbytes, self._finds_odd = 0, finds_odd
 
     def keep(self, x: Any) -> Kept | None:
         """The copy is NumPy's, so it takes nothing from an arena and counts in no run."""
@@ -43,4 +59,9 @@ class Keeper:
         values = to_host(restrided(x, x._layout._replace(shape=tuple(shape))))
         values = np.array(values, np.float32 if x.dtype.is_narrow else None)
         self._nbytes += values.nbytes
-        return Kept(values, tuple(x._layout.shape), x.dtype.name)
+        kept = Kept(values, tuple(x._layout.shape), x.dtype.name)
+        if kept.is_whole or not (self._finds_odd and x.dtype.is_differentiable):
+            return kept
+        with lasting(), np.errstate(all="ignore"):  # A sum is finite only if all its terms are.
+            is_clean = np.isfinite(to_host(reduce(scalar.add, x, tuple(range(len(shape))), False)))
+        return kept if is_clean else kept._replace(odd_beyond=_odd_in(np.asarray(to_host(x), values.dtype)))

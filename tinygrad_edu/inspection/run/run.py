@@ -29,6 +29,7 @@ from ..graph import snapshot
 from ..graph.calls import Calls
 from ..names import Names, user_variables
 from ..profiling.timer import Timer
+from . import blame
 from .dataflow import Dataflow, tensors_in
 from .keeping import Keeper, Kept
 from .lifetimes import Lifetimes
@@ -87,7 +88,9 @@ class Run(Timer):
         super().__enter__()
         self._calls, self.error = None, None
         self._notes: dict[int, _Notes] = {}
-        self._keeper, self._is_looking = Keeper(), looking.get()  # It leaves out what is run only to be looked at.
+        self._raised: dict[int, tuple[Call, Sequence[Node]]] = {}  # Calls that have, with what they were given.
+        # It leaves out what is run only to be looked at.
+        self._keeper, self._is_looking = Keeper(finds_odd=True), looking.get()
         self._open, self._dataflow, self._lifetimes = _Open(), Dataflow(self._keeper), Lifetimes()
         self._gradients: dict[int, Passed] = {}  # By the id of the call, as is the leaf that each update was for.
         self._updated: dict[int, Node] = {}
@@ -109,6 +112,7 @@ class Run(Timer):
             result = run()
         except BaseException as error:
             vars(error).setdefault("_raised_in_call", call.id)
+            self._raised[call.id] = call, inputs
             raise
         finally:
             seconds = self._clock() - start
@@ -208,6 +212,8 @@ class Run(Timer):
         self._lifetimes.close()
         if exception[1] is not None:
             self.error = self._failure(*exception[1:])
+            if (raised := self._raised.get(self.error.call or 0)) and raised[0].phase == "forward":
+                self._dataflow.add_failure(*raised)
 
     def _failure(self, error: BaseException, frames: TracebackType) -> Failure:
         message = f"{type(error).__name__}: {error}"
@@ -233,6 +239,13 @@ class Run(Timer):
         live = Calls(root, results=() if root else self._dataflow.behind_the_last())
         return snapshot.record(live, snapshot.left_by_backward(live))
 
+    def _findings(self, calls: Calls) -> list[tuple[str, Node | None]]:
+        """What went wrong in it, and where."""
+        failed = self._dataflow.failed
+        shapes = [blame.shapes_given_to(failed, calls)] if failed and failed.reads else []
+        errors = [("\n".join([str(self.error), *shapes]), failed)] if self.error else []
+        return [*errors, *filter(None, [blame.first_not_finite(self._dataflow, calls)])]
+
     def root(self) -> Node | None:
         """Where the last backward began, or else the newest node, if the program still has it."""
         return self._loss or self._latest()
@@ -254,7 +267,9 @@ class Run(Timer):
             return "A recorder. Use it as `with te.record() as run:`."
         title = f"{counted(len(self._calls), 'call')} and {counted(len(self._events), 'kernel')}"
         lines = [f"{title} in {duration(self._seconds)}", as_table(self._calls)]
-        return "\n".join([*lines, str(self.error)] if self.error else lines)
+        is_troubled = self.error or any(map(self._dataflow.odd, self._dataflow.results))
+        findings = self._findings(Calls(self.root(), results=self._dataflow.results)) if is_troubled else []
+        return "\n".join([*lines, *(message for message, _ in findings)])
 
 
 def record() -> Run:

@@ -24,7 +24,7 @@ from ..backward import reasons
 from ..backward.check import check_call
 from ..backward.jacobian import jacobians
 from ..backward.stepper import BackwardStepper, by_call
-from ..graph.calls import Calls, hook_among, own_code_among
+from ..graph.calls import Calls, Result, hook_among, own_code_among
 from ..graph.snapshot import Progress, left_by_backward, record, seen_at
 from ..run import Run
 from ..run.keeping import Kept
@@ -180,7 +180,8 @@ class LiveSession(GraphSession):
     def can_step(self) -> bool:
         """A run that has been through backward shows that, and needs no other."""
         is_spent = any(getattr(node, "lost_saved", False) for node in self.calls.users)
-        return bool(self.calls.root) and not (self.run_record and self.run_record._gradients) and not is_spent
+        is_over = self.run_record and (self.run_record._gradients or self.run_record.error)
+        return bool(self.calls.root) and not is_over and not is_spent
 
     @cached_property
     def _plan(self) -> list[list[Node]]:
@@ -207,8 +208,11 @@ class LiveSession(GraphSession):
         found["root"], found["left"] = calls.root and calls.part_id[calls.root], self._left_kept
         if plan:
             found["seedIsSum"] = prod(calls.root.signature[0]) != 1 and not self.stepper  # type: ignore[union-attr]
-        found["suspects"], found["findings"] = self.suspects(), found.get("findings", []) + self._missing()
-        found["parameters"] = [name for name, get in calls.parameters.items() if get() is not None]
+        found["suspects"], found["findings"] = (
+            self.suspects(),
+            found.get("findings", self._odd_loss()) + self._missing(),
+        )
+        found["parameters"] = [name for name, get in calls.parameters.items() if calls.root and get() is not None]
         if self.stepper:
             found["stops"] = {str(each): each.numbers for each in self.stepper._breakpoints}
         return found
@@ -218,6 +222,12 @@ class LiveSession(GraphSession):
         items = {node.call: node.id for node in self.graph.nodes if node.call is not None}
         items |= {call.id: items[call.undoes] for call in run.calls if call.undoes in items}
         items |= {call: calls.call_id[leaf] for call, leaf in run._updated.items() if leaf in calls.call_id}
+
+        def finding(message: str, node: Node | None) -> Data:
+            item = calls.call_id.get(calls.stands_for(node)) if node else None
+            cursor = places.get(node.call.id, -1) + 1 if isinstance(node, Result) else None
+            return {"message": message, "item": item, "cursor": cursor}
+
         moments = [
             {"phase": call.phase, "item": items.get(call.id, -1), "label": call.op, "nbytes": call.allocated_bytes}
             for call in run.calls
@@ -228,13 +238,20 @@ class LiveSession(GraphSession):
             "kernels": activity.kernels_of(run.profile().events, places, items),
             "tracks": activity.tracks_of(run, moments, self.chart),
             "memory": [memory] if (memory := activity.memory_of(run, places, items, calls))["buffers"] else None,
-            "findings": [{"message": str(run.error)}] if run.error else [],
+            "findings": [finding(*each) for each in run._findings(calls)],
         }
+
+    def _odd_loss(self) -> list[Data]:
+        """Without a run, the values that would tell more are gone."""
+        value = self.calls.root and self.graph.nodes[self.calls.call_id[self.calls.root]].value
+        words = "The loss is not finite. To find the call that made it so, record forward with te.record()."
+        return [{"message": words}] if isinstance(value, float) and not np.isfinite(value) else []
 
     def _missing(self) -> list[Data]:
         """Parameters that the graph does not reach are named unasked, if they seem to belong to it."""
         calls, found = self.calls, list[Data]()
-        for name, get in calls.parameters.items() if calls.users else ():
+        has_failed = self.run_record and self.run_record.error  # Then of course some were not reached.
+        for name, get in calls.parameters.items() if calls.users and not has_failed else ():
             if (x := get()) is None or x._node in calls.users or len(found) == MOST_LISTED:
                 continue
             if x._node and (name in calls.of_models or x._node.cuts):
@@ -262,6 +279,8 @@ class LiveSession(GraphSession):
         """As forward saw it, or not at all."""
         node, note = self.calls.nodes[id][-1], ""
         value: Any = self._values.get(node)
+        if self.run_record and node is self.run_record._dataflow.failed:
+            return {"value": None, "note": "It raised an error, so it has no result."}
         if value is None and (value := unchanged_value(node, when := seen_at(self.calls, node))) is None:
             if isinstance(node, (Leaf, Constant)):
                 note = "It has been freed." if node.value() is None else "It has been changed in place since forward."
@@ -359,4 +378,5 @@ class LiveSession(GraphSession):
 
     def __repr__(self) -> str:
         steps = [self.stepper, *filter(None, [self.stepper.current])] if self.stepper else []
-        return "\n".join(map(repr, [self.graph, *steps]))
+        findings = [message for message, _ in self.run_record._findings(self.calls)] if self.run_record else []
+        return "\n".join([*map(repr, [self.graph, *steps]), *findings])
