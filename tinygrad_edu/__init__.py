@@ -7,7 +7,7 @@ from tinygrad_edu_kernels.table import override
 from . import backends as backends
 
 from . import autograd, cuda, fft, linalg, nn, ops, optim, sparse, utils, datasets  # isort: skip
-from . import accelerator, amp, distributed, distributions
+from . import accelerator, amp, distributed, distributions, func
 from . import serving as serving
 from ._explore import explore
 from ._interrupts import guard_cells as _guard_cells
@@ -72,6 +72,9 @@ from .serialization import load, save
 from .sparse import mm as spmm
 from .sparse import sparse_coo, sparse_coo_tensor, sparse_csr, sparse_csr_tensor
 
+# This is the op `diff`, which also takes two runs.
+from .inspection.run.difference import diff as diff  # isort: skip
+
 __version__ = "0.2.0"
 
 float, double, cfloat, cdouble, long, int, short = (float32, float64, complex64, complex128, int64, int32, int16)
@@ -85,7 +88,7 @@ __all__ = [
     "simulate", "tiling",
     "profile", "record", "use_rung",
     # PyTorch's.
-    "accelerator", "autograd", "cuda", "distributed", "distributions", "fft", "linalg", "nn", "optim", "sparse",
+    "accelerator", "autograd", "cuda", "distributed", "distributions", "fft", "func", "linalg", "nn", "optim", "sparse",
     "utils",
     "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor",
     "Size", "Tensor", "device", "dtype",
