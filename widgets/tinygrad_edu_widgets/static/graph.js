@@ -387,7 +387,12 @@ export class GraphPane {
     const { x, y, scale } = this.view;
     this.drawing.setAttribute("transform", `translate(${x.toFixed(1)} ${y.toFixed(1)})`);
     const box = this.bench.item === undefined ? undefined : this.boxOf(this.bench.item);
-    const isMinimapHidden = box && !this.card.hidden && this.placeCard(box);
+    const onScreen = (each) => {
+      const at = this.scaled(each);
+      return { ...at, x: at.x + x, y: at.y + y };
+    };
+    const others = [...this.placed.boxes.values()].filter((each) => !each.isOpen).map(onScreen);
+    if (box && !this.card.hidden) others.push(this.placeCard(box, onScreen(box), others));
 
     const [width, height] = this.placed.size;
     const isAllSeen = x >= 0 && y >= 0 && x + width * scale <= this.width && y + height * scale <= this.height;
@@ -411,7 +416,9 @@ export class GraphPane {
       width: `${width * small + 10}px`,
       height: `${height * small + 10}px`,
     });
-    this.minimap.classList.toggle("right", Boolean(isMinimapHidden));
+    const size = { y: this.height - 32 - height * small, width: width * small + 10, height: height * small + 10 };
+    const hiddenAt = (left) => total(others.map((other) => overlap({ x: left, ...size }, other)));
+    this.minimap.classList.toggle("right", hiddenAt(this.width - 8 - size.width) < hiddenAt(8));
     this.minimap.onclick = (event) => {
       const { left, top } = this.minimap.getBoundingClientRect();
       this.pan(
@@ -421,16 +428,12 @@ export class GraphPane {
     };
   }
 
-  // Of some places around the box, the card takes the one that hides least. Says whether the minimap must move.
-  placeCard(box) {
+  // Of some places around the box, the card takes the one that hides least.
+  placeCard(box, at, others) {
     const { x, y, scale } = this.view;
-    const onScreen = (each) => {
-      const at = this.scaled(each);
-      return { ...at, x: at.x + x, y: at.y + y };
-    };
     const { isSideways } = this.bench.scene.chart;
     this.card.classList.toggle("wide", isSideways);
-    const [at, width, height] = [onScreen(box), this.card.offsetWidth, this.card.offsetHeight];
+    const [width, height] = [this.card.offsetWidth, this.card.offsetHeight];
     const [right, bottom] = [x + this.placed.size[0] * scale, y + this.placed.size[1] * scale];
     const level = at.y + Math.min(at.height, 28) / 2 - height / 2;
     const lefts = isSideways
@@ -439,7 +442,6 @@ export class GraphPane {
     const tops = isSideways
       ? [bottom + EDGE]
       : [level, at.y - height - EDGE, at.y + at.height + EDGE, CRUMBS, this.height];
-    const others = [...this.placed.boxes.values()].filter((each) => !each.isOpen).map(onScreen);
     const places = tops.flatMap((top) =>
       lefts.map((left) => ({
         x: clamp(left, 8, this.width - width - 8),
@@ -455,7 +457,7 @@ export class GraphPane {
     const costs = places.map(cost);
     const best = places[costs.indexOf(Math.min(...costs))];
     Object.assign(this.card.style, { left: `${best.x}px`, top: `${best.y}px` });
-    return best.x < 130 && best.y + height > this.height - 160;
+    return best;
   }
 }
 

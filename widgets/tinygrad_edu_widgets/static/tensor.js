@@ -105,7 +105,7 @@ export class TensorPanel {
         ? "Backward has not left one here."
         : "None has arrived by this step.";
     const absent = { Value: error ?? note, Gradient: tracked ? why : "It needs no gradient." };
-    if (!shape.length) return [h("span.faint", {}, "one number"), this.scalars(value, grad, absent)];
+    if (!shape.length) return [value && h("span.faint", {}, "one number"), this.scalars(value, grad, absent)];
 
     const choices = {
       Value: value,
