@@ -115,7 +115,7 @@ def box(bench, title):
 
 
 def position(bench):
-    return int(bench.locator(".track").get_attribute("aria-valuenow"))
+    return int(bench.locator(".track[aria-valuenow]").get_attribute("aria-valuenow"))
 
 
 def expect_position(bench, number):

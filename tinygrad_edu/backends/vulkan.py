@@ -190,7 +190,8 @@ class VulkanBackend(Backend):
         return lambda: self._submit(dispatches)
 
     def source(self, primitive: str, *args: Any) -> str:
-        return _code(args[1 if primitive == "fused" else 3], None).replace("\n    ", "\n")
+        programs = [arg for arg in args if isinstance(arg, Program)]  # A product without an epilogue has none.
+        return _code(programs[0], None).replace("\n    ", "\n") if programs else ""
 
     # The primitives.
 
