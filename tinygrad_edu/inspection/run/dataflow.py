@@ -7,6 +7,7 @@ from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 from ...autograd.calls import Call
+from ...autograd.linear import tensors_of
 from ...autograd.node import Constant, Leaf, Node
 from ...core.array import Array, allocate, lasting
 from ...core.device import CPU
@@ -18,13 +19,7 @@ from .keeping import Keeper, Kept, Odd
 
 def tensors_in(things: Iterable[Any]) -> list[Any]:
     """Those among them, and in their lists, tuples and dicts."""
-    found = []
-    for x in things:
-        if isinstance(x, Array):
-            found.append(x)
-        elif isinstance(x, (list, tuple, dict)):
-            found += tensors_in(x.values() if isinstance(x, dict) else x)
-    return found
+    return [x for x in tensors_of(tuple(things)) if isinstance(x, Array)]
 
 
 class Dataflow:

@@ -15,9 +15,9 @@ export class CodePanel {
   }
 
   draw() {
-    const { title, rows, extra } = this.bench.pane.code?.() ?? this.ofGraph();
+    const { title, rows } = this.bench.pane.code?.() ?? this.ofGraph();
     this.element.hidden = !rows.length;
-    fill(this.heading, h("h3", {}, "Code"), title, extra);
+    fill(this.heading, h("h3", {}, "Code"), title);
     fill(
       this.lines,
       rows.map((row, at) => line(row, at > 0 && row.number !== rows[at - 1].number + 1)),

@@ -13,7 +13,6 @@ export class Scene {
     this.culprit = null;
     if (data.backward) this.addSteps(0, data.backward);
     this.madeAt = new Map();
-    this.momentsOf = Map.groupBy(this.moments.keys(), (at) => this.moments[at].item);
     for (const [at, { phase, item }] of this.moments.entries()) {
       if ((phase === "forward" || data.isCompiled) && !this.madeAt.has(item)) this.madeAt.set(item, at);
     }
